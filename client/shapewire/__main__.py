@@ -1,0 +1,3 @@
+from shapewire.cli import main
+
+raise SystemExit(main())

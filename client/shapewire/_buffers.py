@@ -1,0 +1,73 @@
+"""Plain bytes, and views of them as arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shapewire._element_types import ElementType
+from shapewire._errors import InvalidArgumentError, ResourceExhaustedError
+
+Bytes: TypeAlias = bytes | bytearray | memoryview
+ByteArray: TypeAlias = NDArray[np.uint8]
+Array: TypeAlias = NDArray[Any]
+
+
+def allocate(size: int) -> ByteArray:
+    """Uninitialized memory. NumPy asks for huge pages, which makes first touch much cheaper."""
+    try:
+        return np.empty(size, np.uint8)
+    except (MemoryError, ValueError):
+        raise ResourceExhaustedError(f"cannot allocate {size} bytes") from None
+
+
+def view_bytes(data: Bytes) -> ByteArray:
+    return np.frombuffer(data, np.uint8)
+
+
+def bytes_of(array: Array) -> ByteArray:
+    """The elements in row-major order and host byte order; a view where that is possible."""
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def shaped(array: Array, dimensions: Sequence[int]) -> Array:
+    try:
+        return array.reshape(dimensions)
+    except ValueError as error:  # XLA allows ranks, and empty shapes, that NumPy does not.
+        raise InvalidArgumentError(f"NumPy cannot hold this shape: {error}") from None
+
+
+def clear_unused_bits(memory: ByteArray, element: ElementType) -> ByteArray:
+    """Gives each value of a narrow type its one spelling. Wider types are returned as they are."""
+    if element.name == "pred":
+        return np.minimum(memory, 1)
+    if element.bits < 8:
+        return memory & np.uint8((1 << element.bits) - 1)
+    return memory
+
+
+class GrowingBuffer:
+    """Collects bytes whose total is not known in advance."""
+
+    def __init__(self) -> None:
+        self._memory = allocate(0)
+        self.size = 0
+
+    def extend(self, count: int, expected_total: int = 0) -> ByteArray:
+        """Returns the next `count` bytes, to be filled. Pages never filled cost nothing."""
+        end = self.size + count
+        if end > len(self._memory):
+            grown = allocate(max(end, expected_total, 2 * self.size))
+            grown[: self.size] = self.contents
+            self._memory = grown
+        start, self.size = self.size, end
+        return self._memory[start:end]
+
+    @property
+    def contents(self) -> ByteArray:
+        return self._memory[: self.size]

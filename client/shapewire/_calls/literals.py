@@ -1,0 +1,227 @@
+"""Packed and text literals."""
+
+from __future__ import annotations
+
+import functools
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import IO, Self
+
+from shapewire._blocking import BlockingContext, Opening, blocking
+from shapewire._calls.compressed import CompressedCalls
+from shapewire._errors import FailedPreconditionError, warn
+from shapewire._frames import FrameReader
+from shapewire._literal import Literal
+from shapewire._options import compression_of, is_big_endian
+from shapewire._shape import Layout, Shape, whole_number
+from shapewire._shape_text import as_shape
+from shapewire._sources import Source, SourceLike
+from shapewire._tensors import read_array
+from shapewire.v1 import decoder_pb2
+
+_METHOD = "Decoder/ReadLiteralStream"
+
+
+class LiteralCalls(CompressedCalls):
+    async def read_literal(
+        self,
+        source: SourceLike,
+        shape: str | Shape,
+        layout: str | Layout | Sequence[int] | None = None,
+        offset: int = 0,
+        byte_order: str = "little",
+        *,
+        compression: str | None = None,
+        timeout: float | None = None,
+    ) -> Literal:
+        """Reads one literal from bare elements. Bytes after it are left alone.
+
+        Args:
+            source: Bytes, a local path, a binary file (from its position) or a ServerFile.
+            shape: Such as "f32[2,3]". Elements are taken in its layout's order, and `E(n)` in the
+                layout means that they are bit-packed.
+            layout: Replaces the shape's: a Layout, its text, or `minor_to_major` alone.
+            offset: Bytes to skip, after decompression.
+            compression: Of the whole source: "ZLIB", "GZIP", "ZSTD" or "AUTO".
+
+        Raises:
+            OutOfRangeError: The source ends before the literal does.
+        """
+        literal, _ = await self._read_packed(
+            self._source(source), as_shape(shape, layout), offset, byte_order, compression, timeout
+        )
+        return literal
+
+    async def read_text_literal(
+        self,
+        source: SourceLike,
+        allow_missing: bool = True,
+        *,
+        compression: str | None = None,
+        timeout: float | None = None,
+    ) -> Literal:
+        """Reads a shape line and then `(i, j): value` lines. The last duplicate wins.
+
+        Args:
+            allow_missing: Elements that no line lists become NaN, with a DataWarning. If False, or
+                if the type has no NaN, they are an error.
+
+        Raises:
+            InvalidArgumentError: A line is wrong; the message has its number.
+        """
+        opened = self._source(source)
+        request = decoder_pb2.ReadLiteralRequest(
+            source=opened.message(),
+            text=decoder_pb2.TextFormat(allow_missing=bool(allow_missing)),
+            compression=compression_of(compression),
+        )
+        literal, header = await self._exchange(
+            _METHOD,
+            lambda: opened.request(request),
+            _read_reply,
+            timeout,
+            repeatable=opened.repeatable,
+        )
+        warn_of_missing(literal.shape, header.missing_elements)
+        return literal
+
+    def open_packed(
+        self, source: SourceLike, *, compression: str | None = None, timeout: float | None = None
+    ) -> Opening[AsyncPackedReader]:
+        """Opens a source that holds packed literals in a row.
+
+        Each read sends only its own bytes. A pipe or a compressed source is first copied, once, to
+        a temporary file.
+        """
+        return Opening(functools.partial(self._open_packed, source, compression, timeout))
+
+    async def _open_packed(
+        self, source: SourceLike, compression: str | None, timeout: float | None
+    ) -> AsyncPackedReader:
+        opened = self._source(source)
+        if opened.has_size and not compression_of(compression):
+            nothing = Shape("u8", (0,))
+            _, header = await self._read_packed(opened, nothing, 0, "little", None, timeout)
+            return AsyncPackedReader(self, opened, header.source_bytes, None)
+        with ExitStack() as on_failure:
+            spool = on_failure.enter_context(tempfile.TemporaryFile())
+            if compression_of(compression):
+                await self._decompress(opened, compression, spool, timeout)
+            else:
+                await self._session.transport.offload(lambda: spool.writelines(opened.chunks()))
+            size = spool.tell()
+            spool.seek(0)
+            on_failure.pop_all()
+        return AsyncPackedReader(self, self._source(spool), size, spool)
+
+    async def _read_packed(
+        self,
+        source: Source,
+        shape: Shape,
+        offset: int,
+        byte_order: str,
+        compression: str | None,
+        timeout: float | None,
+    ) -> tuple[Literal, decoder_pb2.LiteralHeader]:
+        offset = whole_number("offset", offset)
+        codec = compression_of(compression)
+        start, stop = (0, None) if codec else (offset, offset + shape.byte_size)
+        request = decoder_pb2.ReadLiteralRequest(
+            source=source.message(start),
+            packed=decoder_pb2.PackedFormat(
+                shape=shape.to_proto(), offset=offset, big_endian=is_big_endian(byte_order)
+            ),
+            compression=codec,
+        )
+        return await self._exchange(
+            _METHOD,
+            lambda: source.request(request, start, stop),
+            _read_reply,
+            timeout,
+            repeatable=source.repeatable,
+        )
+
+
+async def _read_reply(reply: FrameReader) -> tuple[Literal, decoder_pb2.LiteralHeader]:
+    header = await reply.header(decoder_pb2.LiteralHeader)
+    return await read_array(reply, header.tensor), header
+
+
+def warn_of_missing(shape: Shape, missing: int) -> None:
+    if missing:
+        warn(
+            f"{missing} of the {shape.element_count} elements of {shape._brief} are not listed "
+            "and were read as NaN; the file may have been cut short"
+        )
+
+
+class AsyncPackedReader:
+    """Reads one packed literal after another. Get one from `open_packed`."""
+
+    def __init__(
+        self, client: LiteralCalls, source: Source, size: int, spool: IO[bytes] | None
+    ) -> None:
+        self._client = client
+        self._source: Source | None = source
+        self._size = size
+        self._spool = spool
+        self._offset = 0
+
+    @property
+    def offset(self) -> int:
+        """How many bytes have been read."""
+        return self._offset
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether no byte is left."""
+        return self._offset >= self._size
+
+    async def read(
+        self,
+        shape: str | Shape,
+        layout: str | Layout | Sequence[int] | None = None,
+        byte_order: str = "little",
+        *,
+        timeout: float | None = None,
+    ) -> Literal:
+        """Reads the next literal, as `read_literal` does. If it fails, the offset stays."""
+        if self._source is None:
+            raise FailedPreconditionError("the reader is closed")
+        shape, offset = as_shape(shape, layout), self._offset
+        literal, _ = await self._client._read_packed(
+            self._source, shape, offset, byte_order, None, timeout
+        )
+        if self._offset != offset:
+            raise FailedPreconditionError("two reads overlapped; finish one before the next")
+        self._offset += shape.byte_size
+        return literal
+
+    async def close(self) -> None:
+        self._source = None
+        if self._spool:
+            self._spool.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
+class PackedReader(BlockingContext[AsyncPackedReader]):
+    """Reads one packed literal after another. Get one from `open_packed`."""
+
+    read = blocking(AsyncPackedReader.read)
+    close = blocking(AsyncPackedReader.close)
+
+    @property
+    def offset(self) -> int:
+        """How many bytes have been read."""
+        return self._core.offset
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether no byte is left."""
+        return self._core.exhausted

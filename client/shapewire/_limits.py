@@ -1,0 +1,22 @@
+"""Every fixed limit, for the SDK and the server alike. `docs/deployment.md` explains them."""
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+
+CHUNK_BYTES = 1 * MIB
+MAX_MESSAGE_BYTES = 4 * MIB  # gRPC's default, which clients in other languages will have.
+MAX_ERROR_BYTES = 2000  # Past about 8 KB, gRPC may replace the status with its own.
+
+MAX_RANK = 254  # As in TensorFlow.
+MAX_TUPLE_DEPTH = 64
+MAX_SHAPE_CHARACTERS = 1 * MIB
+MAX_LINE_BYTES = 64 * KIB
+MAX_ZSTD_WINDOW_BYTES = 128 * MIB  # As in the zstd command.
+
+DEFAULT_MAX_TENSOR_BYTES = 4 * GIB
+DEFAULT_BACKLOG = 256
+DEFAULT_STALL_SECONDS = 60.0
+DEFAULT_GRACE_SECONDS = 25.0
+MIN_MEMORY_BYTES = 4 * MIB
+KEEPALIVE_SECONDS = 15  # A silent peer is pinged after this long, and dropped after twice this.

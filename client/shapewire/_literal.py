@@ -1,0 +1,171 @@
+"""XLA's literal: an array with its shape and layout, a tuple of literals, or a token."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shapewire._buffers import Array, ByteArray, Bytes, bytes_of, clear_unused_bits, shaped
+from shapewire._element_types import element_type_of
+from shapewire._errors import InvalidArgumentError
+from shapewire._protobuf import parse_message
+from shapewire._shape import Shape
+from shapewire._shape_text import as_shape
+from shapewire.v1 import xla_data_pb2
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
+
+class Literal:
+    """A value with an XLA shape. Make one with the class methods, or get one from a client."""
+
+    def __init__(
+        self,
+        shape: Shape,
+        *,
+        _memory: ByteArray | None = None,
+        _dynamic_sizes: Sequence[int] = (),
+        _members: Sequence[Literal] = (),
+    ) -> None:
+        if shape.is_array and _memory is None:
+            raise TypeError("make a Literal with Literal.from_numpy or Literal.from_proto")
+        self._shape = shape
+        # The elements in physical order, at the full bounds.
+        self._memory = np.empty(0, np.uint8) if _memory is None else _memory
+        self._dynamic_sizes = tuple(_dynamic_sizes) if shape._is_dynamic else ()
+        self._members = tuple(_members)
+        if shape._is_dynamic:
+            _check_sizes(shape, self._dynamic_sizes, "dynamic_sizes are")
+
+    @classmethod
+    def from_numpy(cls, array: ArrayLike, shape: str | Shape | None = None) -> Literal:
+        """Copies an array.
+
+        Args:
+            shape: Gives the literal a layout or dynamic bounds. It must fit the array's type and
+                sizes: nothing is cast.
+        """
+        try:
+            values = np.asarray(array)
+        except ValueError as error:
+            raise InvalidArgumentError(f"the value is not an array: {error}") from None
+        element = element_type_of(values.dtype)
+        target = Shape(element.name, values.shape) if shape is None else as_shape(shape)._on_host()
+        if target.element_type != element.name:
+            raise InvalidArgumentError(f"the array is {element.name}, not {target._brief}")
+        _check_sizes(target, values.shape, "the array's sizes are")
+        if not values.dtype.isnative:
+            values = values.astype(element.dtype)
+        memory = np.zeros(target._host_bytes, np.uint8)
+        _logical_view(memory, target, values.shape)[...] = values
+        return cls(target, _memory=clear_unused_bits(memory, element), _dynamic_sizes=values.shape)
+
+    @classmethod
+    def from_tuple(cls, members: Iterable[Literal]) -> Literal:
+        members = tuple(members)
+        shape = Shape("tuple", tuple_shapes=tuple(member.shape for member in members))
+        return cls(shape, _members=members)
+
+    @classmethod
+    def token(cls) -> Literal:
+        return cls(Shape("token"))
+
+    @classmethod
+    def from_proto(cls, message: xla_data_pb2.Literal | Bytes) -> Literal:
+        """Reads a Literal or an xla.LiteralProto, as a message or as serialized bytes."""
+        from shapewire._literal_proto import read_literal_proto  # It builds on this module.
+
+        if isinstance(message, bytes | bytearray | memoryview):
+            return read_literal_proto(bytes(message))
+        if not hasattr(message, "SerializeToString"):
+            raise InvalidArgumentError(
+                f"wanted a Literal message or its bytes, but got {type(message).__name__}"
+            )
+        return read_literal_proto(message.SerializeToString())
+
+    def to_proto(self) -> xla_data_pb2.Literal:
+        """The message that XLA writes for this literal. Protobuf limits it to 2 GiB."""
+        return parse_message(xla_data_pb2.Literal, self.to_proto_bytes())
+
+    def to_proto_bytes(self) -> bytes:
+        """`to_proto().SerializeToString()`, with one copy of the data instead of four."""
+        from shapewire._literal_proto import write_literal_proto
+
+        return b"".join(write_literal_proto(self))
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    def to_numpy(self) -> Array:
+        """The elements in logical order: writable, C-contiguous, and cut to any dynamic sizes.
+
+        A row-major literal shares its memory with the result; any other is copied.
+        """
+        view = self._view()
+        if not view.flags.c_contiguous:
+            return view.copy()
+        if not view.flags.writeable:
+            self._memory = self._memory.copy()
+        return self._view()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        array = self.to_numpy()
+        if copy is False and array.size and not np.may_share_memory(array, self._memory):
+            raise ValueError(f"a literal of shape {self._shape} cannot be viewed without a copy")
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __getitem__(self, index: int) -> Literal:
+        """A tuple's member."""
+        return self._tuple_members()[index]
+
+    def __iter__(self) -> Iterator[Literal]:
+        return iter(self._tuple_members())
+
+    def __eq__(self, other: object) -> bool:
+        """Whether the shapes and the live bits are the same, so a NaN equals itself."""
+        if not isinstance(other, Literal):
+            return NotImplemented
+        if self._shape != other._shape or self._dynamic_sizes != other._dynamic_sizes:
+            return False
+        if self._shape.is_array:
+            return np.array_equal(bytes_of(self._view()), bytes_of(other._view()))
+        return self._members == other._members
+
+    def __repr__(self) -> str:
+        return f"<Literal {self._shape}>"
+
+    def _view(self) -> Array:
+        if not self._shape.is_array:
+            hint = "; take a member with literal[i]" if self._shape.is_tuple else ""
+            raise InvalidArgumentError(f"{self._shape._brief} is not an array{hint}")
+        return _logical_view(self._memory, self._shape, self._dynamic_sizes)
+
+    def _tuple_members(self) -> tuple[Literal, ...]:
+        if not self._shape.is_tuple:
+            raise InvalidArgumentError(
+                f"{self._shape._brief} is not a tuple; index the result of to_numpy() instead"
+            )
+        return self._members
+
+
+def _logical_view(memory: ByteArray, shape: Shape, sizes: Sequence[int]) -> Array:
+    major_to_minor = shape._layout.minor_to_major[::-1]
+    physical = shaped(memory.view(shape.dtype), [shape._bounds[axis] for axis in major_to_minor])
+    logical = physical.transpose([major_to_minor.index(axis) for axis in range(physical.ndim)])
+    live_corner: tuple[Any, ...] = (*map(slice, sizes), ...)
+    return logical[live_corner]
+
+
+def _check_sizes(shape: Shape, sizes: Sequence[int], subject: str) -> None:
+    fits = len(sizes) == len(shape._bounds) and all(
+        0 <= size <= bound if dynamic else size == bound
+        for size, bound, dynamic in zip(
+            sizes, shape._bounds, shape.is_dynamic_dimension, strict=True
+        )
+    )
+    if not fits:
+        raise InvalidArgumentError(f"{subject} {list(sizes[:32])}, which do not fit {shape._brief}")

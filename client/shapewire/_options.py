@@ -1,0 +1,38 @@
+"""Names that users give for options. Case and outer spaces do not matter."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from shapewire._errors import InvalidArgumentError, quote
+from shapewire.v1 import stream_pb2
+
+T = TypeVar("T")
+
+COMPRESSIONS = {
+    "none": stream_pb2.COMPRESSION_UNSPECIFIED,
+    "zlib": stream_pb2.COMPRESSION_ZLIB,
+    "gzip": stream_pb2.COMPRESSION_GZIP,
+    "zstd": stream_pb2.COMPRESSION_ZSTD,
+    "auto": stream_pb2.COMPRESSION_AUTO,
+}
+
+
+def choose(what: str, name: object, choices: Mapping[str, T]) -> T:
+    key = name.strip().lower() if isinstance(name, str) else None
+    if key not in choices:
+        raise InvalidArgumentError(
+            f"{what} must be one of {', '.join(choices)}, but is {quote(str(name))}"
+        )
+    assert key is not None
+    return choices[key]
+
+
+def compression_of(name: str | None) -> stream_pb2.Compression:
+    is_blank = name is None or (isinstance(name, str) and not name.strip())
+    return choose("compression", "none" if is_blank else name, COMPRESSIONS)
+
+
+def is_big_endian(byte_order: str) -> bool:
+    return choose("byte_order", byte_order, {"little": False, "big": True})

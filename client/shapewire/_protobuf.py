@@ -1,0 +1,125 @@
+"""Protobuf's wire format, for the large fields that the protobuf library would copy or box."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from google.protobuf.message import DecodeError, Message
+
+from shapewire._buffers import Array, ByteArray, Bytes, view_bytes
+from shapewire._errors import InvalidArgumentError
+
+M = TypeVar("M", bound=Message)
+
+VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
+_MAX_VARINT_BYTES = 10
+_BLOCK = 1 << 16  # Keeps the vector code's temporaries in cache.
+
+
+class Field(NamedTuple):
+    number: int
+    wire_type: int
+    payload: memoryview  # Without the tag or length.
+
+
+def parse_message(kind: type[M], data: Bytes) -> M:
+    try:
+        return kind.FromString(bytes(data))
+    except DecodeError:
+        raise InvalidArgumentError(
+            f"{len(data)} bytes are not a valid {kind.DESCRIPTOR.name} message"
+        ) from None
+
+
+def fields(message: Bytes) -> Iterator[Field]:
+    """The top-level fields in order, as views."""
+    data, position = memoryview(message), 0
+    while position < len(data):
+        field_start = position
+        tag, start = read_varint(data, position)
+        number, wire_type = tag >> 3, tag & 7
+        if wire_type == DELIMITED:
+            length, start = read_varint(data, start)
+            position = start + length
+        elif wire_type == VARINT:
+            _, position = read_varint(data, start)
+        elif wire_type in (FIXED32, FIXED64):
+            position = start + (4 if wire_type == FIXED32 else 8)
+        else:
+            number = 0
+        if not 0 < number < 1 << 29:
+            raise InvalidArgumentError(f"byte {field_start} does not start a protobuf field")
+        if position > len(data):
+            raise InvalidArgumentError(
+                f"protobuf field {number} needs {position - start} bytes, "
+                f"but only {len(data) - start} remain"
+            )
+        yield Field(number, wire_type, data[start:position])
+
+
+def read_varint(data: memoryview, position: int = 0) -> tuple[int, int]:
+    """Returns the value and the position after it."""
+    value = 0
+    for count, byte in enumerate(data[position : position + _MAX_VARINT_BYTES]):
+        value |= (byte & 0x7F) << 7 * count
+        if byte < 0x80:
+            return value, position + count + 1
+    raise InvalidArgumentError(f"the protobuf varint at byte {position} is cut or too long")
+
+
+def varint(value: int) -> bytes:
+    encoded = bytearray()
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    encoded.append(value)
+    return bytes(encoded)
+
+
+def delimited(number: int, *pieces: Bytes) -> list[Bytes]:
+    """A length-delimited field, as pieces to be joined."""
+    return [varint(number << 3 | DELIMITED) + varint(sum(map(len, pieces))), *pieces]
+
+
+def encode_varints(values: Array) -> list[Bytes]:
+    """A packed integer field's payload. Negative values take ten bytes, as protobuf has it."""
+    pieces: list[Bytes] = []
+    for start in range(0, len(values), _BLOCK):
+        rest = values[start : start + _BLOCK].astype(np.int64).view(np.uint64)
+        width = len(varint(int(rest.max())))
+        groups = np.empty((len(rest), width), np.uint8)
+        used = np.ones((len(rest), width + 1), np.bool_)
+        for column in range(width):
+            groups[:, column] = rest
+            rest >>= np.uint64(7)
+            used[:, column + 1] = rest
+        groups &= 0x7F
+        groups |= used[:, 1:].view(np.uint8) << 7
+        pieces.append(groups[used[:, :-1]].data)
+    return pieces
+
+
+def count_varints(payload: Bytes) -> int:
+    data = view_bytes(payload)
+    if len(data) and data[-1] & 0x80:
+        raise InvalidArgumentError("a packed protobuf field ends inside a varint")
+    blocks = range(0, len(data), _BLOCK)
+    return sum(int(np.count_nonzero(data[at : at + _BLOCK] < 0x80)) for at in blocks)
+
+
+def decode_varints(payload: Bytes, out: Array) -> None:
+    """Fills `out`, which has `count_varints(payload)` elements."""
+    data: ByteArray = view_bytes(payload)
+    while len(data):
+        ends = np.flatnonzero(data[:_BLOCK] < 0x80)
+        extra = np.diff(ends, prepend=-1) - 1
+        if not len(ends) or extra.max() >= _MAX_VARINT_BYTES:
+            raise InvalidArgumentError("a packed protobuf field has a varint of over 10 bytes")
+        values = data[ends].astype(np.uint64)
+        for back in range(1, extra.max() + 1):
+            longer = np.flatnonzero(extra >= back)
+            values[longer] = values[longer] << np.uint64(7) | data[ends[longer] - back] & 0x7F
+        out[: len(values)] = values
+        data, out = data[ends[-1] + 1 :], out[len(values) :]

@@ -1,0 +1,329 @@
+"""XLA's shapes and layouts. Both are checked when made, so everything else can trust them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shapewire._element_types import ELEMENT_TYPES, ElementType
+from shapewire._errors import InvalidArgumentError, quote
+from shapewire._limits import MAX_RANK, MAX_TUPLE_DEPTH
+from shapewire.v1 import xla_data_pb2
+
+INT64_MAX = (1 << 63) - 1
+_NO_SIZE = -(1 << 63)  # How the protos spell `?` in a dimension and `*` in a tile.
+_NOT_ARRAYS = ("tuple", "token", "opaque", "buffer")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How an array lies in memory.
+
+    `minor_to_major` lists the dimensions, fastest-varying first. `element_size_in_bits`, the
+    `E(n)` of shape text, marks a packed source whose elements share bytes. The other attributes
+    describe a device; they are kept, and never move host data. None in a tile is XLA's `*`.
+    """
+
+    minor_to_major: tuple[int, ...]
+    tiles: tuple[tuple[int | None, ...], ...] = ()
+    element_size_in_bits: int = 0
+    memory_space: int = 0
+    tail_padding_alignment_in_elements: int = 1
+    split_configs: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    dynamic_shape_metadata_prefix_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        order = tuple(whole_number("minor_to_major", number) for number in self.minor_to_major)
+        if sorted(order) != list(range(len(order))):
+            raise InvalidArgumentError(
+                f"minor_to_major {{{_listed(order[:MAX_RANK])}}} "
+                f"must list each dimension from 0 to {len(order) - 1} once"
+            )
+        tiles = tuple(
+            tuple(None if size is None else whole_number("a tile size", size, 1) for size in tile)
+            for tile in self.tiles
+        )
+        if not all(tiles):
+            raise InvalidArgumentError("a tile needs at least one size")
+        splits = tuple(
+            (
+                whole_number("a split dimension", dimension, 0, len(order) - 1),
+                tuple(whole_number("a split index", index) for index in indices),
+            )
+            for dimension, indices in self.split_configs
+        )
+        whole_number("element_size_in_bits", self.element_size_in_bits)
+        whole_number("memory_space", self.memory_space)
+        whole_number("the tail padding", self.tail_padding_alignment_in_elements, 1)
+        whole_number("the metadata prefix", self.dynamic_shape_metadata_prefix_bytes)
+        vars(self).update(minor_to_major=order, tiles=tiles, split_configs=splits)
+
+    @classmethod
+    def from_proto(cls, message: xla_data_pb2.Layout) -> Layout:
+        if (
+            message.HasField("physical_shape")
+            or message.index_primitive_type
+            or message.pointer_primitive_type
+        ):
+            raise InvalidArgumentError("the layout is sparse; only dense arrays are supported")
+        return cls(
+            tuple(message.minor_to_major),
+            tuple(_sizes_from_proto(tile.dimensions) for tile in message.tiles),
+            message.element_size_in_bits,
+            message.memory_space,
+            message.tail_padding_alignment_in_elements or 1,
+            tuple((split.dimension, tuple(split.split_indices)) for split in message.split_configs),
+            message.dynamic_shape_metadata_prefix_bytes,
+        )
+
+    def to_proto(self) -> xla_data_pb2.Layout:
+        return xla_data_pb2.Layout(
+            minor_to_major=self.minor_to_major,
+            tiles=[xla_data_pb2.Tile(dimensions=_sizes_to_proto(tile)) for tile in self.tiles],
+            element_size_in_bits=self.element_size_in_bits,
+            memory_space=self.memory_space,
+            tail_padding_alignment_in_elements=self.tail_padding_alignment_in_elements,
+            split_configs=[
+                xla_data_pb2.SplitConfig(dimension=dimension, split_indices=indices)
+                for dimension, indices in self.split_configs
+            ],
+            dynamic_shape_metadata_prefix_bytes=self.dynamic_shape_metadata_prefix_bytes,
+        )
+
+    def __str__(self) -> str:
+        tiles = "".join(f"({_listed('*' if n is None else n for n in t)})" for t in self.tiles)
+        splits = "".join(f"({number}:{_listed(at)})" for number, at in self.split_configs)
+        padding = self.tail_padding_alignment_in_elements
+        prefix = self.dynamic_shape_metadata_prefix_bytes
+        attributes = [
+            (tiles, f"T{tiles}"),
+            (padding != 1, f"L({padding})"),
+            (self.element_size_in_bits, f"E({self.element_size_in_bits})"),
+            (self.memory_space, f"S({self.memory_space})"),
+            (splits, f"SC{splits}"),
+            (prefix, f"M({prefix})"),
+        ]
+        shown = "".join(text for is_set, text in attributes if is_set)
+        return f"{{{_listed(self.minor_to_major)}{':' if shown else ''}{shown}}}"
+
+
+@dataclass(frozen=True, repr=False)
+class Shape:
+    """The type, sizes and layout of an array, or a tuple of shapes, or a token.
+
+    Attributes:
+        element_type: XLA's name, such as "f32"; or "tuple", "token", "opaque" or "buffer".
+        dimensions: Sizes in logical order. A dynamic one gives its bound, or None for `?`.
+        layout: Row-major unless given. None for anything but an array.
+        is_dynamic_dimension: One flag per dimension.
+        tuple_shapes: The members of a tuple.
+    """
+
+    element_type: str
+    dimensions: tuple[int | None, ...] = ()
+    layout: Layout | None = None
+    is_dynamic_dimension: tuple[bool, ...] = ()
+    tuple_shapes: tuple[Shape, ...] = ()
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            element_type=self.element_type.strip().lower(),
+            dimensions=tuple(
+                None if size is None else whole_number("a dimension's size", size)
+                for size in self.dimensions
+            ),
+            is_dynamic_dimension=tuple(map(bool, self.is_dynamic_dimension)),
+            tuple_shapes=tuple(self.tuple_shapes),
+        )
+        if self.tuple_shapes and self.element_type not in ("tuple", "buffer"):
+            raise InvalidArgumentError(f"only a tuple has members, not {quote(self.element_type)}")
+        if self.is_array:
+            self._complete_array()
+        else:
+            self._check_not_array()
+
+    def _complete_array(self) -> None:
+        rank = len(self.dimensions)
+        if rank > MAX_RANK:
+            raise InvalidArgumentError(f"rank {rank} is past the limit of {MAX_RANK}")
+        flags = self.is_dynamic_dimension or tuple(size is None for size in self.dimensions)
+        if len(flags) != rank:
+            raise InvalidArgumentError(
+                f"is_dynamic_dimension has {len(flags)} flags, but the rank is {rank}"
+            )
+        layout = self.layout or Layout(tuple(reversed(range(rank))))
+        if len(layout.minor_to_major) != rank:
+            raise InvalidArgumentError(
+                f"layout {quote(str(layout))} has {len(layout.minor_to_major)} dimensions, "
+                f"but the shape has {rank}"
+            )
+        vars(self).update(layout=layout, is_dynamic_dimension=flags)
+        if any(n is None and not flag for n, flag in zip(self.dimensions, flags, strict=True)):
+            raise InvalidArgumentError("a dimension with no size must be dynamic")
+        known = math.prod(size for size in self.dimensions if size is not None)
+        if known * self._element.size > INT64_MAX:
+            raise InvalidArgumentError(f"{self._brief} has more than 2^63 - 1 bytes")
+
+    def _check_not_array(self) -> None:
+        if self.element_type not in _NOT_ARRAYS:
+            raise InvalidArgumentError(
+                f"{quote(self.element_type)} is not an element type; "
+                f"wanted one of {', '.join(ELEMENT_TYPES)}"
+            )
+        if self.dimensions or self.layout or self.is_dynamic_dimension:
+            raise InvalidArgumentError(f"a {self.element_type} has no dimensions or layout")
+        if self.element_type == "buffer" and [s.is_array for s in self.tuple_shapes] != [True]:
+            raise InvalidArgumentError("a buffer holds exactly one array")
+        if self._depth > MAX_TUPLE_DEPTH:
+            raise InvalidArgumentError(f"tuples nest past the limit of {MAX_TUPLE_DEPTH}")
+
+    @classmethod
+    def parse(cls, text: str) -> Shape:
+        """Reads XLA's shape text, such as `f32[2,3]{0,1}` or `(s32[], token[])`."""
+        from shapewire._shape_text import parse_shape  # It builds on this module.
+
+        return parse_shape(text)
+
+    @classmethod
+    def from_proto(cls, message: xla_data_pb2.Shape) -> Shape:
+        """Reads a Shape message. An array with no layout is row-major."""
+        number = message.element_type
+        if not number or number not in xla_data_pb2.PrimitiveType.values():
+            raise InvalidArgumentError(f"element_type {number} is not one of XLA's types")
+        return cls(
+            xla_data_pb2.PrimitiveType.Name(number).lower().removesuffix("_type"),
+            _sizes_from_proto(message.dimensions),
+            Layout.from_proto(message.layout) if message.HasField("layout") else None,
+            tuple(message.is_dynamic_dimension) or (False,) * len(message.dimensions),
+            tuple(map(cls.from_proto, message.tuple_shapes)),
+        )
+
+    def to_proto(self) -> xla_data_pb2.Shape:
+        """The message that XLA writes for this shape, byte for byte."""
+        return xla_data_pb2.Shape(
+            element_type=self.element_type.upper().replace("OPAQUE", "OPAQUE_TYPE"),
+            dimensions=_sizes_to_proto(self.dimensions),
+            tuple_shapes=[member.to_proto() for member in self.tuple_shapes],
+            layout=self.layout.to_proto() if self.layout else None,
+            is_dynamic_dimension=self.is_dynamic_dimension,
+        )
+
+    @property
+    def is_array(self) -> bool:
+        return self.element_type in ELEMENT_TYPES
+
+    @property
+    def is_tuple(self) -> bool:
+        return self.element_type == "tuple"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy or ml_dtypes type of an array's elements."""
+        return self._element.dtype
+
+    @cached_property
+    def element_count(self) -> int:
+        """The number of elements in an array, at its bounds."""
+        return math.prod(self._bounds)
+
+    @property
+    def byte_size(self) -> int:
+        """The bytes that an array takes in a packed source, allowing for `E(n)`."""
+        bits = self._layout.element_size_in_bits or 8 * self._element.size
+        return (self.element_count * bits + 7) // 8
+
+    def __str__(self) -> str:
+        if self.is_tuple:
+            members = (
+                f"/*index={index}*/{member}" if index and index % 5 == 0 else str(member)
+                for index, member in enumerate(self.tuple_shapes)
+            )
+            return f"({', '.join(members)})"
+        if self.element_type == "buffer":
+            return f"b({self.tuple_shapes[0]})"
+        layout = str(self.layout or "")
+        return self._without_layout + ("" if layout == "{}" else layout)
+
+    def __repr__(self) -> str:
+        return f"Shape.parse({str(self)!r})"
+
+    # The rest is for the SDK and the server, which need an array that can be allocated.
+
+    @property
+    def _element(self) -> ElementType:
+        self._require_array()
+        return ELEMENT_TYPES[self.element_type]
+
+    @property
+    def _layout(self) -> Layout:
+        self._require_array()
+        assert self.layout is not None
+        return self.layout
+
+    @cached_property
+    def _bounds(self) -> tuple[int, ...]:
+        self._require_array()
+        if None in self.dimensions:
+            raise InvalidArgumentError(f"{self._brief} has a dimension with no size or bound")
+        return tuple(size or 0 for size in self.dimensions)
+
+    @property
+    def _host_bytes(self) -> int:
+        return self.element_count * self._element.size
+
+    @property
+    def _is_dynamic(self) -> bool:
+        return any(self.is_dynamic_dimension)
+
+    @property
+    def _without_layout(self) -> str:
+        sizes = (
+            "?" if size is None else f"<={size}" if dynamic else size
+            for size, dynamic in zip(self.dimensions, self.is_dynamic_dimension, strict=True)
+        )
+        return f"{self.element_type}[{_listed(sizes)}]"
+
+    @property
+    def _brief(self) -> str:
+        """For error messages."""
+        text = str(self) if self.element_type in _NOT_ARRAYS else self._without_layout
+        return text if len(text) <= 120 else text[:120] + "..."
+
+    @cached_property
+    def _depth(self) -> int:
+        return max((member._depth + 1 for member in self.tuple_shapes), default=0)
+
+    def _require_array(self) -> None:
+        if not self.is_array:
+            raise InvalidArgumentError(f"wanted an array shape, but got {self._brief}")
+
+    def _on_host(self) -> Shape:
+        """This array's shape as a literal has it: with no `E(n)`."""
+        if not self._layout.element_size_in_bits:
+            return self
+        return replace(self, layout=replace(self._layout, element_size_in_bits=0))
+
+
+def whole_number(what: str, value: object, least: int = 0, most: int = INT64_MAX) -> int:
+    if isinstance(value, int | np.integer) and least <= value <= most:
+        return int(value)
+    wanted = f"from {least} to {'2^63 - 1' if most == INT64_MAX else most}"
+    got = value if isinstance(value, int | np.integer) else quote(str(value))
+    raise InvalidArgumentError(f"{what} must be a whole number {wanted}, but is {got}")
+
+
+def _listed(items: Iterable[object]) -> str:
+    return ",".join(map(str, items))
+
+
+def _sizes_from_proto(sizes: Sequence[int]) -> tuple[int | None, ...]:
+    return tuple(None if size == _NO_SIZE else size for size in sizes)
+
+
+def _sizes_to_proto(sizes: Sequence[int | None]) -> list[int]:
+    return [_NO_SIZE if size is None else size for size in sizes]

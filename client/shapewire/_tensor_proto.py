@@ -1,0 +1,58 @@
+"""Writes TensorFlow's TensorProto. The server reads it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shapewire._buffers import Bytes, bytes_of, clear_unused_bits
+from shapewire._element_types import TENSORFLOW_STRING, element_type_of
+from shapewire._errors import InvalidArgumentError
+from shapewire._protobuf import delimited, varint
+from shapewire._strings import StringsLike, StringTensor
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+_DTYPE_TAG, _SIZE_TAG = b"\x08", b"\x08"
+_SHAPE, _DIMENSION, _CONTENT, _STRING_VALUE = 2, 2, 4, 8
+
+
+def to_tensor_proto(value: ArrayLike | StringsLike) -> bytes:
+    """Serializes an array, a Literal or strings as `tf.io.serialize_tensor` does."""
+    return b"".join(write_tensor_proto(value))
+
+
+def write_tensor_proto(value: ArrayLike | StringsLike) -> list[Bytes]:
+    """The serialized message, as pieces to be joined."""
+    if holds_strings(value):
+        strings = StringTensor.from_values(value)  # type: ignore[arg-type]
+        pieces = _prologue(TENSORFLOW_STRING, strings.shape)
+        for string in strings._flat_list():
+            pieces += delimited(_STRING_VALUE, string)
+        return pieces
+    array = np.asarray(value)
+    element = element_type_of(array.dtype)
+    if element.tensorflow is None:
+        raise InvalidArgumentError(
+            f"TensorFlow has no type for {element.name}; widen the array, or use a Literal proto"
+        )
+    content = clear_unused_bits(bytes_of(array), element).data
+    prologue = _prologue(element.tensorflow, array.shape)
+    return prologue + delimited(_CONTENT, content) if content else prologue
+
+
+def holds_strings(value: object) -> bool:
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "OSUT"
+    return isinstance(value, StringTensor | bytes | bytearray | str)
+
+
+def _prologue(data_type: int, dimensions: tuple[int, ...]) -> list[Bytes]:
+    sizes: list[Bytes] = []
+    for size in dimensions:
+        sizes += delimited(_DIMENSION, _SIZE_TAG + varint(size) if size else b"")
+    return [_DTYPE_TAG + varint(data_type), *delimited(_SHAPE, *sizes)]

@@ -1,0 +1,74 @@
+"""Tensors in a stream: a TensorInfo in a header, and the bytes that it announces."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import TypeAlias
+
+import numpy as np
+
+from shapewire._buffers import Bytes
+from shapewire._errors import InvalidArgumentError
+from shapewire._frames import FrameReader
+from shapewire._literal import Literal
+from shapewire._literal_proto import literal_shape
+from shapewire._shape import Shape
+from shapewire._strings import Offsets, StringTensor, string_dimensions
+from shapewire.v1 import stream_pb2, xla_data_pb2
+
+Tensor: TypeAlias = Literal | StringTensor
+
+
+def array_info(shape: Shape) -> stream_pb2.TensorInfo:
+    """Announces an array that is read at its bounds."""
+    sizes = shape._bounds if shape._is_dynamic else ()
+    if any(size >= 1 << 31 for size in sizes):
+        raise InvalidArgumentError(f"{shape._brief}: a dynamic array's sizes must be below 2^31")
+    return stream_pb2.TensorInfo(array=shape._on_host().to_proto(), dynamic_sizes=sizes)
+
+
+def strings_info(strings: StringTensor) -> stream_pb2.StringsInfo:
+    return stream_pb2.StringsInfo(dimensions=strings.shape, data_bytes=len(strings.data))
+
+
+def tensor_info(tensor: Tensor) -> stream_pb2.TensorInfo:
+    if isinstance(tensor, StringTensor):
+        return stream_pb2.TensorInfo(strings=strings_info(tensor))
+    return stream_pb2.TensorInfo(array=tensor.shape.to_proto(), dynamic_sizes=tensor._dynamic_sizes)
+
+
+def tensor_bytes(tensor: Tensor) -> list[Bytes]:
+    if isinstance(tensor, StringTensor):
+        return [tensor.offsets.view(np.uint8).data, np.ascontiguousarray(tensor.data).data]
+    return [tensor._memory.data]
+
+
+def string_count(info: stream_pb2.StringsInfo) -> int:
+    return math.prod(string_dimensions(info.dimensions))
+
+
+async def read_offsets(stream: FrameReader, count: int) -> Offsets:
+    return (await stream.read(8 * (count + 1))).view(np.int64)
+
+
+async def read_strings(stream: FrameReader, info: stream_pb2.StringsInfo) -> StringTensor:
+    offsets = await read_offsets(stream, string_count(info))
+    return StringTensor(await stream.read(info.data_bytes), offsets, info.dimensions)
+
+
+async def read_array(stream: FrameReader, info: stream_pb2.TensorInfo) -> Literal:
+    shape = _announced_shape(info.array.SerializeToString())
+    memory = await stream.read(shape._host_bytes)
+    return Literal(shape, _memory=memory, _dynamic_sizes=info.dynamic_sizes)
+
+
+async def read_tensor(stream: FrameReader, info: stream_pb2.TensorInfo) -> Tensor:
+    if info.HasField("strings"):
+        return await read_strings(stream, info.strings)
+    return await read_array(stream, info)
+
+
+@lru_cache(maxsize=256)  # Batches announce the same few shapes again and again.
+def _announced_shape(message: bytes) -> Shape:
+    return literal_shape(xla_data_pb2.Shape.FromString(message))

@@ -1,0 +1,225 @@
+"""The only code that differs between the blocking and the asyncio client.
+
+Everything above it is written once, as coroutines. The blocking transport's coroutines never
+suspend, so `_blocking.py` runs them to the end without an event loop.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import grpc
+
+from shapewire._errors import (
+    ENQUEUED_TRAILER,
+    RETRY_TRAILER,
+    Error,
+    UnavailableError,
+    error_for,
+    printable,
+)
+from shapewire._limits import KEEPALIVE_SECONDS
+
+T = TypeVar("T")
+
+_CHANNEL_OPTIONS = [
+    ("grpc.use_local_subchannel_pool", 1),  # A forked child must not find its parent's socket.
+    ("grpc.enable_retries", 0),  # Only the SDK knows which calls are safe to repeat.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.keepalive_time_ms", 1000 * KEEPALIVE_SECONDS),
+    ("grpc.keepalive_timeout_ms", 1000 * KEEPALIVE_SECONDS),
+    ("grpc.http2.ping_timeout_ms", 1000 * KEEPALIVE_SECONDS),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+# What gRPC reports when a connection breaks, or a proxy loses the server behind it.
+_BROKEN = {
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.INTERNAL,
+    grpc.StatusCode.UNKNOWN,
+    grpc.StatusCode.CANCELLED,
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    address: str
+    token: str | None = field(default=None, repr=False)
+    # Root certificates, private key and certificate chain; None for no TLS.
+    tls: tuple[bytes | None, bytes | None, bytes | None] | None = field(default=None, repr=False)
+
+
+class Stream(NamedTuple):
+    receive: Callable[[], Awaitable[bytes | None]]  # None once the call has ended well.
+    cancel: Callable[[], object]
+
+
+class Transport(ABC):
+    """Carries raw messages. The channel opens on first use, and again in each new process."""
+
+    _grpc: Any
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._metadata = (("authorization", f"Bearer {endpoint.token}"),) if endpoint.token else ()
+        # Inherited channels stay here untouched: closing one would disturb its owner.
+        self._channels: dict[object, Any] = {}
+        self._detached: set[Any] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.endpoint,)
+
+    @abstractmethod
+    async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes: ...
+
+    @abstractmethod
+    def stream(
+        self, method: str, request: bytes | Iterator[bytes], timeout: float | None
+    ) -> Stream: ...
+
+    @abstractmethod
+    def detach(self, method: str, request: bytes, timeout: float) -> None:
+        """Starts a unary call whose outcome nobody waits for."""
+
+    @abstractmethod
+    async def sleep(self, seconds: float) -> None: ...
+
+    @abstractmethod
+    async def offload(self, work: Callable[[], T]) -> T:
+        """Runs code that may block on a file or a process."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    def _owner(self) -> object:
+        return os.getpid()
+
+    def _channel(self) -> Any:
+        owner = self._owner()
+        if owner not in self._channels:
+            address, tls = self.endpoint.address, self.endpoint.tls
+            if tls is None:
+                channel = self._grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+            else:
+                credentials = grpc.ssl_channel_credentials(*tls)
+                channel = self._grpc.secure_channel(address, credentials, _CHANNEL_OPTIONS)
+            self._channels.setdefault(owner, channel)
+        return self._channels[owner]
+
+    def _keep_until_done(self, call: Any) -> None:
+        self._detached.add(call)  # gRPC cancels a call that nothing refers to.
+        call.add_done_callback(self._detached.discard)
+
+    def _translate(self, failure: Any) -> Error:
+        code, details = failure.code(), printable(failure.details() or "")
+        trailers = dict(tuple(failure.trailing_metadata() or ()))
+        if RETRY_TRAILER in trailers:
+            error = error_for(code, details, retryable=trailers[RETRY_TRAILER] == "yes")
+            if ENQUEUED_TRAILER in trailers:
+                error.enqueued = int(trailers[ENQUEUED_TRAILER])
+            return error
+        if code in _BROKEN:
+            message = f"no answer from {self.endpoint.address}: {details}"
+            error = UnavailableError(message, retryable=True)
+        else:
+            error = error_for(code, details)
+        error._answered = code not in _BROKEN and code != grpc.StatusCode.DEADLINE_EXCEEDED
+        return error
+
+
+class BlockingTransport(Transport):
+    _grpc = grpc
+
+    async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
+        try:
+            reply: bytes = self._channel().unary_unary(method)(request, timeout, self._metadata)
+        except grpc.RpcError as failure:
+            raise self._translate(failure) from None
+        return reply
+
+    def stream(
+        self, method: str, request: bytes | Iterator[bytes], timeout: float | None
+    ) -> Stream:
+        channel = self._channel()
+        start = channel.unary_stream if isinstance(request, bytes) else channel.stream_stream
+        call = start(method)(request, timeout, self._metadata)
+
+        async def receive() -> bytes | None:
+            try:
+                return next(call, None)
+            except grpc.RpcError as failure:
+                raise self._translate(failure) from None
+
+        return Stream(receive, call.cancel)
+
+    def detach(self, method: str, request: bytes, timeout: float) -> None:
+        call = self._channel().unary_unary(method).future(request, timeout, self._metadata)
+        self._keep_until_done(call)
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        return work()
+
+    async def close(self) -> None:
+        if channel := self._channels.pop(self._owner(), None):
+            channel.close()
+
+
+class AsyncioTransport(Transport):
+    _grpc = grpc.aio
+
+    async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
+        start = self._channel().unary_unary(method)
+        reply: bytes = await self._settled(start(request, timeout=timeout, metadata=self._metadata))
+        return reply
+
+    def stream(
+        self, method: str, request: bytes | Iterator[bytes], timeout: float | None
+    ) -> Stream:
+        channel = self._channel()
+        if isinstance(request, bytes):
+            call = channel.unary_stream(method)(request, timeout=timeout, metadata=self._metadata)
+        else:
+            frames = self._from_thread(request)
+            call = channel.stream_stream(method)(frames, timeout=timeout, metadata=self._metadata)
+
+        async def receive() -> bytes | None:
+            frame = await self._settled(call.read())
+            return frame if isinstance(frame, bytes) else None
+
+        return Stream(receive, call.cancel)
+
+    def detach(self, method: str, request: bytes, timeout: float) -> None:
+        start = self._channel().unary_unary(method)
+        self._keep_until_done(start(request, timeout=timeout, metadata=self._metadata))
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        return await asyncio.to_thread(work)
+
+    async def close(self) -> None:
+        if channel := self._channels.pop(self._owner(), None):
+            await channel.close()
+
+    def _owner(self) -> object:
+        return os.getpid(), asyncio.get_running_loop()
+
+    async def _settled(self, step: Awaitable[Any]) -> Any:
+        try:
+            return await step
+        except grpc.RpcError as failure:
+            raise self._translate(failure) from None
+
+    async def _from_thread(self, frames: Iterator[bytes]) -> AsyncIterator[bytes]:
+        while frame := await self.offload(lambda: next(frames, b"")):
+            yield frame

@@ -1,0 +1,45 @@
+"""The asyncio client. It has the blocking client's methods, as coroutines."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from shapewire._calls.literals import AsyncPackedReader as PackedReader
+from shapewire._calls.literals import LiteralCalls
+from shapewire._calls.tensorflow import AsyncStringListEncoder as StringListEncoder
+from shapewire._calls.tensorflow import TensorFlowCalls
+from shapewire._connect import DEFAULT_RETRIES, PemFile, open_session
+from shapewire._transport import AsyncioTransport
+
+__all__ = ["Client", "PackedReader", "StringListEncoder", "connect"]
+
+
+class Client(LiteralCalls, TensorFlowCalls):
+    """A connection to a server, for any number of tasks. Get one from `connect`."""
+
+    async def close(self) -> None:
+        """Ends calls in progress, and stops the private server if there is one."""
+        await self._session.close()
+
+    async def __aenter__(self) -> Self:
+        await self._session.ready()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
+def connect(
+    address: str | None = None,
+    *,
+    token: str | None = None,
+    tls: bool = False,
+    tls_ca: PemFile = None,
+    tls_cert: PemFile = None,
+    tls_key: PemFile = None,
+    timeout: float | None = None,
+    retries: int = DEFAULT_RETRIES,
+) -> Client:
+    """Makes an asyncio client, for `async with`. The arguments are `shapewire.connect`'s."""
+    pem_files = tls_ca, tls_cert, tls_key
+    return Client(open_session(AsyncioTransport, address, token, tls, pem_files, timeout, retries))

@@ -1,0 +1,72 @@
+"""The `shapewire` command. Its flags are public; nothing in this package is."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import shapewire
+from shapewire._errors import Error, printable
+from shapewire.cli import decompress, read
+from shapewire.cli.parser import Parser, UsageError
+
+_COMMANDS = [read, decompress]
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    warnings.showwarning = lambda message, *_, **__: _report(f"warning: {message}")
+    trouble = 2 if arguments[:1] == ["diff"] else 1  # As with diff(1), 1 means "different".
+    try:
+        if arguments[:1] == ["serve"]:
+            return _serve(arguments[1:])
+        options = _parser().parse_args(arguments)
+        status: int | None = options.run(options)
+        sys.stdout.flush()
+        return status or 0
+    except UsageError as error:
+        _report(str(error))
+        return 2
+    except Error as error:
+        _report(f"{error.code.name}: {error}")
+        return trouble
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        return _PIPE_CLOSED
+    except (OSError, MemoryError) as error:
+        _report(str(error) or "out of memory")
+        return trouble
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="shapewire", description="Turns XLA and TensorFlow bytes into arrays.")
+    parser.add_argument("--version", action="version", version=shapewire.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_parser("serve", help="run the gRPC server")
+    for command in _COMMANDS:
+        name, summary = command.__name__.rpartition(".")[2], (command.__doc__ or "").strip()
+        subparser = commands.add_parser(
+            name, help=summary[0].lower() + summary[1:-1], description=summary
+        )
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    return parser
+
+
+def _serve(arguments: Sequence[str]) -> int:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    from shapewire_server.launch import launch
+    from shapewire_server.settings import parse_settings
+
+    launch(parse_settings(arguments), lambda address: print(f"listening on {address}", flush=True))
+    return 0
+
+
+def _report(message: str) -> None:
+    clear_progress = "\r\x1b[K" if sys.stderr.isatty() else ""
+    print(f"{clear_progress}shapewire: {printable(message)}", file=sys.stderr)

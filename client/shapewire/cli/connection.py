@@ -1,0 +1,67 @@
+"""The flags that say which server to use and where an input is."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import PurePath
+
+from shapewire._client import Client, connect
+from shapewire._connect import read_tokens
+from shapewire._sources import ServerFile, SourceLike
+from shapewire.cli.parser import UsageError
+from shapewire.cli.progress import Progress
+
+_COMPRESSED_ENDINGS = {".gz": "GZIP", ".gzip": "GZIP", ".zst": "ZSTD", ".zstd": "ZSTD"}
+_COMPRESSED_ENDINGS |= {".zlib": "ZLIB", ".zz": "ZLIB"}
+
+
+def add_server_arguments(parser: argparse.ArgumentParser, *, files: bool = True) -> None:
+    group = parser.add_argument_group("server")
+    group.add_argument("--server", metavar="ADDRESS", help="HOST:PORT or unix:PATH")
+    if files:
+        group.add_argument(
+            "--server-file", action="store_true", help="inputs are under the server's --data-root"
+        )
+    group.add_argument("--timeout", metavar="S", type=float, help="seconds allowed to each call")
+    group.add_argument(
+        "--token-file", metavar="FILE", help="send its first token (or set SHAPEWIRE_TOKEN)"
+    )
+    group.add_argument("--tls", action="store_true", help="use TLS; the next three imply it")
+    group.add_argument("--tls-ca", metavar="FILE", help="the authorities to trust")
+    group.add_argument("--tls-cert", metavar="FILE", help="this client's certificate")
+    group.add_argument("--tls-key", metavar="FILE", help="that certificate's key")
+
+
+@contextmanager
+def connected(options: argparse.Namespace, *, retries: int = 4) -> Iterator[Client]:
+    """A client, with progress shown while the block runs. With no --server, a private one."""
+    token = os.environ.get("SHAPEWIRE_TOKEN") or None if options.server else None
+    client = connect(
+        options.server,
+        token=read_tokens(options.token_file)[0] if options.token_file else token,
+        tls=options.tls,
+        tls_ca=options.tls_ca,
+        tls_cert=options.tls_cert,
+        tls_key=options.tls_key,
+        timeout=options.timeout,
+        retries=retries,
+    )
+    with client, Progress(sys.stderr) as progress:
+        client._core._session.on_bytes = progress.add
+        yield client
+
+
+def source_named(name: str, options: argparse.Namespace) -> SourceLike:
+    if options.server_file:
+        if not options.server:
+            raise UsageError("--server-file needs --server")
+        return ServerFile(name)
+    return sys.stdin.buffer if name == "-" else name
+
+
+def compression_by_ending(name: str) -> str | None:
+    return _COMPRESSED_ENDINGS.get(PurePath(name).suffix.lower())

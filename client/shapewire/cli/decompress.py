@@ -1,0 +1,31 @@
+"""Decompress a ZLIB, GZIP or ZSTD file, giving no output unless all of it is good."""
+
+from __future__ import annotations
+
+import argparse
+
+from shapewire._blocking import run as run_blocking
+from shapewire.cli.connection import (
+    add_server_arguments,
+    compression_by_ending,
+    connected,
+    source_named,
+)
+from shapewire.cli.output import whole_file
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", nargs="?", default="-", help="(standard input)")
+    parser.add_argument("-o", "--output", metavar="OUT", default="-", help="(standard output)")
+    parser.add_argument(
+        "--compression", help="ZLIB, GZIP, ZSTD, AUTO or NONE (by FILE's ending, or else AUTO)"
+    )
+    add_server_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    source = source_named(options.file, options)
+    compression = options.compression or compression_by_ending(options.file) or "AUTO"
+    with whole_file(options.output) as file, connected(options) as client:
+        calls = client._core
+        run_blocking(calls._decompress(calls._source(source), compression, file, None))

@@ -1,0 +1,50 @@
+"""Output files that appear whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from shapewire._errors import file_error
+
+
+@contextmanager
+def whole_file(path: str) -> Iterator[IO[bytes]]:
+    """A seekable file that reaches `path`, or standard output for "-", if the block succeeds."""
+    try:
+        if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+            yield from _spooled(path)
+        else:
+            yield from _renamed(os.path.realpath(path))
+    except (BrokenPipeError, TimeoutError):
+        raise
+    except OSError as error:
+        raise file_error(error, path) from None
+
+
+def _renamed(path: str) -> Iterator[IO[bytes]]:
+    partial = os.path.join(os.path.dirname(path), f".shapewire-{secrets.token_hex(8)}")
+    try:
+        with open(partial, "xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, partial)
+            yield file
+        os.replace(partial, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(partial)
+
+
+def _spooled(path: str) -> Iterator[IO[bytes]]:
+    # What went down a pipe cannot be taken back, so nothing goes until all of it is known good.
+    with tempfile.TemporaryFile() as spool:
+        yield spool
+        spool.seek(0)
+        with open(sys.stdout.fileno() if path == "-" else path, "wb", closefd=path != "-") as out:
+            shutil.copyfileobj(spool, out)

@@ -1,0 +1,66 @@
+"""Read a text literal or, given its shape, a packed one."""
+
+from __future__ import annotations
+
+import argparse
+
+import numpy as np
+
+from shapewire._literal import Literal
+from shapewire.cli.connection import (
+    add_server_arguments,
+    compression_by_ending,
+    connected,
+    source_named,
+)
+from shapewire.cli.parser import UsageError
+from shapewire.cli.writers import save, widened, writer_for
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="the literal, or - for standard input")
+    parser.add_argument("--shape", help="read packed elements of this shape, such as f32[2,3]")
+    parser.add_argument("--layout", help="replaces the shape's layout, such as 0,1")
+    parser.add_argument("--offset", metavar="N", type=int, help="bytes to skip")
+    parser.add_argument("--byte-order", metavar="ORDER", help="little (the default) or big")
+    parser.add_argument("--compression", help="ZLIB, GZIP, ZSTD, AUTO or NONE (by FILE's ending)")
+    parser.add_argument(
+        "--no-missing", action="store_true", help="refuse a text literal with unlisted elements"
+    )
+    parser.add_argument("-o", "--output", metavar="OUT", help="write .npy, .safetensors, ...")
+    parser.add_argument("--widen", action="store_true", help="store bf16, f8, s4, ... as f32 or s8")
+    add_server_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    packed_only = options.layout, options.offset, options.byte_order
+    if options.shape is None and packed_only != (None, None, None):
+        raise UsageError("--layout, --offset and --byte-order need --shape")
+    writer = writer_for(options.output) if options.output else None
+    source = source_named(options.file, options)
+    compression = options.compression or compression_by_ending(options.file)
+    with connected(options) as client:
+        if options.shape is None:
+            literal = client.read_text_literal(
+                source, not options.no_missing, compression=compression
+            )
+        else:
+            literal = client.read_literal(
+                source,
+                options.shape,
+                options.layout,
+                options.offset or 0,
+                options.byte_order or "little",
+                compression=compression,
+            )
+    if writer:
+        save(options.output, writer, {"literal": literal}, widen=options.widen)
+    print(literal.shape if writer else f"{literal.shape}\n{_preview(literal)}")
+
+
+def _preview(literal: Literal) -> str:
+    view, element = literal._view(), literal.shape._element
+    if view.size == 0 or view.ndim > 5:  # NumPy would still print a line for each row.
+        view = np.asarray(view.flat[:100])
+    edge_items = 3 if view.ndim <= 2 else 2 if view.ndim == 3 else 1
+    return np.array2string(widened(view, element), threshold=100, edgeitems=edge_items)

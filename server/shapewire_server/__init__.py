@@ -1,0 +1,1 @@
+"""The shapewire server. Nothing in this package is public API: run `shapewire serve`."""

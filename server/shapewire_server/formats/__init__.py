@@ -1,0 +1,11 @@
+"""One module per format: plain functions over buffers, with no gRPC and no pool.
+
+A long function is a generator that yields None wherever it may be paused or abandoned, and
+returns its result.
+"""
+
+from collections.abc import Generator
+from typing import TypeAlias, TypeVar
+
+T = TypeVar("T")
+Steps: TypeAlias = Generator[None, None, T]

@@ -1,0 +1,1 @@
+"""The C++ inner loops, and the C libraries that they call."""

@@ -1,0 +1,104 @@
+# The C++ headers in this folder document each function.
+from enum import Enum
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Output: TypeAlias = NDArray[np.uint8]
+_Input: TypeAlias = bytes | bytearray | memoryview | _Output
+_Numbers: TypeAlias = NDArray[np.int64]
+
+def copy_spans(
+    data: _Input, starts: _Numbers, ends: _Numbers, out: _Output, targets: _Numbers, /
+) -> None: ...
+
+class NumberKind(Enum):
+    PRED = 0
+    SIGNED = 1
+    UNSIGNED = 2
+    FLOAT = 3
+
+class NumberFormat:
+    def __init__(
+        self,
+        kind: NumberKind,
+        bits: int,
+        is_complex: bool = False,
+        mantissa_bits: int = 0,
+        min_exponent: int = 0,
+        largest: int = 0,
+        infinity: int = 0,
+        nan: int = 0,
+        has_sign_and_zero: bool = True,
+    ) -> None: ...
+
+class LineFault(Enum):
+    NONE = 0
+    NO_OPENING = 1
+    BAD_INDEX = 2
+    INDEX_OUTSIDE = 3
+    INDEX_COUNT = 4
+    NO_CLOSING = 5
+    NO_COLON = 6
+    BAD_VALUE = 7
+    VALUE_OUT_OF_RANGE = 8
+    TOO_LONG = 9
+
+def parse_lines(
+    text: _Input,
+    format: NumberFormat,
+    sizes: _Numbers,
+    strides: _Numbers,
+    newline: int,
+    max_line_bytes: int,
+    positions: _Numbers,
+    values: _Output,
+    /,
+) -> tuple[int, int, LineFault, int, int]: ...
+def scatter(
+    positions: _Numbers, values: _Input, size: int, array: _Output, listed: _Output, /
+) -> int: ...
+def decode_lengths(data: _Input, offsets: _Numbers, /) -> tuple[int, int, bool]: ...
+def encode_lengths(offsets: _Numbers, out: _Output, /) -> tuple[int, int]: ...
+
+class Libdeflate:
+    def __init__(self, allocate: int, free: int, zlib: int, gzip: int, /) -> None: ...
+    def inflate(
+        self,
+        data: _Input,
+        starts: _Numbers,
+        ends: _Numbers,
+        take_zlib: bool,
+        take_gzip: bool,
+        out: _Output,
+        offsets: _Numbers,
+        /,
+    ) -> tuple[int, bool]: ...
+
+def scan_tensors(
+    data: _Input, starts: _Numbers, ends: _Numbers, max_rank: int, table: _Numbers, /
+) -> None: ...
+def read_tensor_values(
+    data: _Input,
+    starts: _Numbers,
+    ends: _Numbers,
+    number: int,
+    size: int,
+    parts: int,
+    least: int,
+    most: int,
+    out: _Output,
+    targets: _Numbers,
+    limits: _Numbers,
+    /,
+) -> tuple[int, int]: ...
+def locate_tensor_strings(
+    data: _Input,
+    starts: _Numbers,
+    ends: _Numbers,
+    rows: _Numbers,
+    string_starts: _Numbers,
+    string_ends: _Numbers,
+    /,
+) -> int: ...

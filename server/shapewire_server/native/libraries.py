@@ -1,0 +1,32 @@
+"""Hands the native loops the C functions inside two wheels.
+
+The wheels' Python wrappers cost a call and the GIL for each element, and `deflate`'s does not say
+how much input it used, so it cannot prove a stream whole. The C functions under them are stable
+APIs, and taking those from wheels leaves users with nothing to install but a compiler.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+
+from shapewire_server.native import _loops
+
+
+def _addresses(module: str, *functions: str) -> list[int]:
+    library = ctypes.CDLL(importlib.import_module(module).__file__)
+    try:
+        return [ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in functions]
+    except AttributeError as error:
+        raise ImportError(f"this build of {module} hides its C functions: {error}") from None
+
+
+LIBDEFLATE = _loops.Libdeflate(
+    *_addresses(
+        "deflate._deflate",
+        "libdeflate_alloc_decompressor",
+        "libdeflate_free_decompressor",
+        "libdeflate_zlib_decompress_ex",
+        "libdeflate_gzip_decompress_ex",
+    )
+)

@@ -1,0 +1,235 @@
+// One element, from its text to its bits, rounded once.
+//
+// Nothing here checks for the end of the text. Callers make sure that it ends in a character that
+// no number has, such as a newline.
+#pragma once
+
+#include <algorithm>
+#include <cfenv>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <string>
+
+#include "span.h"
+
+namespace shapewire {
+
+enum class NumberKind { kPred, kSigned, kUnsigned, kFloat };
+enum class Parsed { kOk, kMalformed, kOutOfRange };
+
+struct NumberFormat {
+  NumberKind kind = NumberKind::kFloat;
+  int bits = 0;  // Of one part, in a complex number.
+  bool is_complex = false;
+  // The rest describes floats. A pattern is 0 where the type has no such value.
+  int mantissa_bits = 0;
+  int min_exponent = 0;
+  uint64_t largest = 0;
+  uint64_t infinity = 0;
+  uint64_t nan = 0;
+  bool has_sign_and_zero = true;
+
+  size_t part_size() const { return size_t(bits + 7) / 8; }
+  size_t size() const { return part_size() << is_complex; }
+  uint64_t sign_bit() const { return uint64_t{1} << (bits - 1); }
+};
+
+using Cursor = const uint8_t*;
+
+inline bool is_digit(uint8_t c) { return uint8_t(c - '0') < 10; }
+inline bool is_letter(uint8_t c) { return uint8_t((c | 0x20) - 'a') < 26; }
+inline bool is_hex_digit(uint8_t c) { return is_digit(c) || uint8_t((c | 0x20) - 'a') < 6; }
+
+inline bool accept(Cursor& p, char c) { return *p == c && (++p, true); }
+
+inline bool accept_word(Cursor& p, const char* lower_case) {
+  Cursor q = p;
+  for (; *lower_case; ++lower_case, ++q) {
+    if ((*q | 0x20) != *lower_case) return false;
+  }
+  p = q;
+  return true;
+}
+
+// Returns whether the sign was a minus.
+inline bool accept_sign(Cursor& p) {
+  bool negative = *p == '-';
+  p += negative | (*p == '+');
+  return negative;
+}
+
+inline void skip_blanks(Cursor& p) {
+  while (*p == ' ' || *p == '\t') ++p;
+}
+
+inline Parsed parse_magnitude(Cursor& p, uint64_t& value) {
+  if (!is_digit(*p)) return Parsed::kMalformed;
+  bool overflow = false;
+  for (value = *p++ - '0'; is_digit(*p); ++p) {
+    overflow |= __builtin_mul_overflow(value, 10, &value);
+    overflow |= __builtin_add_overflow(value, *p - '0', &value);
+  }
+  return overflow ? Parsed::kOutOfRange : Parsed::kOk;
+}
+
+inline Parsed parse_integer(Cursor& p, const NumberFormat& format, uint64_t& bits) {
+  if (format.kind == NumberKind::kPred) {
+    bits = accept_word(p, "true");
+    if (bits || accept_word(p, "false")) return Parsed::kOk;
+  }
+  bool negative = accept_sign(p);
+  uint64_t magnitude;
+  if (Parsed parsed = parse_magnitude(p, magnitude); parsed != Parsed::kOk) return parsed;
+  uint64_t mask = ~uint64_t{0} >> (64 - format.bits);
+  uint64_t most = negative ? 0 : mask;
+  if (format.kind == NumberKind::kSigned) most = (mask >> 1) + negative;
+  bits = (negative ? 0 - magnitude : magnitude) & mask;
+  return magnitude <= most ? Parsed::kOk : Parsed::kOutOfRange;
+}
+
+inline double strtod_rounding(int direction, Cursor start, Cursor end) {
+  std::string text(start, end);
+  std::fesetround(direction);
+  double value = std::strtod(text.c_str(), nullptr);
+  std::fesetround(FE_TONEAREST);
+  return value;
+}
+
+// Reads the optional exponent after `mark`. Far past any float's range, it stops growing.
+inline bool parse_exponent(Cursor& p, char mark, int64_t& exponent) {
+  exponent = 0;
+  if ((*p | 0x20) != mark) return true;
+  bool negative = accept_sign(++p);
+  if (!is_digit(*p)) return false;
+  for (; is_digit(*p); ++p) exponent = std::min<int64_t>(exponent * 10 + (*p - '0'), 1LL << 50);
+  if (negative) exponent = -exponent;
+  return true;
+}
+
+inline bool parse_hex(Cursor& p, double& value) {
+  Cursor start = p;
+  size_t digits = 0;
+  for (p += 2; is_hex_digit(*p); ++p) ++digits;
+  if (accept(p, '.')) {
+    for (; is_hex_digit(*p); ++p) ++digits;
+  }
+  int64_t exponent;
+  if (!digits || !parse_exponent(p, 'p', exponent)) return false;
+  value = strtod_rounding(FE_TONEAREST, start, p);
+  return true;
+}
+
+// Reads an unsigned, finite number as the nearest double.
+inline bool parse_double(Cursor& p, double& value) {
+  static constexpr double kPowersOfTen[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                            1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                            1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+  if (p[0] == '0' && (p[1] | 0x20) == 'x') return parse_hex(p, value);
+  Cursor start = p;
+  uint64_t mantissa = 0;
+  for (; is_digit(*p); ++p) mantissa = mantissa * 10 + (*p - '0');
+  int64_t digits = p - start, decimals = 0, exponent;
+  if (accept(p, '.')) {
+    Cursor point = p;
+    for (; is_digit(*p); ++p) mantissa = mantissa * 10 + (*p - '0');
+    decimals = p - point;
+  }
+  if (digits + decimals == 0 || !parse_exponent(p, 'e', exponent)) return false;
+  exponent -= decimals;
+  if (digits + decimals <= 19 && mantissa <= uint64_t{1} << 53 && std::abs(exponent) <= 22) {
+    // Both operands are exact, so the one operation rounds correctly.
+    value = exponent <= 0 ? double(int64_t(mantissa)) / kPowersOfTen[-exponent]
+                          : double(int64_t(mantissa)) * kPowersOfTen[exponent];
+    return true;
+  }
+  auto text = reinterpret_cast<const char*>(start);
+  if (std::from_chars(text, text + (p - start), value).ec != std::errc()) {
+    value = strtod_rounding(FE_TONEAREST, start, p);  // It gives infinity or zero, not an error.
+  }
+  return true;
+}
+
+// Rounds `value`, the double nearest to the text, to a narrower float. Going through a double
+// can only go wrong when it lands on a midpoint. Then the text itself settles the direction.
+inline uint64_t narrow(double value, const NumberFormat& format, Cursor start, Cursor end) {
+  auto wide = load<uint64_t>(reinterpret_cast<const uint8_t*>(&value));
+  int exponent = int(wide >> 52) - 1023;
+  int dropped = 52 - format.mantissa_bits + std::max(0, format.min_exponent - exponent);
+  if (dropped > 53) return 0;
+  uint64_t mantissa = (wide & ((uint64_t{1} << 52) - 1)) | uint64_t{1} << 52;
+  uint64_t kept = mantissa >> dropped, half = uint64_t{1} << (dropped - 1);
+  uint64_t rest = mantissa & (2 * half - 1);
+  bool up = rest > half;
+  if (rest == half) {
+    bool above = strtod_rounding(FE_UPWARD, start, end) > value;
+    bool below = strtod_rounding(FE_DOWNWARD, start, end) < value;
+    up = above || (!below && kept % 2);
+  }
+  return (uint64_t(std::max(0, exponent - format.min_exponent)) << format.mantissa_bits) + kept + up;
+}
+
+// As strtof has it: nan(...) gives a payload if it is a number, and the quiet bit is always set.
+inline Parsed parse_nan(Cursor& p, const NumberFormat& format, uint64_t sign, uint64_t& bits) {
+  uint64_t payload = 0;
+  if (accept(p, '(')) {
+    Cursor start = p;
+    while (is_digit(*p) || is_letter(*p) || *p == '_') ++p;
+    std::string text(start, p);
+    char* stop;
+    payload = std::strtoull(text.c_str(), &stop, 0);
+    if (*stop) payload = 0;
+    if (!accept(p, ')')) return Parsed::kMalformed;
+  }
+  uint64_t payload_mask = format.infinity ? (uint64_t{1} << format.mantissa_bits) - 1 : 0;
+  bits = sign | format.nan | (payload & payload_mask);
+  return format.nan ? Parsed::kOk : Parsed::kOutOfRange;
+}
+
+inline Parsed parse_float(Cursor& p, const NumberFormat& format, uint64_t& bits) {
+  uint64_t sign = format.sign_bit() * accept_sign(p);
+  if (is_letter(*p)) {
+    if (accept_word(p, "nan")) return parse_nan(p, format, sign, bits);
+    if (!accept_word(p, "infinity") && !accept_word(p, "inf")) return Parsed::kMalformed;
+    bits = sign | format.infinity;
+    return format.infinity ? Parsed::kOk : Parsed::kOutOfRange;
+  }
+  Cursor start = p;
+  double value;
+  if (!parse_double(p, value)) return Parsed::kMalformed;
+  if (format.bits == 64) std::memcpy(&bits, &value, sizeof bits);
+  else bits = narrow(value, format, start, p);
+  if (!format.has_sign_and_zero && (sign || bits-- == 0)) return Parsed::kOutOfRange;
+  if (bits > format.largest) {
+    if (!format.infinity) return Parsed::kOutOfRange;
+    bits = format.infinity;
+  }
+  if (format.nan != sign || bits) bits |= sign;  // Some types spend negative zero on NaN.
+  return Parsed::kOk;
+}
+
+inline Parsed parse_part(Cursor& p, const NumberFormat& format, uint8_t* out) {
+  uint64_t bits = 0;
+  Parsed parsed = format.kind == NumberKind::kFloat ? parse_float(p, format, bits)
+                                                    : parse_integer(p, format, bits);
+  store(out, bits, format.part_size());
+  return parsed;
+}
+
+inline Parsed parse_complex(Cursor& p, const NumberFormat& format, uint8_t* out) {
+  for (char before : {'(', ','}) {
+    if (!accept(p, before)) return Parsed::kMalformed;
+    skip_blanks(p);
+    if (Parsed parsed = parse_part(p, format, out); parsed != Parsed::kOk) return parsed;
+    skip_blanks(p);
+    out += format.part_size();
+  }
+  return accept(p, ')') ? Parsed::kOk : Parsed::kMalformed;
+}
+
+// Writes format.size() bytes.
+inline Parsed parse_element(Cursor& p, const NumberFormat& format, uint8_t* out) {
+  return format.is_complex ? parse_complex(p, format, out) : parse_part(p, format, out);
+}
+
+}  // namespace shapewire

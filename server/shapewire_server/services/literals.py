@@ -1,0 +1,138 @@
+"""ReadLiteral."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from dataclasses import replace
+
+from shapewire._buffers import Bytes, view_bytes
+from shapewire._errors import InvalidArgumentError
+from shapewire._limits import CHUNK_BYTES
+from shapewire._literal import Literal
+from shapewire._shape import Layout, Shape
+from shapewire._tensors import array_info
+from shapewire.v1 import decoder_pb2
+from shapewire_server.call import Call
+from shapewire_server.formats.packed import PackedElements, too_short
+from shapewire_server.formats.text_literal import Block, LineCutter, TextLiteral, read_header
+from shapewire_server.sources import Source, each, open_source
+
+
+async def read_literal(call: Call) -> bytes:
+    header, blocks = await _read(call, await call.request(decoder_pb2.ReadLiteralRequest))
+    memory = view_bytes(b"".join([block async for block in blocks]))
+    shape = Shape.from_proto(header.tensor.array)
+    literal = Literal(shape, _memory=memory, _dynamic_sizes=header.tensor.dynamic_sizes)
+    call.trailers.append(("shapewire-missing-elements", str(header.missing_elements)))
+    if header.HasField("source_bytes"):
+        call.trailers.append(("shapewire-source-bytes", str(header.source_bytes)))
+    return await call.work.run(literal.to_proto_bytes)
+
+
+async def read_literal_stream(call: Call) -> None:
+    header, blocks = await _read(call, await call.stream.header(decoder_pb2.ReadLiteralRequest))
+    await call.send(header)
+    async for block in blocks:
+        await call.send(block)
+    await call.finish()
+
+
+async def _read(
+    call: Call, request: decoder_pb2.ReadLiteralRequest
+) -> tuple[decoder_pb2.LiteralHeader, AsyncIterator[Bytes]]:
+    if not request.WhichOneof("format"):
+        raise InvalidArgumentError("the request has no format; set packed or text")
+    source = await open_source(call, request.source, request.compression)
+    blocks: AsyncIterator[Bytes]
+    if request.HasField("text"):
+        text = await parse_text(call, source.blocks())
+        shape, missing = text.shape, await call.work.run(text.finish, request.text.allow_missing)
+        blocks = each([text.memory.data])
+    else:
+        shape, missing = await _packed_shape(call, request.packed), 0
+        blocks = _read_packed(call, source, shape, request.packed)
+    header = decoder_pb2.LiteralHeader(
+        tensor=array_info(shape), missing_elements=missing, source_bytes=source.size
+    )
+    return header, blocks
+
+
+async def _packed_shape(call: Call, packed: decoder_pb2.PackedFormat) -> Shape:
+    if packed.HasField("shape_text"):
+        shape = await call.work.run(Shape.parse, packed.shape_text)
+    elif packed.HasField("shape"):
+        shape = await call.work.run(Shape.from_proto, packed.shape)
+    else:
+        raise InvalidArgumentError("a packed literal needs a shape; set shape or shape_text")
+    if packed.HasField("layout"):
+        return replace(shape, layout=Layout.from_proto(packed.layout))
+    return shape
+
+
+def _read_packed(
+    call: Call, source: Source, shape: Shape, packed: decoder_pb2.PackedFormat
+) -> AsyncIterator[Bytes]:
+    elements = PackedElements(shape, packed.big_endian)
+    call.allowance.produce(shape._host_bytes, shape._brief)
+    if source.size is not None and source.size - packed.offset < shape.byte_size:
+        raise too_short(shape, packed.offset, source.size - packed.offset)
+    _check_unary_fit(call, shape)
+
+    async def stored() -> AsyncIterator[Bytes]:
+        size = 0
+        async for block in source.blocks(packed.offset, packed.offset + shape.byte_size):
+            size += len(block)
+            yield block
+        if size < shape.byte_size:
+            raise too_short(shape, packed.offset, size)
+
+    async def whole_units() -> AsyncIterator[Bytes]:
+        rest, step = b"", CHUNK_BYTES // elements.growth
+        async for block in stored():
+            data = memoryview(rest + block if rest else block)
+            end = len(data) - len(data) % elements.unit
+            for at in range(0, end, step):
+                yield data[at : min(at + step, end)]
+            rest = bytes(data[end:])
+
+    def convert(block: Bytes) -> Bytes:
+        return elements.convert(view_bytes(block)).data
+
+    async def converted() -> AsyncIterator[Bytes]:
+        remaining = shape._host_bytes
+        async for block in call.work.map(convert, whole_units()):
+            yield block[:remaining]
+            remaining -= len(block)
+
+    return converted() if elements.needs_conversion else stored()
+
+
+async def parse_text(call: Call, blocks: AsyncIterator[Bytes]) -> TextLiteral:
+    start, header = b"", None
+    while header is None:
+        block = await anext(blocks, None)
+        start += block or b""
+        header = await call.work.run(read_header, start, block is None)
+    _check_unary_fit(call, header.shape)
+    text, cutter, body = TextLiteral(header, call.allowance), LineCutter(header.newline), start
+
+    async def whole_lines() -> AsyncIterator[Block]:
+        data: Bytes | None = memoryview(body)[header.size :]
+        while data is not None:
+            for lines in cutter.feed(data):
+                yield lines
+            data = await anext(blocks, None)
+        for lines in cutter.finish():
+            yield lines
+
+    async for parsed in call.work.map(text.parse, whole_lines()):
+        text.check(parsed)
+    return text
+
+
+def _check_unary_fit(call: Call, shape: Shape) -> None:
+    # A varint may be as short as one byte. The finished reply is checked again.
+    is_varint = shape._element.is_integer and shape._element.bits >= 32
+    call.check_unary_reply(shape.element_count if is_varint else shape._host_bytes)
+    if call.is_unary:
+        call.allowance.hold(2 * shape._host_bytes)

@@ -1,0 +1,155 @@
+"""The server's flags, each with a SHAPEWIRE_* variable behind it."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shapewire import _limits
+from shapewire._errors import InvalidArgumentError, quote
+from shapewire.cli.parser import Parser
+from shapewire_server.machine import usable_cpus, usable_memory
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
+
+
+@dataclass(frozen=True)
+class Settings:
+    listen: str
+    workers: int
+    data_root: Path | None
+    memory_bytes: int
+    max_tensor_bytes: int
+    backlog: int
+    stall_seconds: float
+    grace_seconds: float
+    is_private: bool = False
+
+
+def parse_settings(
+    arguments: Sequence[str], environment: Mapping[str, str] = os.environ
+) -> Settings:
+    parser = Parser(
+        prog="shapewire serve",
+        description="Runs the gRPC server until SIGTERM or Ctrl-C.",
+        epilog="Each flag has a variable: --data-root is SHAPEWIRE_DATA_ROOT. "
+        "Sizes take units: 512MiB, 4GB.",
+    )
+    values = {}
+    for flag, metavar, convert, default, text in _FLAGS:
+        name = flag.replace("-", "_")
+        parser.add_argument(f"--{flag}", metavar=metavar, type=convert, help=text)
+        values[name] = (convert, default)
+    given = vars(parser.parse_args(arguments))
+    for name, (convert, default) in values.items():
+        variable = f"SHAPEWIRE_{name.upper()}"
+        if given[name] is None and (text := environment.get(variable, "").strip()):
+            try:
+                given[name] = convert(text)
+            except argparse.ArgumentTypeError as error:
+                raise InvalidArgumentError(f"{variable}: {error}") from None
+        if given[name] is None:
+            given[name] = default(given) if callable(default) else default
+    return Settings(**given)
+
+
+def _refuse(wanted: str, text: str) -> argparse.ArgumentTypeError:
+    return argparse.ArgumentTypeError(f"wanted {wanted}, but got {quote(text, 200)}")
+
+
+def _size(least: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        match = re.fullmatch(r"([0-9][0-9_]{0,24}(?<!_)) *([kmg]i?)?b?", text.strip().lower())
+        size = int(match[1].replace("_", "")) * _UNITS[match[2] or ""] if match else -1
+        if size < least:
+            raise _refuse(f"at least {least} bytes, written like 8388608 or 512MiB", text)
+        return size
+
+    return convert
+
+
+def _count(least: int, most: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not re.fullmatch(r"[0-9]{1,9}", text.strip()) or not least <= int(text) <= most:
+            raise _refuse(f"a whole number from {least} to {most}", text)
+        return int(text)
+
+    return convert
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < 1e9:
+        raise _refuse("a number of seconds above 0", text)
+    return seconds
+
+
+def _address(text: str) -> str:
+    match = re.fullmatch(r"unix:.+|(?:\[[0-9a-fA-F:.]+\]|[\w.-]+):([0-9]{1,5})", text.strip())
+    if not match or int(match[1] or 0) > 65535:
+        raise _refuse("HOST:PORT or unix:PATH", text)
+    return match[0]
+
+
+def _folder(text: str) -> Path:
+    if not os.path.isdir(text):
+        raise _refuse("a folder that exists", text)
+    return Path(text).resolve()
+
+
+# The flag, its value's name, its parser, its default (from the earlier flags), and its help.
+_FLAGS: list[tuple[str, str, Callable[[str], Any], Any, str]] = [
+    ("listen", "ADDRESS", _address, "127.0.0.1:50051", "HOST:PORT or unix:PATH (127.0.0.1:50051)"),
+    (
+        "workers",
+        "N",
+        _count(1, 1024),
+        lambda _: usable_cpus(),
+        "decoding threads (the CPUs that this process may use)",
+    ),
+    ("data-root", "DIR", _folder, None, "the folder whose files callers may read (none)"),
+    (
+        "memory-bytes",
+        "N",
+        _size(_limits.MIN_MEMORY_BYTES),
+        lambda _: usable_memory() // 2,
+        "memory for calls in progress (half of what this process may use)",
+    ),
+    (
+        "max-tensor-bytes",
+        "N",
+        _size(1),
+        _limits.DEFAULT_MAX_TENSOR_BYTES,
+        "the most that one call may decode into (4GiB)",
+    ),
+    (
+        "backlog",
+        "N",
+        _count(0, 10**6),
+        _limits.DEFAULT_BACKLOG,
+        f"calls that may wait for memory ({_limits.DEFAULT_BACKLOG})",
+    ),
+    (
+        "stall-seconds",
+        "S",
+        _seconds,
+        _limits.DEFAULT_STALL_SECONDS,
+        f"how long a client may leave a stream still ({_limits.DEFAULT_STALL_SECONDS:g})",
+    ),
+    (
+        "grace-seconds",
+        "S",
+        _seconds,
+        _limits.DEFAULT_GRACE_SECONDS,
+        f"how long running calls get after SIGTERM ({_limits.DEFAULT_GRACE_SECONDS:g})",
+    ),
+]

@@ -1,0 +1,200 @@
+"""A call's input as a series of blocks, wherever it comes from."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from typing import TypeVar
+
+from shapewire._buffers import ByteArray, Bytes, allocate, view_bytes
+from shapewire._errors import DataLossError, InvalidArgumentError, PermissionDeniedError, quote
+from shapewire._limits import CHUNK_BYTES
+from shapewire.v1 import stream_pb2
+from shapewire_server.call import Call
+from shapewire_server.data_root import open_anywhere, open_under
+from shapewire_server.formats.compressed_stream import Inflater, check_compression
+
+T = TypeVar("T")
+
+
+class Source(ABC):
+    def __init__(self, call: Call, name: str, size: int | None) -> None:
+        self.name = name
+        self.size = size  # None if not known in advance.
+        self._call = call
+
+    @abstractmethod
+    def blocks(self, start: int = 0, stop: int | None = None) -> AsyncIterator[Bytes]:
+        """The bytes in that range, as far as there are any. The source is proved whole only once
+        this has been run to its end, which may be done once."""
+
+    async def read_all(self) -> memoryview:
+        """The whole source in memory, which is charged to the call."""
+        if self.size is None:
+            collected = bytearray()
+            async for block in self.blocks():
+                self._call.allowance.hold(len(block))
+                collected += block
+            return memoryview(collected)
+        self._call.allowance.hold(self.size)
+        whole = allocate(self.size)
+        await self._fill(whole)
+        return whole.data
+
+    async def _fill(self, rest: ByteArray) -> None:
+        async for block in self.blocks():
+            rest[: len(block)] = view_bytes(block)
+            rest = rest[len(block) :]
+
+
+async def open_source(
+    call: Call,
+    message: stream_pb2.Source,
+    compression: stream_pb2.Compression = stream_pb2.COMPRESSION_UNSPECIFIED,
+) -> Source:
+    check_compression(compression)
+    source: Source
+    match message.WhichOneof("origin"):
+        case "data":
+            source = _Inline(call, message.data)
+        case "upload" if call.is_unary:
+            raise InvalidArgumentError("an upload needs a streaming RPC; send data or a path here")
+        case "upload":
+            source = _Upload(call, message.upload)
+        case "local_path" if not call.settings.is_private:
+            raise PermissionDeniedError("only a private server opens local paths")
+        case "path" | "local_path":
+            source = await call.work.run(_File, call, message)
+        case _:
+            raise InvalidArgumentError("the request has no source; set data, upload or path")
+    return _Inflated(call, source, compression) if compression else source
+
+
+class _Inline(Source):
+    def __init__(self, call: Call, data: bytes) -> None:
+        super().__init__(call, "", len(data))
+        self._data = memoryview(data)
+
+    async def blocks(self, start: int = 0, stop: int | None = None) -> AsyncIterator[Bytes]:
+        wanted = self._data[start:stop]
+        for at in range(0, len(wanted), CHUNK_BYTES):
+            yield wanted[at : at + CHUNK_BYTES]
+
+
+class _Upload(Source):
+    def __init__(self, call: Call, upload: stream_pb2.Upload) -> None:
+        super().__init__(call, upload.name, upload.size if upload.HasField("size") else None)
+        self._first_byte = upload.first_byte
+
+    def blocks(self, start: int = 0, stop: int | None = None) -> AsyncIterator[Bytes]:
+        if self._first_byte > start:
+            raise InvalidArgumentError(
+                f"the upload starts at byte {self._first_byte}, but byte {start} is needed"
+            )
+        return _within(self._chunks(stop), self._first_byte, start, stop)
+
+    async def _chunks(self, stop: int | None) -> AsyncIterator[Bytes]:
+        position = self._first_byte
+        async for chunk in self._call.stream.chunks():
+            position += len(chunk)
+            if self.size is not None and position > self.size:
+                raise InvalidArgumentError(f"the upload goes past its stated {self.size} bytes")
+            for at in range(0, len(chunk), CHUNK_BYTES):
+                yield chunk[at : at + CHUNK_BYTES]
+        if self.size is not None and position < min(self.size, self.size if stop is None else stop):
+            raise InvalidArgumentError(f"the upload ends at byte {position} of {self.size}")
+
+
+class _File(Source):
+    """Read with pread and never mapped, so a file that shrinks is an error and not a SIGBUS."""
+
+    size: int
+
+    def __init__(self, call: Call, message: stream_pb2.Source) -> None:
+        if message.HasField("local_path"):
+            self._descriptor = open_anywhere(message.local_path)
+        else:
+            self._descriptor = open_under(call.settings.data_root, message.path)
+        # Every job that reads refers to this object, so the descriptor outlives them all.
+        weakref.finalize(self, os.close, self._descriptor)
+        self._status = os.fstat(self._descriptor)
+        super().__init__(call, message.path or message.local_path, self._status.st_size)
+
+    async def blocks(self, start: int = 0, stop: int | None = None) -> AsyncIterator[Bytes]:
+        end = self.size if stop is None else min(stop, self.size)
+
+        def read(at: int) -> Bytes:
+            return self._read_into(allocate(min(CHUNK_BYTES, end - at)), at).data
+
+        async for block in self._call.work.map(read, each(range(start, end, CHUNK_BYTES))):
+            yield block
+
+    async def _fill(self, rest: ByteArray) -> None:
+        step = 4 * CHUNK_BYTES
+
+        def read(at: int) -> None:
+            self._read_into(rest[at : at + step], at)
+
+        async for _ in self._call.work.map(read, each(range(0, self.size, step))):
+            pass
+
+    def _read_into(self, block: ByteArray, at: int) -> ByteArray:
+        name, done = quote(self.name, 200), 0
+        try:
+            while done < len(block):
+                if not (count := os.preadv(self._descriptor, [block[done:].data], at + done)):
+                    break
+                done += count
+            now = os.fstat(self._descriptor)
+        except OSError as error:
+            raise DataLossError(f"{name}: at byte {at}: {error.strerror}") from None
+        if done < len(block) or now.st_mtime_ns != self._status.st_mtime_ns:
+            raise DataLossError(
+                f"{name} changed while it was being read; "
+                f"it had {self.size} bytes, and has {now.st_size}"
+            )
+        return block
+
+
+class _Inflated(Source):
+    def __init__(self, call: Call, packed: Source, compression: stream_pb2.Compression) -> None:
+        super().__init__(call, packed.name, None)
+        self._packed = packed
+        self._compression = compression
+
+    def blocks(self, start: int = 0, stop: int | None = None) -> AsyncIterator[Bytes]:
+        inflater = Inflater(self._compression, self._call.allowance)
+        return _within(inflated(self._call, self._packed.blocks(), inflater), 0, start, stop)
+
+
+def inflated(call: Call, blocks: AsyncIterable[Bytes], inflater: Inflater) -> AsyncIterator[Bytes]:
+    """Decompresses on one worker at a time, ahead of whatever uses the result."""
+
+    async def pieces() -> AsyncIterator[Bytes]:
+        async for block in blocks:
+            steps = inflater.feed(block)
+            while (piece := await call.work.run(next, steps, None)) is not None:
+                if piece:
+                    yield piece
+        for piece in inflater.finish():
+            yield piece
+
+    return call.work.ahead(pieces(), 2)
+
+
+async def each(items: Iterable[T]) -> AsyncIterator[T]:
+    for item in items:
+        yield item
+
+
+async def _within(
+    blocks: AsyncIterable[Bytes], position: int, start: int, stop: int | None
+) -> AsyncIterator[Bytes]:
+    """Reads on past `stop`: the proof that a stream is whole comes at its end."""
+    async for block in blocks:
+        end = None if stop is None else max(0, stop - position)
+        if wanted := memoryview(block)[max(0, start - position) : end]:
+            yield wanted
+        position += len(block)
