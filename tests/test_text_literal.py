@@ -74,9 +74,18 @@ def test_every_float_is_rounded_once(client, name):
     assert read_values(client, name, texts).astype(float).tolist() == wanted
 
 
-@given(st.lists(st.from_regex(r"-?\d{1,22}(\.\d{0,22})?(e-?\d{1,3})?", fullmatch=True, alphabet="0123456789.e-"), min_size=1))
+@given(
+    st.lists(
+        st.from_regex(
+            r"-?\d{1,22}(\.\d{0,22})?(e-?\d{1,3})?", fullmatch=True, alphabet="0123456789.e-"
+        ),
+        min_size=1,
+    )
+)
 def test_f64_agrees_with_python(client, texts):
-    assert read_values(client, "f64", texts).tobytes() == np.array(list(map(float, texts))).tobytes()
+    assert (
+        read_values(client, "f64", texts).tobytes() == np.array(list(map(float, texts))).tobytes()
+    )
 
 
 @pytest.mark.parametrize(
@@ -103,8 +112,22 @@ def test_each_type_reads_in_the_writers_spelling(client, name, texts, hexadecima
 
 @pytest.mark.parametrize(
     "pair",
-    "s8:128 s8:-129 u8:-1 s4:8 u1:2 pred:2 u64:18446744073709551616 s64:9223372036854775808 "
-    "f8e4m3fn:465 f8e4m3fn:inf f4e2m1fn:nan f4e2m1fn:7 f8e8m0fnu:0 f8e8m0fnu:-1".split(),  # noqa: SIM905
+    [
+        "s8:128",
+        "s8:-129",
+        "u8:-1",
+        "s4:8",
+        "u1:2",
+        "pred:2",
+        "u64:18446744073709551616",
+        "s64:9223372036854775808",
+        "f8e4m3fn:465",
+        "f8e4m3fn:inf",
+        "f4e2m1fn:nan",
+        "f4e2m1fn:7",
+        "f8e8m0fnu:0",
+        "f8e8m0fnu:-1",
+    ],
 )
 def test_a_value_that_does_not_fit_is_an_error(client, pair):
     name, text = pair.split(":")
@@ -198,7 +221,10 @@ def test_other_ways_of_saving_give_the_same_result(client, text):
     [
         ("f32[1]\n(0): 1".encode("utf-16"), "UTF-16"),
         (gzip.compress(b"f32[1]\n(0): 1"), "GZIP"),
-        (b"f32[2,3]\n\n(0, 3): 1", r"line 3: index \(0, 3\) is outside f32\[2,3\]; dimension 1 has size 3"),
+        (
+            b"f32[2,3]\n\n(0, 3): 1",
+            r"line 3: index \(0, 3\) is outside f32\[2,3\]; dimension 1 has size 3",
+        ),
         (b"f32[2,3]\n(0): 1", r"needs 2 indices, but got \(0\)"),
         (b"s32[1]\n(0): 1.5", "a whole decimal number at column 6, but got '1.5'"),
         (b"f32[1]\n(0): \x1b[2J\xff", r"but got '\\x1b\[2J\\xff'"),

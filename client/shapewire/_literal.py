@@ -157,7 +157,7 @@ def _logical_view(memory: ByteArray, shape: Shape, sizes: Sequence[int]) -> Arra
     physical = shaped(memory.view(shape.dtype), [shape._bounds[axis] for axis in major_to_minor])
     logical = physical.transpose([major_to_minor.index(axis) for axis in range(physical.ndim)])
     live_corner: tuple[Any, ...] = (*map(slice, sizes), ...)
-    return logical[live_corner]
+    return np.asarray(logical[live_corner])
 
 
 def _check_sizes(shape: Shape, sizes: Sequence[int], subject: str) -> None:

@@ -32,6 +32,7 @@ class PrivateServer:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             text=True,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # Its idle threads slow the start.
             start_new_session=True,  # Ctrl-C in a notebook interrupts the call, not the server.
         )
         self.stop = weakref.finalize(self, _stop, self._process, folder, os.getpid())

@@ -11,11 +11,13 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import grpc
 
+from shapewire._blocking import run
 from shapewire._errors import (
     ENQUEUED_TRAILER,
     RETRY_TRAILER,
@@ -45,6 +47,7 @@ _BROKEN = {
     grpc.StatusCode.UNKNOWN,
     grpc.StatusCode.CANCELLED,
 }
+_STATUS_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -178,7 +181,10 @@ class AsyncioTransport(Transport):
 
     async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
         start = self._channel().unary_unary(method)
-        reply: bytes = await self._settled(start(request, timeout=timeout, metadata=self._metadata))
+        try:
+            reply: bytes = await start(request, timeout=timeout, metadata=self._metadata)
+        except grpc.RpcError as failure:
+            raise self._translate(failure) from None
         return reply
 
     def stream(
@@ -190,9 +196,13 @@ class AsyncioTransport(Transport):
         else:
             frames = self._from_thread(request)
             call = channel.stream_stream(method)(frames, timeout=timeout, metadata=self._metadata)
+        status = _TrueStatus(call)
 
         async def receive() -> bytes | None:
-            frame = await self._settled(call.read())
+            try:
+                frame = await call.read()
+            except grpc.RpcError as failure:
+                raise self._translate(await status.instead_of(failure)) from None
             return frame if isinstance(frame, bytes) else None
 
         return Stream(receive, call.cancel)
@@ -214,12 +224,30 @@ class AsyncioTransport(Transport):
     def _owner(self) -> object:
         return os.getpid(), asyncio.get_running_loop()
 
-    async def _settled(self, step: Awaitable[Any]) -> Any:
-        try:
-            return await step
-        except grpc.RpcError as failure:
-            raise self._translate(failure) from None
-
     async def _from_thread(self, frames: Iterator[bytes]) -> AsyncIterator[bytes]:
         while frame := await self.offload(lambda: next(frames, b"")):
             yield frame
+
+
+class _TrueStatus:
+    """Recovers the status of a call that the server ended in the middle of an upload.
+
+    The write in progress fails, and grpc.aio sets an INTERNAL status of its own, just before or
+    just after the real one. It runs the done callbacks each time.
+    """
+
+    def __init__(self, call: Any) -> None:
+        self._status: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        call.add_done_callback(self._note)
+
+    async def instead_of(self, failure: Any) -> Any:
+        if failure.code() == grpc.StatusCode.INTERNAL and not failure.trailing_metadata():
+            with suppress(TimeoutError):
+                return await asyncio.wait_for(self._status, _STATUS_SECONDS)
+        return failure
+
+    def _note(self, call: Any) -> None:
+        code, trailers = run(call.code()), run(call.trailing_metadata())
+        if (code != grpc.StatusCode.INTERNAL or trailers) and not self._status.done():
+            failure = grpc.aio.AioRpcError(code, trailers, trailers, run(call.details()))
+            self._status.set_result(failure)

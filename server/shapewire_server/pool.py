@@ -15,6 +15,8 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
+from shapewire._errors import Error
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -75,7 +77,7 @@ class WorkerPool:
         except StopIteration as done:
             result = done.value
         except Exception as failure:
-            error = failure
+            error = without_frames(failure)
         self._loop.call_soon_threadsafe(job.owner._deliver, job.future, result, error)
 
 
@@ -131,7 +133,7 @@ class Work:
                     await room.acquire()
                 made.put_nowait(None)
             except Exception as error:
-                made.put_nowait(error)
+                made.put_nowait(without_frames(error))
 
         task = asyncio.create_task(make())
         self._tasks.add(task)
@@ -167,6 +169,16 @@ class Work:
         if self._when_idle and not self._running:
             when_idle, self._when_idle = self._when_idle, None
             when_idle()
+
+
+def without_frames(error: Exception) -> Exception:
+    """Tracebacks make cycles, which would keep a call's buffers until some later collection.
+
+    Only a bug's traceback is kept, for the log.
+    """
+    if isinstance(error, Error):
+        error.__traceback__ = error.__context__ = None
+    return error
 
 
 def _one_step(job: Callable[..., R], args: tuple[Any, ...]) -> Generator[None, None, R]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -22,6 +21,7 @@ from shapewire._errors import (
 )
 from shapewire._limits import MAX_ERROR_BYTES
 from shapewire_server.call import Call, Resources
+from shapewire_server.pool import without_frames
 
 # A unary handler returns its reply. A streaming one ends with `call.finish`.
 Handler: TypeAlias = Callable[[Call], Awaitable[Message | bytes | None]]
@@ -92,11 +92,7 @@ def _as_error(failure: Exception, method: str) -> Error:
         error = InternalError(
             f"{method} failed with {type(failure).__name__}; see the server's log"
         )
-    # A traceback's frames would keep the call's buffers alive until the next collection.
-    cause: BaseException | None = failure
-    while cause:
-        traceback.clear_frames(cause.__traceback__)
-        cause.__traceback__, cause = None, cause.__context__
+    without_frames(failure)
     return error
 
 

@@ -117,8 +117,8 @@ class _File(Source):
             self._descriptor = open_anywhere(message.local_path)
         else:
             self._descriptor = open_under(call.settings.data_root, message.path)
-        # Every job that reads refers to this object, so the descriptor outlives them all.
-        weakref.finalize(self, os.close, self._descriptor)
+        # Jobs refer to this object and cleanup waits for jobs, so none can see it closed.
+        call.cleanup.callback(weakref.finalize(self, os.close, self._descriptor))
         self._status = os.fstat(self._descriptor)
         super().__init__(call, message.path or message.local_path, self._status.st_size)
 

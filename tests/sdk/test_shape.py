@@ -41,7 +41,13 @@ def test_an_error_says_where_and_what(text, message):
 
 @pytest.mark.parametrize(
     ("text", "size"),
-    [("f32[2,3]", 24), ("s4[3,3]", 9), ("s4[3,3]{1,0:E(4)}", 5), ("pred[9]{0:E(1)}", 2), ("c128[]", 16)],
+    [
+        ("f32[2,3]", 24),
+        ("s4[3,3]", 9),
+        ("s4[3,3]{1,0:E(4)}", 5),
+        ("pred[9]{0:E(1)}", 2),
+        ("c128[]", 16),
+    ],
 )
 def test_byte_size_is_that_of_a_packed_source(text, size):
     assert sw.Shape.parse(text).byte_size == size

@@ -8,7 +8,20 @@ VALUES = [[b"a\0", b"", b"\xff"], [b"\0", b"four", b"five!"]]
 
 @pytest.mark.parametrize(
     "key",
-    [0, -1, (1, 1), (0, -3), np.s_[:], np.s_[1:], np.s_[2:1], np.s_[::-1], np.s_[:, 1], [1, 0], ..., ()],
+    [
+        0,
+        -1,
+        (1, 1),
+        (0, -3),
+        np.s_[:],
+        np.s_[1:],
+        np.s_[2:1],
+        np.s_[::-1],
+        np.s_[:, 1],
+        [1, 0],
+        ...,
+        (),
+    ],
     ids=repr,
 )
 def test_indexing_agrees_with_an_object_array(key):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from typing import IO
 
-import ml_dtypes
 import numpy as np
 
 from shapewire._buffers import Array
@@ -48,9 +47,9 @@ def _spelled(values: Array, element: ElementType) -> list[str]:
 
 
 def _nan(bits: int, element: ElementType) -> str:
-    plain = int.from_bytes(np.array(np.nan, element.dtype).tobytes(), "little")
+    plain = element.float_bits.nan
     sign = "-" * ((bits & ~plain) >> element.bits - 1)
-    mantissa = (1 << ml_dtypes.finfo(element.dtype).nmant) - 1
+    mantissa = (1 << element.float_bits.mantissa_bits) - 1
     return (
         f"{sign}nan" if bits & mantissa == plain & mantissa else f"{sign}nan({bits & mantissa:#x})"
     )

@@ -57,7 +57,7 @@ def save(path: str, writer: Writer, tensors: Mapping[str, Tensor], *, widen: boo
 
 def widened(array: Array, element: ElementType) -> Array:
     """The same values in a type that NumPy itself has."""
-    if _is_numpy_type(element):
+    if element.is_in_numpy:
         return array
     if element.is_float:
         return array.astype(np.float32)
@@ -72,18 +72,14 @@ def _fitted(writer: Writer, name: str, tensor: Tensor, widen: bool) -> Tensor:
             f"{writer.name} cannot hold the strings of {quote(name)}; write .tensorproto"
         )
     element = tensor.shape._element
-    if widen and not _is_numpy_type(element):
+    if widen and not element.is_in_numpy:
         return Literal.from_numpy(widened(tensor.to_numpy(), element))
     if writer.holds(element):
         return tensor
     ways = "write " + " or ".join(w.endings[0] for w in WRITERS if w.holds(element))
-    if not _is_numpy_type(element):
+    if not element.is_in_numpy:
         ways += f", or add --widen to store it as {'f32' if element.is_float else 'bytes'} exactly"
     raise InvalidArgumentError(f"{writer.name} cannot hold {element.name} ({quote(name)}); {ways}")
-
-
-def _is_numpy_type(element: ElementType) -> bool:
-    return element.dtype.type.__module__ == "numpy"
 
 
 def _only_literal(tensors: Mapping[str, Tensor]) -> Literal:
@@ -153,8 +149,8 @@ WRITERS = [
         lambda element: element.safetensors is not None,
         holds_many=True,
     ),
-    Writer("npy", (".npy",), _write_npy, _is_numpy_type),
-    Writer("npz", (".npz",), _write_npz, _is_numpy_type, holds_many=True),
+    Writer("npy", (".npy",), _write_npy, lambda element: element.is_in_numpy),
+    Writer("npz", (".npz",), _write_npz, lambda element: element.is_in_numpy, holds_many=True),
     Writer("literal_proto", (".pb",), _write_literal_proto),
     Writer(
         "tensor_proto",

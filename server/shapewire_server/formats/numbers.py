@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from functools import cache
 
-import ml_dtypes
-import numpy as np
-
-from shapewire._element_types import ELEMENT_TYPES, ElementType
+from shapewire._element_types import ElementType
 from shapewire_server.native._loops import NumberFormat, NumberKind
 
 
@@ -18,23 +16,16 @@ def number_format(element: ElementType) -> NumberFormat:
     if element.is_integer:
         is_signed = element.integer_range[0] < 0
         return NumberFormat(NumberKind.SIGNED if is_signed else NumberKind.UNSIGNED, element.bits)
-    part = _part(element)
-    info = ml_dtypes.finfo(part.dtype)
-    return NumberFormat(
-        NumberKind.FLOAT,
-        part.bits,
-        element.is_complex,
-        mantissa_bits=info.nmant,
-        min_exponent=info.minexp,
-        largest=_bits_of(float(info.max), part),
-        infinity=_bits_of(np.inf, part),
-        nan=_bits_of(np.nan, part),
-        has_sign_and_zero=float(info.min) < 0,
-    )
+    part_bits = element.bits >> element.is_complex
+    return NumberFormat(NumberKind.FLOAT, part_bits, element.is_complex, *element.float_bits)
 
 
-def has_nan(element: ElementType) -> bool:
-    return element.is_complex or (element.is_float and _bits_of(np.nan, element) != 0)
+def nan_bytes(element: ElementType) -> bytes | None:
+    """One NaN element, if the type has any."""
+    if not (element.is_float or element.is_complex) or not element.float_bits.nan:
+        return None
+    parts = 1 + element.is_complex
+    return element.float_bits.nan.to_bytes(element.size // parts, "little") * parts
 
 
 def describe_spelling(element: ElementType) -> str:
@@ -45,21 +36,17 @@ def describe_spelling(element: ElementType) -> str:
     return "a whole decimal number" if element.is_integer else "a decimal or hexadecimal number"
 
 
-def describe_range(element: ElementType) -> str:
-    if element.is_float:
-        info = ml_dtypes.finfo(element.dtype)
-        specials = "NaN but no infinity" if has_nan(element) else "no NaN or infinity"
-        return f"{float(info.min):g} to {float(info.max):g}, with {specials}"
-    return "{} to {}".format(*element.integer_range)
+def describe_misfit(found: str, element: ElementType) -> str:
+    return f"{found} does not fit {element.name}, which holds {_describe_range(element)}"
 
 
-def _part(element: ElementType) -> ElementType:
-    return ELEMENT_TYPES[f"f{element.bits // 2}"] if element.is_complex else element
-
-
-def _bits_of(value: float, element: ElementType) -> int:
-    """0 if the type has no such value."""
-    with np.errstate(all="ignore"):
-        held = np.array([value]).astype(element.dtype)
-    is_held = np.array_equal(held.astype(np.float64), [value], equal_nan=True)
-    return int.from_bytes(held.tobytes(), "little") if is_held else 0
+def _describe_range(element: ElementType) -> str:
+    if not element.is_float:
+        return "{} to {}".format(*element.integer_range)
+    bits = element.float_bits
+    steps, fraction = divmod(bits.largest, 1 << bits.mantissa_bits)
+    exponent = steps + bits.min_exponent - bits.has_sign_and_zero
+    largest = math.ldexp(1 + fraction / (1 << bits.mantissa_bits), exponent)
+    least = -largest if bits.has_sign_and_zero else math.ldexp(1, bits.min_exponent)
+    specials = "NaN but no infinity" if bits.nan else "no NaN or infinity"
+    return f"{least:g} to {largest:g}, with {specials}"

@@ -23,9 +23,9 @@ from shapewire_server.formats import Steps
 from shapewire_server.formats.allowance import Allowance
 from shapewire_server.formats.compressed_stream import sniff_compression
 from shapewire_server.formats.numbers import (
-    describe_range,
+    describe_misfit,
     describe_spelling,
-    has_nan,
+    nan_bytes,
     number_format,
 )
 from shapewire_server.native import _loops
@@ -171,18 +171,18 @@ class TextLiteral:
         """Sets the elements that no line listed to NaN, and returns their number."""
         if not self._missing:
             return 0
-        if not allow_missing or not has_nan(self._element):
+        nan = nan_bytes(self._element)
+        if not allow_missing or not nan:
             first = yield from self._first_missing()
-            reason = "" if has_nan(self._element) else f", and {self._element.name} has no NaN"
+            reason = "" if nan else f", and {self._element.name} has no NaN"
             raise InvalidArgumentError(
                 f"{self._missing} of the {self.shape.element_count} elements of "
                 f"{self.shape._brief} are not listed{reason}; the first is "
                 f"({', '.join(map(str, first))}). The file may have been cut short"
             )
-        elements = self.memory.view(self._element.dtype)
-        nan = complex(np.nan, np.nan) if self._element.is_complex else np.nan
+        elements = self.memory.view(f"V{len(nan)}")
         for start, is_missing in self._missing_flags():
-            elements[start : start + len(is_missing)][is_missing] = nan
+            elements[start : start + len(is_missing)][is_missing] = np.void(nan)
             yield
         return self._missing
 
@@ -236,8 +236,7 @@ class TextLiteral:
         if fault == LineFault.INDEX_COUNT:
             return f"{self.shape._brief} needs {len(self._sizes)} indices, but got {index}"
         if fault == LineFault.VALUE_OUT_OF_RANGE:
-            holds = describe_range(self._element)
-            return f"{found} does not fit {self._element.name}, which holds {holds}"
+            return describe_misfit(found, self._element)
         wanted = {
             LineFault.NO_OPENING: "'(' and an index",
             LineFault.BAD_INDEX: "decimal indices with commas between them",

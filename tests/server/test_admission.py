@@ -1,0 +1,172 @@
+import asyncio
+import threading
+import zlib
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+
+import grpc
+import pytest
+
+import shapewire as sw
+from shapewire.v1 import decoder_pb2, decoder_pb2_grpc
+from shapewire_server.budget import MemoryBudget
+from shapewire_server.machine import usable_cpus, usable_memory
+from shapewire_server.pool import Work, WorkerPool
+from support import MIB, connected, rpc_error
+
+ONE_WINDOW = ["--memory-bytes", "8MiB"]
+
+
+@contextmanager
+def occupying(server):
+    """A call that has been admitted, and then neither sends nor ends."""
+    done = threading.Event()
+
+    def frames():
+        header = {"source": {"upload": {}}}
+        yield decoder_pb2.DecompressStreamRequest(header=header, chunk=bytes(MIB))
+        done.wait()
+
+    with grpc.insecure_channel(server.address) as channel:
+        call = decoder_pb2_grpc.DecoderStub(channel).DecompressStream(frames())
+        next(call)
+        try:
+            yield call
+        finally:
+            call.cancel()
+            done.set()
+
+
+def test_calls_wait_their_turn_and_are_refused_past_the_backlog():
+    with connected(*ONE_WINDOW, "--backlog", 1, retries=0) as (server, client):
+        with ThreadPoolExecutor() as threads:
+            with occupying(server):
+                calls = [threads.submit(client.read_literal, b"\5", "u8[]") for _ in range(2)]
+                refused = next(as_completed(calls))
+                assert isinstance(refused.exception(), sw.ResourceExhaustedError)
+                assert refused.exception().retryable
+                calls.remove(refused)
+                assert not calls[0].done()
+            assert calls[0].result().to_numpy() == 5
+        with occupying(server), pytest.raises(sw.DeadlineExceededError):
+            client.read_literal(b"\5", "u8[]", timeout=0.05)
+        assert client.read_literal(b"\5", "u8[]").to_numpy() == 5
+
+
+def test_a_stalled_sender_gives_its_memory_back():
+    with (
+        connected(*ONE_WINDOW, "--stall-seconds", 0.3) as (server, client),
+        occupying(server) as call,
+    ):
+        assert client.read_literal(b"\5", "u8[]").to_numpy() == 5
+        with rpc_error(grpc.StatusCode.UNAVAILABLE, "sent nothing for 0.3 seconds"):
+            list(call)
+
+
+def test_a_stalled_reader_gives_its_memory_back():
+    header = {"source": {"data": zlib.compress(bytes(200 * MIB), 1)}, "compression": 1}
+    with connected(*ONE_WINDOW, "--stall-seconds", 0.3) as (server, client):
+        stub = decoder_pb2_grpc.DecoderStub(grpc.insecure_channel(server.address))
+        call = stub.DecompressStream(
+            iter([decoder_pb2.DecompressStreamRequest(header=header, end={})])
+        )
+        next(call)
+        assert client.read_literal(b"\5", "u8[]").to_numpy() == 5
+        with rpc_error(grpc.StatusCode.UNAVAILABLE, "read nothing"):
+            list(call)
+
+
+def test_a_call_that_could_never_fit_is_not_retried():
+    with connected(*ONE_WINDOW) as (_, client), pytest.raises(sw.ResourceExhaustedError) as caught:
+        client.read_text_literal(b"f32[4000000]")
+    assert "--memory-bytes is 8388608" in str(caught.value)
+    assert not caught.value.retryable
+
+
+def test_growth_never_waits_and_windows_are_granted_in_order():
+    async def scenario():
+        budget = MemoryBudget("--memory-bytes", total=100, window=20, backlog=9)
+        first, second = await budget.admit(), await budget.admit()
+        first.hold(55)
+        with pytest.raises(sw.ResourceExhaustedError) as caught:
+            second.hold(30)
+        assert caught.value.retryable
+        waiting = [asyncio.create_task(budget.admit()) for _ in range(3)]
+        await asyncio.sleep(0)
+        waiting[0].cancel()
+        first.close()
+        third = await waiting[1]
+        assert not waiting[2].done()
+        for reservation in (second, third):
+            reservation.close()
+        (await waiting[2]).close()
+        assert budget.used == 0
+
+    asyncio.run(scenario())
+
+
+def test_a_long_job_takes_turns_and_its_memory_outlives_it():
+    async def scenario():
+        pool, idle, ended = WorkerPool(1), asyncio.Event(), threading.Event()
+
+        def endless():
+            try:
+                while True:
+                    yield
+            finally:
+                ended.set()
+
+        large = Work(pool, depth=2)
+        large.run(endless)
+        assert await Work(pool, depth=2).run(len, "small") == 5
+        large.stop(idle.set)
+        assert not idle.is_set()
+        await idle.wait()
+        assert ended.is_set()
+        pool.close()
+
+    asyncio.run(scenario())
+
+
+def test_one_call_uses_every_worker_and_keeps_its_order():
+    async def scenario():
+        pool, all_busy = WorkerPool(3), threading.Barrier(3, timeout=20)
+
+        async def items():
+            for item in range(9):
+                yield item
+
+        def job(item):
+            all_busy.wait()
+            return item
+
+        assert [item async for item in Work(pool, depth=4).map(job, items())] == list(range(9))
+        pool.close()
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "cgroup": "0::/pod/box",
+            "pod/cpu.max": "50000 100000",
+            "pod/box/cpu.max": "max 100000",
+            "pod/box/memory.max": "1234",
+        },
+        {
+            "cgroup": "2:cpu,cpuacct:/a\n1:memory:/a",
+            "cpu/cpu.cfs_quota_us": "100000",
+            "cpu/cpu.cfs_period_us": "100000",
+            "memory/a/memory.limit_in_bytes": "1234",
+        },
+    ],
+    ids=["version 2", "version 1"],
+)
+def test_defaults_follow_the_cgroup(tmp_path, files):
+    for name, content in files.items():
+        path = tmp_path / ("proc/self" if name == "cgroup" else "sys/fs/cgroup") / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content)
+    assert (usable_cpus(tmp_path), usable_memory(tmp_path)) == (1, 1234)
