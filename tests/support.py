@@ -140,12 +140,3 @@ class Unlimited:
 
     def release(self, size):
         pass
-
-
-def finish(steps):
-    """Runs a format's generator to its result."""
-    try:
-        while True:
-            next(steps)
-    except StopIteration as done:
-        return done.value

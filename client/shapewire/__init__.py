@@ -2,6 +2,8 @@
 
 from shapewire import aio
 from shapewire._calls.literals import PackedReader
+from shapewire._calls.queue_handle import Queue
+from shapewire._calls.queues import QueueInfo
 from shapewire._calls.tensorflow import StringListDecoder, StringListEncoder
 from shapewire._client import Client, connect
 from shapewire._errors import (
@@ -45,6 +47,8 @@ __all__ = [
     "OutOfRangeError",
     "PackedReader",
     "PermissionDeniedError",
+    "Queue",
+    "QueueInfo",
     "ResourceExhaustedError",
     "ServerFile",
     "Shape",

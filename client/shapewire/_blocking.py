@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from types import TracebackType
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
@@ -65,6 +66,26 @@ def blocking_iterator(
         self: Blocking[Core], /, *args: P.args, **kwargs: P.kwargs
     ) -> Generator[T, None, None]:
         return drive(method(self._core, *args, **kwargs))
+
+    return call
+
+
+def blocking_context(
+    method: Callable[Concatenate[Core, P], AbstractAsyncContextManager[T]],
+) -> Callable[Concatenate[Blocking[Core], P], AbstractContextManager[T]]:
+    @contextmanager
+    @functools.wraps(method)
+    def call(
+        self: Blocking[Core], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Generator[T, None, None]:
+        context = method(self._core, *args, **kwargs)
+        value = run(context.__aenter__())
+        try:
+            yield value
+        except BaseException as error:
+            run(context.__aexit__(type(error), error, error.__traceback__))
+            raise
+        run(context.__aexit__(None, None, None))
 
     return call
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from shapewire import aio
 from shapewire._blocking import BlockingContext, blocking, blocking_as, run
 from shapewire._calls.literals import PackedReader
+from shapewire._calls.queue_handle import Queue
 from shapewire._calls.tensorflow import StringListEncoder
 from shapewire._connect import DEFAULT_RETRIES, PemFile, open_session
 from shapewire._transport import BlockingTransport
@@ -28,6 +29,11 @@ class Client(BlockingContext[aio.Client]):
     decode_string_list = blocking(aio.Client.decode_string_list)
     string_list_decoder = blocking(aio.Client.string_list_decoder)
     parse_tensor = blocking(aio.Client.parse_tensor)
+
+    queue = blocking_as(Queue, aio.Client.queue)
+    open_queue = blocking_as(Queue, aio.Client.open_queue)
+    list_queues = blocking(aio.Client.list_queues)
+    delete_queue = blocking(aio.Client.delete_queue)
 
     close = blocking(aio.Client.close)
 

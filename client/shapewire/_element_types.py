@@ -141,6 +141,12 @@ TENSORFLOW_STRING = 7
 _BY_NAME = {element.numpy_name: element for element in ELEMENT_TYPES.values()} | ELEMENT_TYPES
 
 
+def type_name_of(dtype: DTypeLike) -> str:
+    """As `element_type_of`, where strings are allowed too."""
+    is_string = isinstance(dtype, str) and dtype.strip().lower() == STRING
+    return STRING if is_string else element_type_of(dtype).name
+
+
 def element_type_of(dtype: DTypeLike) -> ElementType:
     """Looks up an XLA name, a NumPy dtype in either byte order, or a dtype's long name."""
     if isinstance(dtype, str):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from shapewire._errors import InvalidArgumentError, quote
-from shapewire.v1 import stream_pb2
+from shapewire.v1 import queues_pb2, stream_pb2
 
 T = TypeVar("T")
 
@@ -16,6 +16,12 @@ COMPRESSIONS = {
     "gzip": stream_pb2.COMPRESSION_GZIP,
     "zstd": stream_pb2.COMPRESSION_ZSTD,
     "auto": stream_pb2.COMPRESSION_AUTO,
+}
+QUEUE_KINDS = {
+    "fifo": queues_pb2.QUEUE_KIND_FIFO,
+    "padding_fifo": queues_pb2.QUEUE_KIND_PADDING_FIFO,
+    "priority": queues_pb2.QUEUE_KIND_PRIORITY,
+    "random_shuffle": queues_pb2.QUEUE_KIND_RANDOM_SHUFFLE,
 }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import random
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
@@ -83,6 +84,7 @@ class Session:
         self.transport = transport
         self.is_private = server is not None
         self.on_bytes: Callable[[int], None] | None = None  # Hears of each frame's size.
+        self.received: deque[bytes] = deque()  # Dequeues that are yet to be acknowledged.
         self._timeout = timeout
         self._retries = retries
         self._server = server
@@ -91,7 +93,7 @@ class Session:
     def __getstate__(self) -> dict[str, Any]:
         if self._server:
             self._server.wait_until_ready()
-        return vars(self) | {"_server": None, "on_bytes": None}
+        return vars(self) | {"_server": None, "on_bytes": None, "received": deque()}
 
     def deadline(self, timeout: float | None) -> Deadline:
         return Deadline(self._timeout if timeout is None else timeout)

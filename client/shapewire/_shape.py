@@ -272,13 +272,18 @@ class Shape:
             raise InvalidArgumentError(f"{self._brief} has a dimension with no size or bound")
         return tuple(size or 0 for size in self.dimensions)
 
-    @property
+    @cached_property
     def _host_bytes(self) -> int:
         return self.element_count * self._element.size
 
     @property
     def _is_dynamic(self) -> bool:
         return any(self.is_dynamic_dimension)
+
+    @cached_property
+    def _is_row_major(self) -> bool:
+        order = self._layout.minor_to_major
+        return order == tuple(reversed(range(len(order)))) and self == self._on_host()
 
     @property
     def _without_layout(self) -> str:

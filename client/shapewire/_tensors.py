@@ -12,7 +12,6 @@ from shapewire._buffers import Bytes
 from shapewire._errors import InvalidArgumentError
 from shapewire._frames import FrameReader
 from shapewire._literal import Literal
-from shapewire._literal_proto import literal_shape
 from shapewire._shape import Shape
 from shapewire._strings import Offsets, StringTensor, string_dimensions
 from shapewire.v1 import stream_pb2, xla_data_pb2
@@ -26,6 +25,12 @@ def array_info(shape: Shape) -> stream_pb2.TensorInfo:
     if any(size >= 1 << 31 for size in sizes):
         raise InvalidArgumentError(f"{shape._brief}: a dynamic array's sizes must be below 2^31")
     return stream_pb2.TensorInfo(array=shape._on_host().to_proto(), dynamic_sizes=sizes)
+
+
+@lru_cache(maxsize=256)
+def row_major_info(element_type: str, sizes: tuple[int, ...]) -> stream_pb2.TensorInfo:
+    """The result is shared: copy it into a header, and never change it."""
+    return array_info(Shape(element_type, sizes))
 
 
 def strings_info(strings: StringTensor) -> stream_pb2.StringsInfo:
@@ -58,7 +63,7 @@ async def read_strings(stream: FrameReader, info: stream_pb2.StringsInfo) -> Str
 
 
 async def read_array(stream: FrameReader, info: stream_pb2.TensorInfo) -> Literal:
-    shape = _announced_shape(info.array.SerializeToString())
+    shape = announced_shape(info)
     memory = await stream.read(shape._host_bytes)
     return Literal(shape, _memory=memory, _dynamic_sizes=info.dynamic_sizes)
 
@@ -69,6 +74,11 @@ async def read_tensor(stream: FrameReader, info: stream_pb2.TensorInfo) -> Tenso
     return await read_array(stream, info)
 
 
+def announced_shape(info: stream_pb2.TensorInfo) -> Shape:
+    message = info.array.SerializeToString()
+    return (_parse_shape if len(message) < 256 else _parse_shape.__wrapped__)(message)
+
+
 @lru_cache(maxsize=256)  # Batches announce the same few shapes again and again.
-def _announced_shape(message: bytes) -> Shape:
-    return literal_shape(xla_data_pb2.Shape.FromString(message))
+def _parse_shape(message: bytes) -> Shape:
+    return Shape.from_proto(xla_data_pb2.Shape.FromString(message))

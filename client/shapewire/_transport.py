@@ -30,6 +30,7 @@ from shapewire._limits import KEEPALIVE_SECONDS
 
 T = TypeVar("T")
 
+_PACKAGE = "/shapewire.v1."
 _CHANNEL_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),  # A forked child must not find its parent's socket.
     ("grpc.enable_retries", 0),  # Only the SDK knows which calls are safe to repeat.
@@ -98,6 +99,10 @@ class Transport(ABC):
         """Runs code that may block on a file or a process."""
 
     @abstractmethod
+    async def shielded(self, step: Awaitable[T]) -> T:
+        """Lets `step` finish even if the caller is cancelled."""
+
+    @abstractmethod
     async def close(self) -> None: ...
 
     def _owner(self) -> object:
@@ -141,7 +146,9 @@ class BlockingTransport(Transport):
 
     async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
         try:
-            reply: bytes = self._channel().unary_unary(method)(request, timeout, self._metadata)
+            reply: bytes = self._channel().unary_unary(_PACKAGE + method)(
+                request, timeout, self._metadata
+            )
         except grpc.RpcError as failure:
             raise self._translate(failure) from None
         return reply
@@ -151,7 +158,7 @@ class BlockingTransport(Transport):
     ) -> Stream:
         channel = self._channel()
         start = channel.unary_stream if isinstance(request, bytes) else channel.stream_stream
-        call = start(method)(request, timeout, self._metadata)
+        call = start(_PACKAGE + method)(request, timeout, self._metadata)
 
         async def receive() -> bytes | None:
             try:
@@ -162,7 +169,9 @@ class BlockingTransport(Transport):
         return Stream(receive, call.cancel)
 
     def detach(self, method: str, request: bytes, timeout: float) -> None:
-        call = self._channel().unary_unary(method).future(request, timeout, self._metadata)
+        call = (
+            self._channel().unary_unary(_PACKAGE + method).future(request, timeout, self._metadata)
+        )
         self._keep_until_done(call)
 
     async def sleep(self, seconds: float) -> None:
@@ -170,6 +179,9 @@ class BlockingTransport(Transport):
 
     async def offload(self, work: Callable[[], T]) -> T:
         return work()
+
+    async def shielded(self, step: Awaitable[T]) -> T:
+        return await step
 
     async def close(self) -> None:
         if channel := self._channels.pop(self._owner(), None):
@@ -180,7 +192,7 @@ class AsyncioTransport(Transport):
     _grpc = grpc.aio
 
     async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
-        start = self._channel().unary_unary(method)
+        start = self._channel().unary_unary(_PACKAGE + method)
         try:
             reply: bytes = await start(request, timeout=timeout, metadata=self._metadata)
         except grpc.RpcError as failure:
@@ -192,10 +204,14 @@ class AsyncioTransport(Transport):
     ) -> Stream:
         channel = self._channel()
         if isinstance(request, bytes):
-            call = channel.unary_stream(method)(request, timeout=timeout, metadata=self._metadata)
+            call = channel.unary_stream(_PACKAGE + method)(
+                request, timeout=timeout, metadata=self._metadata
+            )
         else:
             frames = self._from_thread(request)
-            call = channel.stream_stream(method)(frames, timeout=timeout, metadata=self._metadata)
+            call = channel.stream_stream(_PACKAGE + method)(
+                frames, timeout=timeout, metadata=self._metadata
+            )
         status = _TrueStatus(call)
 
         async def receive() -> bytes | None:
@@ -208,7 +224,7 @@ class AsyncioTransport(Transport):
         return Stream(receive, call.cancel)
 
     def detach(self, method: str, request: bytes, timeout: float) -> None:
-        start = self._channel().unary_unary(method)
+        start = self._channel().unary_unary(_PACKAGE + method)
         self._keep_until_done(start(request, timeout=timeout, metadata=self._metadata))
 
     async def sleep(self, seconds: float) -> None:
@@ -216,6 +232,11 @@ class AsyncioTransport(Transport):
 
     async def offload(self, work: Callable[[], T]) -> T:
         return await asyncio.to_thread(work)
+
+    async def shielded(self, step: Awaitable[T]) -> T:
+        task = asyncio.ensure_future(step)
+        self._keep_until_done(task)
+        return await asyncio.shield(task)
 
     async def close(self) -> None:
         if channel := self._channels.pop(self._owner(), None):

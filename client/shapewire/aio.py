@@ -6,20 +6,25 @@ from typing import Self
 
 from shapewire._calls.literals import AsyncPackedReader as PackedReader
 from shapewire._calls.literals import LiteralCalls
+from shapewire._calls.queue_handle import AsyncQueue as Queue
+from shapewire._calls.queues import QueueCalls
 from shapewire._calls.tensorflow import AsyncStringListEncoder as StringListEncoder
 from shapewire._calls.tensorflow import TensorFlowCalls
 from shapewire._connect import DEFAULT_RETRIES, PemFile, open_session
 from shapewire._transport import AsyncioTransport
 
-__all__ = ["Client", "PackedReader", "StringListEncoder", "connect"]
+__all__ = ["Client", "PackedReader", "Queue", "StringListEncoder", "connect"]
 
 
-class Client(LiteralCalls, TensorFlowCalls):
+class Client(LiteralCalls, TensorFlowCalls, QueueCalls):
     """A connection to a server, for any number of tasks. Get one from `connect`."""
 
     async def close(self) -> None:
         """Ends calls in progress, and stops the private server if there is one."""
-        await self._session.close()
+        try:
+            await self._acknowledge_received()
+        finally:
+            await self._session.close()
 
     async def __aenter__(self) -> Self:
         await self._session.ready()

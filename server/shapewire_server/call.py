@@ -18,6 +18,7 @@ from shapewire._protobuf import parse_message
 from shapewire_server.budget import MemoryBudget, Reservation
 from shapewire_server.formats.allowance import Allowance
 from shapewire_server.pool import Work, WorkerPool
+from shapewire_server.queues.registry import Registry
 from shapewire_server.settings import Settings
 
 M = TypeVar("M", bound=Message)
@@ -34,13 +35,16 @@ class Resources:
     settings: Settings
     pool: WorkerPool
     budget: MemoryBudget
+    queues: Registry
 
     @classmethod
     def create(cls, settings: Settings) -> Resources:
         wanted = (settings.workers + 2) * _JOB_BYTES
         window = max(_JOB_BYTES, min(wanted, settings.memory_bytes // 4))
         budget = MemoryBudget("--memory-bytes", settings.memory_bytes, window, settings.backlog)
-        return cls(settings, WorkerPool(settings.workers), budget)
+        queue_memory = MemoryBudget("--queue-bytes", settings.queue_bytes, window, backlog=0)
+        queues = Registry(queue_memory, settings.max_queues)
+        return cls(settings, WorkerPool(settings.workers), budget, queues)
 
 
 class Call:

@@ -15,6 +15,7 @@ from shapewire._limits import CHUNK_BYTES, KEEPALIVE_SECONDS, MIB
 from shapewire_server.call import Resources
 from shapewire_server.rpc import grpc_handlers
 from shapewire_server.services.decoder import DECODER
+from shapewire_server.services.queues import QUEUES
 from shapewire_server.settings import Settings
 
 _GRPC_OPTIONS = [
@@ -45,7 +46,7 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     resources = Resources.create(settings)
     server = grpc.aio.server(options=_GRPC_OPTIONS)
-    for service in [DECODER]:
+    for service in [DECODER, QUEUES]:
         name, handlers = service.descriptor.full_name, grpc_handlers(service, resources)
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
     address = _listen(server, settings)
@@ -54,6 +55,7 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
 
     await stopping.wait()
     resources.budget.refuse_waiting(UnavailableError("the server is stopping", retryable=True))
+    resources.queues.stop()
     await server.stop(0 if settings.is_private else settings.grace_seconds)
     resources.pool.close()
 

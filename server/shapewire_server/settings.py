@@ -27,6 +27,8 @@ class Settings:
     memory_bytes: int
     max_tensor_bytes: int
     backlog: int
+    queue_bytes: int
+    max_queues: int
     stall_seconds: float
     grace_seconds: float
     is_private: bool = False
@@ -137,6 +139,20 @@ _FLAGS: list[tuple[str, str, Callable[[str], Any], Any, str]] = [
         _count(0, 10**6),
         _limits.DEFAULT_BACKLOG,
         f"calls that may wait for memory ({_limits.DEFAULT_BACKLOG})",
+    ),
+    (
+        "queue-bytes",
+        "N",
+        _size(1),
+        lambda given: given["memory_bytes"] // 2,
+        "further memory, for queued elements (half of --memory-bytes)",
+    ),
+    (
+        "max-queues",
+        "N",
+        _count(0, 10**6),
+        _limits.DEFAULT_MAX_QUEUES,
+        f"queues that may exist ({_limits.DEFAULT_MAX_QUEUES})",
     ),
     (
         "stall-seconds",

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
+
+from google.protobuf.message import Message
 
 from shapewire._frames import FrameReader, Part
 from shapewire._session import Deadline, Session
 from shapewire._sources import Source, SourceLike, as_source
 
 T = TypeVar("T")
+M = TypeVar("M", bound=Message)
 
 
 class Calls:
@@ -19,6 +23,13 @@ class Calls:
     def _source(self, source: SourceLike) -> Source:
         return as_source(source, private=self._session.is_private)
 
+    async def _call(
+        self, method: str, request: Message, reply: type[M], timeout: float | None
+    ) -> M:
+        """Runs a unary RPC that is safe to repeat, with retries."""
+        attempt = functools.partial(self._session.call, method, request, reply)
+        return await self._session.retrying(attempt, timeout)
+
     async def _exchange(
         self,
         method: str,
@@ -27,15 +38,11 @@ class Calls:
         timeout: float | None,
         *,
         repeatable: bool = True,
-        one_reply: bool = False,
     ) -> T:
         """Runs a streaming RPC that has no side effects, with retries."""
 
         async def attempt(deadline: Deadline) -> T:
-            exchange = self._session.exchange(
-                f"/shapewire.v1.{method}", request(), deadline, one_reply=one_reply
-            )
-            async with exchange as reply:
+            async with self._session.exchange(method, request(), deadline) as reply:
                 return await read_reply(reply)
 
         return await self._session.retrying(attempt, timeout, repeatable=repeatable)

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import shapewire
 from shapewire._errors import Error, printable
-from shapewire.cli import decompress, read
+from shapewire.cli import decompress, queues, read
 from shapewire.cli.parser import Parser, UsageError
 
-_COMMANDS = [read, decompress]
+_COMMANDS = [read, decompress, queues]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 

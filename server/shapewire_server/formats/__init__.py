@@ -9,3 +9,13 @@ from typing import TypeAlias, TypeVar
 
 T = TypeVar("T")
 Steps: TypeAlias = Generator[None, None, T]
+
+
+def complete(steps: Steps[T]) -> T:
+    """Runs such a function to its end, with no pause."""
+    try:
+        while True:
+            next(steps)
+    except StopIteration as done:
+        result: T = done.value
+        return result

@@ -1,0 +1,229 @@
+"""A handle to one queue."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from shapewire._blocking import Blocking, blocking, blocking_context, blocking_iterator, drive
+from shapewire._calls import Calls, queue_transfers
+from shapewire._calls.queue_transfers import Components
+from shapewire._conversion import convert
+from shapewire._element_types import ELEMENT_TYPES, STRING
+from shapewire._errors import (
+    CancelledError,
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    OutOfRangeError,
+    located,
+    quote,
+)
+from shapewire._limits import CHUNK_BYTES
+from shapewire._session import Deadline, Session
+from shapewire._shape import whole_number
+from shapewire.v1 import queues_pb2
+
+
+class AsyncQueue(Calls):
+    """A queue of tensor tuples on a server. Get one from `queue` or `open_queue`.
+
+    A `timeout` limits the wait for room or for elements; 0 does not wait. If the connection
+    breaks, a call may take up to 20 seconds longer, to learn what became of it. Iterating gives
+    one element at a time, until the queue is closed and drained.
+    """
+
+    def __init__(self, session: Session, info: queues_pb2.QueueInfo) -> None:
+        super().__init__(session)
+        self._handle = info.queue
+        self._types = tuple(info.spec.types)
+        self._element_bytes = _element_bytes(info.spec)
+
+    @property
+    def name(self) -> str:
+        return self._handle.name
+
+    async def enqueue(self, components: Any, timeout: float | None = None) -> None:
+        """Adds one element: a list or tuple with one value per component.
+
+        Arrays must have their component's type. Python numbers and lists convert if they fit.
+
+        Raises:
+            CancelledError: The queue is closed.
+            DeadlineExceededError: There was no room in time. Nothing was added.
+        """
+        values = self._converted(components)
+        await queue_transfers.enqueue(self._session, self._handle, values, False, timeout)
+
+    async def enqueue_many(self, components: Any, timeout: float | None = None) -> None:
+        """Adds each slice along the components' first dimension, in order, as room appears.
+
+        If it fails, what went in stays, and the error's `enqueued` says how many that is.
+        """
+        values = self._converted(components)
+        await queue_transfers.enqueue(self._session, self._handle, values, True, timeout)
+
+    async def dequeue(self, timeout: float | None = None) -> Components:
+        """Removes one element. A dequeue that times out or is cancelled removes nothing.
+
+        Raises:
+            OutOfRangeError: The queue is closed and empty.
+        """
+        return await self._dequeue(self._request(None), timeout)
+
+    async def dequeue_many(self, n: int, timeout: float | None = None) -> Components:
+        """Removes `n` elements, stacked on a new first dimension. `n` may pass the capacity.
+
+        Raises:
+            OutOfRangeError: The queue is closed and holds fewer, which stay in it.
+        """
+        return await self._dequeue(self._request(whole_number("n", n)), timeout)
+
+    async def dequeue_up_to(self, n: int, timeout: float | None = None) -> Components:
+        """Like `dequeue_many`, and waits for all `n`, but a closed queue gives what it has left."""
+        return await self._dequeue(self._request(whole_number("n", n), up_to=True), timeout)
+
+    async def batches(
+        self, n: int, timeout: float | None = None
+    ) -> AsyncGenerator[Components, None]:
+        """Batches of `n`, and perhaps a shorter last one, until the queue is closed and drained."""
+        whole_number("n", n, 1)
+        with suppress(OutOfRangeError):
+            while True:
+                yield await self.dequeue_up_to(n, timeout)
+
+    async def __aiter__(self) -> AsyncGenerator[Components, None]:
+        with suppress(OutOfRangeError):
+            while True:
+                yield await self.dequeue()
+
+    @asynccontextmanager
+    async def lease(
+        self, n: int | None = None, *, seconds: float = 60, timeout: float | None = None
+    ) -> AsyncIterator[Components]:
+        """Lends one element, or a batch as `dequeue_up_to(n)` would, for the length of a block.
+
+        They leave the queue for good only if the block ends well within `seconds`. If it raises,
+        overruns or its process dies, they return to the front, so work is done at least once.
+
+        Raises:
+            FailedPreconditionError: The block overran, so another consumer may repeat its work.
+        """
+        if not seconds > 0:
+            raise InvalidArgumentError(f"a lease's seconds must be above 0, but are {seconds}")
+        request = self._request(None if n is None else whole_number("n", n), up_to=True)
+        request.lease_seconds = seconds
+        components = await self._dequeue(request, timeout)
+        try:
+            yield components
+        except BaseException:
+            await queue_transfers.put_back(self._session, request.request_id)
+            raise
+        done = queues_pb2.SETTLEMENT_ACKNOWLEDGE
+        if not (await queue_transfers.settle(self._session, request.request_id, done)).acknowledged:
+            raise FailedPreconditionError(
+                f"the {seconds:g}-second lease ran out, and its elements went back to "
+                f"queue {quote(self.name)}"
+            )
+
+    async def size(self, *, timeout: float | None = None) -> int:
+        """Does not count what a waiting batch has gathered, or what is out on lease."""
+        return (await self._state(timeout)).size
+
+    async def is_closed(self, *, timeout: float | None = None) -> bool:
+        return (await self._state(timeout)).is_closed
+
+    async def close(
+        self, cancel_pending_enqueues: bool = False, *, timeout: float | None = None
+    ) -> None:
+        """Refuses further enqueues. It waits behind blocked ones, unless it cancels them.
+
+        Raises:
+            CancelledError: The queue is already closed, and nothing was to be cancelled.
+        """
+        may_have_closed = False
+
+        async def attempt(deadline: Deadline) -> None:
+            nonlocal may_have_closed
+            request = queues_pb2.CloseQueueRequest(
+                queue=self._handle,
+                cancel_pending_enqueues=bool(cancel_pending_enqueues),
+                wait_seconds=deadline.remaining,
+            )
+            reply, patience = queues_pb2.CloseQueueResponse, queue_transfers.beyond(deadline)
+            try:
+                await self._session.call("Queues/CloseQueue", request, reply, patience)
+            except Error as error:
+                if not (may_have_closed and isinstance(error, CancelledError)):
+                    may_have_closed |= not error._answered
+                    raise
+
+        await self._session.retrying(attempt, timeout)
+
+    def __repr__(self) -> str:
+        return f"<Queue {quote(self.name)} of ({', '.join(self._types)})>"
+
+    def _converted(self, components: Any) -> Components:
+        values = components if isinstance(components, list | tuple) else [components]
+        if len(values) != len(self._types):
+            raise InvalidArgumentError(
+                f"the queue's elements have {len(self._types)} components, but got {len(values)}"
+            )
+        converted = []
+        for index, (value, name) in enumerate(zip(values, self._types, strict=True)):
+            try:
+                converted.append(convert(value, name))
+            except InvalidArgumentError as error:
+                raise located(error, f"component {index}") from None
+        return tuple(converted)
+
+    def _request(self, count: int | None, up_to: bool = False) -> queues_pb2.DequeueHeader:
+        return queues_pb2.DequeueHeader(queue=self._handle, count=count, up_to=up_to)
+
+    async def _dequeue(
+        self, request: queues_pb2.DequeueHeader, timeout: float | None
+    ) -> Components:
+        is_small = max(1, request.count) * self._element_bytes <= CHUNK_BYTES
+        return await queue_transfers.dequeue(self._session, request, is_small, timeout)
+
+    async def _state(self, timeout: float | None) -> queues_pb2.QueueInfo:
+        request = queues_pb2.GetQueueRequest(queue=self._handle)
+        return (
+            await self._call("Queues/GetQueue", request, queues_pb2.GetQueueResponse, timeout)
+        ).info
+
+
+class Queue(Blocking[AsyncQueue]):
+    __doc__ = AsyncQueue.__doc__
+
+    enqueue = blocking(AsyncQueue.enqueue)
+    enqueue_many = blocking(AsyncQueue.enqueue_many)
+    dequeue = blocking(AsyncQueue.dequeue)
+    dequeue_many = blocking(AsyncQueue.dequeue_many)
+    dequeue_up_to = blocking(AsyncQueue.dequeue_up_to)
+    batches = blocking_iterator(AsyncQueue.batches)
+    lease = blocking_context(AsyncQueue.lease)
+    size = blocking(AsyncQueue.size)
+    is_closed = blocking(AsyncQueue.is_closed)
+    close = blocking(AsyncQueue.close)
+
+    @property
+    def name(self) -> str:
+        return self._core.name
+
+    def __iter__(self) -> Iterator[Components]:
+        return drive(self._core.__aiter__())
+
+    def __repr__(self) -> str:
+        return repr(self._core)
+
+
+def _element_bytes(spec: queues_pb2.QueueSpec) -> float:
+    """Infinite unless every element has the same size."""
+    shapes = [shape.dimensions for shape in spec.shapes]
+    if not shapes or STRING in spec.types or any(-1 in sizes for sizes in shapes):
+        return math.inf
+    pairs = zip(spec.types, shapes, strict=True)
+    return sum(ELEMENT_TYPES[name].size * math.prod(sizes) for name, sizes in pairs)

@@ -1,0 +1,192 @@
+"""Moves elements so that none is lost or doubled, whatever becomes of the connection.
+
+Each attempt has its own request id. When one ends with no word from the server, Settle tells what
+it did, and only the remainder is tried again.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TypeAlias
+
+from shapewire._buffers import Array, bytes_of, clear_unused_bits
+from shapewire._element_types import element_type_of
+from shapewire._errors import DeadlineExceededError, Error, UnavailableError
+from shapewire._frames import Part
+from shapewire._limits import KEEPALIVE_SECONDS, RECOVERY_SECONDS
+from shapewire._session import Backoff, Deadline, Session
+from shapewire._strings import StringTensor
+from shapewire._tensors import read_tensor, row_major_info, tensor_bytes, tensor_info
+from shapewire.v1 import queues_pb2
+
+Components: TypeAlias = tuple[Array | StringTensor, ...]
+
+_MOST_COLLECTIONS = 10
+
+
+async def enqueue(
+    session: Session,
+    handle: queues_pb2.QueueHandle,
+    components: Components,
+    many: bool,
+    timeout: float | None,
+) -> None:
+    deadline = session.deadline(timeout)
+    backoff = session.backoff(deadline)
+    total = components[0].shape[0] if many and components[0].shape else 1
+    done = 0
+    while True:
+        header = queues_pb2.EnqueueHeader(
+            queue=handle,
+            many=many,
+            wait_seconds=deadline.remaining,
+            request_id=os.urandom(16),
+            received=take_received(session),
+        )
+        parts = _parts(header, [value[done:] for value in components] if done else components)
+        try:
+            exchange = session.exchange("Queues/Enqueue", parts, beyond(deadline), one_reply=True)
+            async with exchange as reply:
+                await reply.header(queues_pb2.Enqueued)
+            return
+        except Error as failure:
+            error = failure
+        if error._answered:
+            done += error.enqueued or 0
+        else:
+            done += (await settle(session, header.request_id)).enqueued
+            if done == total:
+                return
+        try:
+            await _before_next_attempt(error, deadline, backoff)
+        except Error as final:
+            if many and (done or final.enqueued is not None):
+                final.args = (f"{final.message}; {done} of {total} elements went in",)
+            final.enqueued = done
+            raise
+
+
+async def dequeue(
+    session: Session, header: queues_pb2.DequeueHeader, is_small: bool, timeout: float | None
+) -> Components:
+    """Leaves the id of the attempt that succeeded in `header`."""
+    deadline = session.deadline(timeout)
+    backoff = session.backoff(deadline)
+    collections = 0  # Attempts at collecting a batch that the server is known to hold.
+    while True:
+        if not collections:
+            header.request_id = os.urandom(16)
+        header.received[:] = take_received(session)
+        if (remaining := deadline.remaining) is not None:
+            header.wait_seconds = remaining
+        try:
+            try:
+                patience = Deadline(None) if collections else beyond(deadline)
+                return await _receive(session, header, patience, is_small)
+            except Error as error:
+                if error._answered or collections == _MOST_COLLECTIONS:
+                    if collections or not _took_nothing(error):
+                        await put_back(session, header.request_id)
+                    await backoff.wait_or_raise(error)
+                elif (await settle(session, header.request_id)).holds_batch:
+                    collections += 1
+                    continue
+                else:
+                    await _before_next_attempt(error, deadline, backoff)
+                collections = 0
+        except Error:
+            raise
+        except BaseException:  # Cancelled, interrupted or out of memory.
+            await put_back(session, header.request_id)
+            raise
+
+
+async def settle(
+    session: Session,
+    request_id: bytes,
+    settlement: queues_pb2.Settlement = queues_pb2.SETTLEMENT_UNSPECIFIED,
+) -> queues_pb2.SettleResponse:
+    request = queues_pb2.SettleRequest(request_id=request_id, settlement=settlement)
+    deadline = Deadline(RECOVERY_SECONDS)
+    backoff = Backoff(session.transport, deadline, math.inf)
+    while True:
+        try:
+            return await session.call("Queues/Settle", request, queues_pb2.SettleResponse, deadline)
+        except Error as error:
+            if error._answered and not error.retryable:
+                raise
+            try:
+                await backoff.wait_or_raise(error)
+            except Error:
+                raise UnavailableError(
+                    f"the server was out of reach for {RECOVERY_SECONDS} seconds, so the call may "
+                    f"or may not have taken effect: {error}"
+                ) from None
+
+
+def take_received(session: Session) -> list[bytes]:
+    received = []
+    with suppress(IndexError):  # Other threads take from it too.
+        while session.received:
+            received.append(session.received.popleft())
+    return received
+
+
+def beyond(deadline: Deadline) -> Deadline:
+    """The server ends a wait itself. gRPC's deadline only guards against one that hangs."""
+    remaining = deadline.remaining
+    return deadline if remaining is None else Deadline(remaining + 2 * KEEPALIVE_SECONDS)
+
+
+async def _receive(
+    session: Session, header: queues_pb2.DequeueHeader, deadline: Deadline, is_small: bool
+) -> Components:
+    async with session.exchange("Queues/Dequeue", [header], deadline, one_reply=is_small) as reply:
+        dequeued = await reply.header(queues_pb2.Dequeued)
+        tensors = [await read_tensor(reply, info) for info in dequeued.components]
+    components = tuple(t if isinstance(t, StringTensor) else t.to_numpy() for t in tensors)
+    # Nothing may wait from here on: a cancellation could no longer put the batch back.
+    if header.lease_seconds:
+        return components
+    if dequeued.acknowledge_soon:
+        request = queues_pb2.SettleRequest(received=[header.request_id]).SerializeToString()
+        session.transport.detach("Queues/Settle", request, RECOVERY_SECONDS)
+    session.received.append(header.request_id)
+    return components
+
+
+def _took_nothing(error: Error) -> bool:
+    """These are the server's answers to a wait. Any other error may come after it took a batch."""
+    return error.code.name in ("DEADLINE_EXCEEDED", "OUT_OF_RANGE", "NOT_FOUND") or (
+        isinstance(error, UnavailableError) and not error.retryable
+    )
+
+
+async def put_back(session: Session, request_id: bytes) -> None:
+    with suppress(Error):
+        await session.transport.shielded(settle(session, request_id, queues_pb2.SETTLEMENT_RETURN))
+
+
+async def _before_next_attempt(error: Error, deadline: Deadline, backoff: Backoff) -> None:
+    if error._answered:
+        await backoff.wait_or_raise(error)
+    elif not deadline.allows(0):
+        raise DeadlineExceededError(f"timed out after the connection broke: {error}")
+
+
+def _parts(
+    header: queues_pb2.EnqueueHeader, components: Sequence[Array | StringTensor]
+) -> list[Part]:
+    parts: list[Part] = [header]
+    for value in components:
+        if isinstance(value, StringTensor):
+            header.components.append(tensor_info(value))
+            parts += tensor_bytes(value)
+        else:
+            element = element_type_of(value.dtype)
+            header.components.append(row_major_info(element.name, value.shape))
+            parts.append(clear_unused_bits(bytes_of(value), element).data)
+    return parts

@@ -1,0 +1,145 @@
+"""Opening, listing and deleting queues."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from numpy.typing import DTypeLike
+
+from shapewire._calls import Calls
+from shapewire._calls.queue_handle import AsyncQueue
+from shapewire._calls.queue_transfers import take_received
+from shapewire._element_types import type_name_of
+from shapewire._errors import Error, InvalidArgumentError, NotFoundError, quote
+from shapewire._options import QUEUE_KINDS, choose
+from shapewire._session import Deadline
+from shapewire._shape import whole_number
+from shapewire.v1 import queues_pb2
+
+_INT64_MIN = -(1 << 63)
+_FAREWELL_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class QueueInfo:
+    """A queue's description, as `Client.queue` takes it, and its state when it was listed."""
+
+    name: str
+    dtypes: tuple[str, ...]
+    shapes: tuple[tuple[int, ...], ...] | None
+    capacity: int | None
+    kind: str
+    min_after_dequeue: int
+    seed: int | None
+    size: int
+    is_closed: bool
+
+
+class QueueCalls(Calls):
+    async def queue(
+        self,
+        name: str,
+        dtypes: Sequence[DTypeLike],
+        shapes: Sequence[Sequence[int | None]] | None = None,
+        capacity: int | None = None,
+        kind: str = "fifo",
+        min_after_dequeue: int = 0,
+        seed: int | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> AsyncQueue:
+        """Creates a queue in the server's memory, or attaches to a matching one of that name.
+
+        Args:
+            dtypes: One per component: an XLA name, a NumPy dtype or its long name, or "string".
+            shapes: One per component. Without them any shapes go in, but only one element at a
+                time comes out. In a padding queue, None or -1 is a free size.
+            capacity: The most elements that it holds. None or a negative number is no bound.
+            kind: "fifo", "padding_fifo", "priority" (component 0 is an s64 scalar, and the least
+                leaves first) or "random_shuffle".
+            min_after_dequeue: How many elements an open shuffle queue keeps back.
+            seed: Fixes a shuffle queue's order. When attaching, None matches any seed.
+
+        Raises:
+            InvalidArgumentError: A queue of this name differs. The message shows both.
+        """
+        if not isinstance(dtypes, list | tuple):
+            raise InvalidArgumentError(f"dtypes must be a list, but is {quote(str(dtypes))}")
+        if shapes is not None and len(shapes) != len(dtypes):
+            raise InvalidArgumentError(f"got {len(dtypes)} types, but {len(shapes)} shapes")
+        spec = queues_pb2.QueueSpec(
+            kind=choose("kind", kind, QUEUE_KINDS),
+            types=map(type_name_of, dtypes),
+            shapes=map(_component_shape, shapes or ()),
+            capacity=None if capacity is None else whole_number("capacity", capacity, _INT64_MIN),
+            min_after_dequeue=whole_number("min_after_dequeue", min_after_dequeue),
+            seed=None if seed is None else whole_number("seed", seed, _INT64_MIN),
+        )
+        return await self._open_queue(name, spec, timeout)
+
+    async def open_queue(self, name: str, *, timeout: float | None = None) -> AsyncQueue:
+        """Attaches to a queue by its name alone. Raises NotFoundError if there is none."""
+        return await self._open_queue(name, None, timeout)
+
+    async def list_queues(self, *, timeout: float | None = None) -> list[QueueInfo]:
+        """Every queue on the server, in the order of their names."""
+        request = queues_pb2.ListQueuesRequest()
+        reply = await self._call(
+            "Queues/ListQueues", request, queues_pb2.ListQueuesResponse, timeout
+        )
+        return list(map(_info, reply.queues))
+
+    async def delete_queue(self, name: str, *, timeout: float | None = None) -> None:
+        """Drops a queue and its elements. Its waiting calls and its handles get NotFoundError."""
+        # By handle, so that a repeat cannot delete a successor of the same name.
+        request = queues_pb2.DeleteQueueRequest(
+            queue=(await self.open_queue(name, timeout=timeout))._handle
+        )
+        with suppress(NotFoundError):
+            await self._call("Queues/DeleteQueue", request, queues_pb2.DeleteQueueResponse, timeout)
+
+    async def _open_queue(
+        self, name: str, spec: queues_pb2.QueueSpec | None, timeout: float | None
+    ) -> AsyncQueue:
+        if not isinstance(name, str) or not name.isprintable():
+            raise InvalidArgumentError(f"a queue's name is printable text, not {quote(str(name))}")
+        request = queues_pb2.OpenQueueRequest(name=name, spec=spec)
+        reply = await self._call("Queues/OpenQueue", request, queues_pb2.OpenQueueResponse, timeout)
+        return AsyncQueue(self._session, reply.info)
+
+    async def _acknowledge_received(self) -> None:
+        """Spares the server holding this client's last batches until they expire."""
+        if received := take_received(self._session):
+            request, deadline = (
+                queues_pb2.SettleRequest(received=received),
+                Deadline(_FAREWELL_SECONDS),
+            )
+            with suppress(Error):
+                await self._session.call(
+                    "Queues/Settle", request, queues_pb2.SettleResponse, deadline
+                )
+
+
+def _component_shape(sizes: Sequence[int | None]) -> queues_pb2.ComponentShape:
+    if not isinstance(sizes, list | tuple):
+        raise InvalidArgumentError(f"a shape is a list of sizes, but got {quote(str(sizes))}")
+    return queues_pb2.ComponentShape(
+        dimensions=[-1 if size is None else whole_number("a size", size, -1) for size in sizes]
+    )
+
+
+def _info(message: queues_pb2.QueueInfo) -> QueueInfo:
+    spec = message.spec
+    return QueueInfo(
+        message.queue.name,
+        tuple(spec.types),
+        tuple(tuple(shape.dimensions) for shape in spec.shapes) or None,
+        spec.capacity if spec.HasField("capacity") else None,
+        queues_pb2.QueueKind.Name(spec.kind).removeprefix("QUEUE_KIND_").lower(),
+        spec.min_after_dequeue,
+        spec.seed if spec.HasField("seed") else None,
+        message.size,
+        message.is_closed,
+    )

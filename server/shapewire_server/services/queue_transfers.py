@@ -1,0 +1,203 @@
+"""Enqueue, Dequeue and Settle."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from shapewire._buffers import Bytes
+from shapewire._element_types import ELEMENT_TYPES, STRING
+from shapewire._errors import InvalidArgumentError
+from shapewire._limits import CHUNK_BYTES
+from shapewire._strings import check_offsets, string_dimensions
+from shapewire._tensors import announced_shape, read_offsets, row_major_info, string_count
+from shapewire.v1 import queues_pb2, stream_pb2
+from shapewire_server.budget import Reservation
+from shapewire_server.call import Call
+from shapewire_server.formats import Steps, complete
+from shapewire_server.queues.elements import Block, Column, one_by_one, weight_of
+from shapewire_server.queues.queue import Dequeue, Enqueue, Queue
+from shapewire_server.queues.spec import Sizes
+from shapewire_server.queues.stacking import stack
+
+T = TypeVar("T")
+
+_REPLY_MARGIN_SECONDS = 0.05
+_LONGEST_SECONDS = 1e9
+_RUNS_ON_THE_LOOP = 8  # Handing less than this to a worker costs more than doing it.
+_STRINGS_ON_THE_LOOP = 1 << 14
+
+
+def find_queue(call: Call, handle: queues_pb2.QueueHandle) -> Queue:
+    return call.resources.queues.find(handle.name, handle.id)
+
+
+def wait_seconds(
+    call: Call,
+    request: queues_pb2.EnqueueHeader | queues_pb2.DequeueHeader | queues_pb2.CloseQueueRequest,
+) -> float | None:
+    """Ends before the call's deadline, so that a reply never races it."""
+    limits = [_seconds("wait_seconds", request.wait_seconds)] * request.HasField("wait_seconds")
+    if (remaining := call.context.time_remaining()) is not None:
+        limits.append(remaining - min(_REPLY_MARGIN_SECONDS, remaining / 2))
+    return min(limits, default=None)
+
+
+async def enqueue(call: Call) -> None:
+    header = await call.stream.header(queues_pb2.EnqueueHeader)
+    _acknowledge(call, header.received)
+    queue, wait = find_queue(call, header.queue), wait_seconds(call, header)
+    described = [_describe(info) for info in header.components]
+    count = queue.spec.check_tuple([(name, sizes) for name, sizes, _ in described], header.many)
+
+    memory = Reservation(call.resources.queues.memory)
+    call.cleanup.callback(memory.close)
+    memory.hold(sum(size for _, _, size in described))
+    columns = [
+        await _read_column(call, info, name, sizes[header.many :], size)
+        for info, (name, sizes, size) in zip(header.components, described, strict=True)
+    ]
+    await call.stream.finish()
+    request = Enqueue(await blocks_for(call, queue, Block(columns, count), memory))
+    del columns  # What has been consumed must be freed, while the rest still waits for room.
+    await add_to_queue(call, header.request_id, queue, request, memory, wait)
+    await call.finish(queues_pb2.Enqueued(count=count))
+
+
+async def blocks_for(call: Call, queue: Queue, batch: Block, memory: Reservation) -> list[Block]:
+    """The batch in the form that the queue's store takes. Any copy is held in `memory`."""
+    if batch.count <= 1 or not queue.store.holds_single_elements:
+        return [batch] if batch.count else []
+    memory.hold(weight_of(batch.weight, len(batch.columns), batch.count))
+    return await _run(call, batch.count, one_by_one, batch)
+
+
+async def add_to_queue(
+    call: Call,
+    request_id: bytes,
+    queue: Queue,
+    request: Enqueue,
+    memory: Reservation,
+    wait: float | None,
+) -> None:
+    """Trades what `memory` holds for the blocks' weight, which the queue will give back."""
+    queues = call.resources.queues
+    queues.ledger.check_unused(request_id)
+    memory.close()
+    queues.memory.take(sum(block.weight for block in request.blocks))
+    await queues.ledger.perform(request_id, queue, request, wait)
+
+
+async def dequeue(call: Call) -> None:
+    header = await call.stream.header(queues_pb2.DequeueHeader)
+    await call.stream.finish()
+    _acknowledge(call, header.received)
+    ledger = call.resources.queues.ledger
+    request_id = header.request_id or secrets.token_bytes(16)
+    is_repeat = ledger.holds_batch(request_id)
+    if not is_repeat:
+        await _take(call, header, request_id)
+    with ledger.sending(request_id) as (queue, request):
+        try:
+            reply, pieces = await _lay_out(call, queue, request, header.HasField("count"))
+        except BaseException:
+            if not is_repeat:  # Then nobody can have it.
+                ledger.settle(request_id, put_back=True)
+            raise
+        ledger.note_size(request_id, sum(map(len, pieces)))
+        reply.acknowledge_soon = ledger.held_bytes > call.resources.queues.memory.total // 16
+        if not header.request_id:
+            call.cleanup.callback(ledger.settle, request_id, consume=True)
+        await call.finish(reply, *pieces)
+
+
+async def settle(call: Call) -> queues_pb2.SettleResponse:
+    request = await call.request(queues_pb2.SettleRequest)
+    _acknowledge(call, request.received)
+    outcome = call.resources.queues.ledger.settle(
+        request.request_id,
+        consume=request.settlement == queues_pb2.SETTLEMENT_ACKNOWLEDGE,
+        put_back=request.settlement == queues_pb2.SETTLEMENT_RETURN,
+    )
+    return queues_pb2.SettleResponse(**outcome._asdict())
+
+
+async def _take(call: Call, header: queues_pb2.DequeueHeader, request_id: bytes) -> None:
+    queue, lease = find_queue(call, header.queue), _seconds("lease_seconds", header.lease_seconds)
+    if header.HasField("count") and queue.spec.shapes is None:
+        raise InvalidArgumentError(
+            "a queue made without shapes cannot stack elements; dequeue them one at a time"
+        )
+    if lease and not header.request_id:
+        raise InvalidArgumentError("a lease needs a request_id, to be acknowledged by")
+    ledger, wait = call.resources.queues.ledger, wait_seconds(call, header)
+    ledger.check_unused(request_id)
+    request = Dequeue(header.count if header.HasField("count") else 1, header.up_to, bool(lease))
+    await ledger.perform(request_id, queue, request, wait, lease)
+
+
+async def _lay_out(
+    call: Call, queue: Queue, request: Dequeue, is_batch: bool
+) -> tuple[queues_pb2.Dequeued, list[Bytes]]:
+    runs, outer = request.taken, (request.taken_count,) * is_batch
+    effort = len(runs)
+    if queue.spec.kind == "padding_fifo" and len(runs) > 1:
+        effort += _RUNS_ON_THE_LOOP
+    elif STRING in queue.spec.types:
+        effort += sum(run.block.weight for run in runs[:_RUNS_ON_THE_LOOP]) * 8 // CHUNK_BYTES
+    reply = queues_pb2.Dequeued()
+    pieces: list[Bytes] = []
+    stacked = await _run(call, effort, stack, queue.spec, runs, call.allowance)
+    for name, component in zip(queue.spec.types, stacked, strict=True):
+        sizes = outer + component.sizes
+        if name == STRING:
+            strings = stream_pb2.StringsInfo(dimensions=sizes, data_bytes=component.string_bytes)
+            reply.components.add(strings=strings)
+        else:
+            reply.components.append(row_major_info(name, sizes))
+        pieces += component.pieces
+    return reply, pieces
+
+
+def _describe(info: stream_pb2.TensorInfo) -> tuple[str, Sizes, int]:
+    """A component's type, sizes and bytes."""
+    if info.HasField("strings"):
+        size = 8 * (string_count(info.strings) + 1) + info.strings.data_bytes
+        return STRING, string_dimensions(info.strings.dimensions), size
+    shape = announced_shape(info)
+    if shape._is_dynamic or not shape._is_row_major:
+        raise InvalidArgumentError(f"a component must be static and row-major, but is {shape}")
+    return shape.element_type, shape._bounds, shape._host_bytes
+
+
+async def _read_column(
+    call: Call, info: stream_pb2.TensorInfo, name: str, sizes: Sizes, size: int
+) -> Column:
+    if name != STRING:
+        return Column(sizes, (await call.stream.read(size)).data, ELEMENT_TYPES[name].size)
+    count, data_bytes = string_count(info.strings), info.strings.data_bytes
+    offsets = await read_offsets(call.stream, count)
+    if count > _STRINGS_ON_THE_LOOP:
+        await call.work.run(check_offsets, offsets, count, data_bytes)
+    else:
+        check_offsets(offsets, count, data_bytes)
+    return Column(sizes, (await call.stream.read(data_bytes)).data, 0, offsets)
+
+
+async def _run(call: Call, effort: int, job: Callable[..., Steps[T]], *args: Any) -> T:
+    if effort <= _RUNS_ON_THE_LOOP:
+        return complete(job(*args))
+    return await call.work.run(job, *args)
+
+
+def _acknowledge(call: Call, request_ids: Iterable[bytes]) -> None:
+    for request_id in request_ids:
+        if call.resources.queues.ledger.holds_batch(request_id):
+            call.resources.queues.ledger.settle(request_id, consume=True)
+
+
+def _seconds(name: str, value: float) -> float:
+    if not value >= 0:
+        raise InvalidArgumentError(f"{name} must be at least 0, but is {value}")
+    return min(value, _LONGEST_SECONDS)

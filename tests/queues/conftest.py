@@ -1,0 +1,12 @@
+import secrets
+
+import pytest
+
+
+@pytest.fixture
+def name(client):
+    """A queue name of this test's own."""
+    chosen = secrets.token_hex(8)
+    yield chosen
+    if any(queue.name == chosen for queue in client.list_queues()):
+        client.delete_queue(chosen)

@@ -1,0 +1,134 @@
+import asyncio
+import random
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from grpc import StatusCode
+
+import shapewire as sw
+from shapewire.v1 import queues_pb2, queues_pb2_grpc
+from support import MIB, rpc_error
+from unreliable import Relay
+
+PRODUCERS, EACH = 3, 1000
+
+
+@pytest.mark.parametrize("kind", ["fifo", "random_shuffle"])
+def test_every_element_arrives_once_through_timeouts_and_cuts(server, client, name, kind):
+    queue = client.queue(name, ["s64", "u8"], [[], [100]], capacity=40, kind=kind)
+    timeouts = []
+
+    def produce(index):
+        chance, rest = random.Random(index), np.arange(index * EACH, (index + 1) * EACH)
+        with sw.connect(relay.address, retries=30) as own:
+            handle = own.open_queue(name)
+            while len(rest):
+                batch = rest[: chance.randint(1, 25)]
+                try:
+                    handle.enqueue_many([batch, np.zeros((len(batch), 100), "u1")], timeout=0.002)
+                    rest = rest[len(batch) :]
+                except sw.DeadlineExceededError as error:
+                    timeouts.append(error)
+                    rest = rest[error.enqueued :]
+
+    def consume(index):
+        chance, got = random.Random(-index), []
+        with sw.connect(relay.address, retries=30) as own, suppress(sw.OutOfRangeError):
+            handle = own.open_queue(name)
+            while True:
+                try:
+                    got += handle.dequeue_up_to(chance.randint(1, 50), timeout=0.001)[0].tolist()
+                except sw.DeadlineExceededError as error:
+                    timeouts.append(error)
+        return got
+
+    with Relay(server.address) as relay, ThreadPoolExecutor(6) as threads:
+        sizes = random.Random(0)
+        for direction in ("up", "down"):
+            relay.cut_after(9000, direction, then=lambda: sizes.randint(10_000, 50_000))
+        consumers = [threads.submit(consume, index) for index in range(3)]
+        try:
+            list(threads.map(produce, range(PRODUCERS)))
+        finally:
+            queue.close()
+        shares = [consumer.result() for consumer in consumers]
+    assert relay.cuts > 15
+    assert len(timeouts) > 15
+    assert sorted(value for share in shares for value in share) == list(range(PRODUCERS * EACH))
+    if kind == "fifo":
+        for share in shares:
+            for producer in range(PRODUCERS):
+                own = [value for value in share if value // EACH == producer]
+                assert own == sorted(own)
+
+
+def test_a_large_batch_survives_cuts_in_both_directions(server, name):
+    rows = np.random.default_rng(0).integers(0, 255, (6, MIB), "u1")
+    with Relay(server.address) as relay, sw.connect(relay.address) as client:
+        queue = client.queue(name, ["u8"], [[MIB]])
+        relay.cut_after(3 * MIB, "up")
+        queue.enqueue_many([rows])
+        relay.cut_after(3 * MIB, "down")
+        assert np.array_equal(queue.dequeue_many(6)[0], rows)
+        assert (relay.cuts, queue.size()) == (2, 0)
+
+
+def test_cancelled_dequeues_take_nothing_and_keep_the_order(server, name):
+    async def scenario():
+        async with sw.aio.connect(server.address) as client:
+            queue, got, cancelled = await client.queue(name, ["s32"], [[]]), [], 0
+            await queue.enqueue_many([range(600)])
+            chance = random.Random(0)
+            while len(got) < 600:
+                task = asyncio.create_task(queue.dequeue_many(3))
+                await asyncio.wait([task], timeout=chance.choice([0, 0, 0.001, 0.002, 5]))
+                task.cancel()
+                try:
+                    got += (await task)[0].tolist()
+                except asyncio.CancelledError:
+                    cancelled += 1
+            assert got == list(range(600))
+            assert cancelled > 15
+
+    asyncio.run(scenario())
+
+
+def test_a_killed_lease_holders_batch_comes_back_even_to_a_closed_queue(server, client, name):
+    queue = client.queue(name, ["s32"], [[]])
+    queue.enqueue_many([[1, 2, 3]])
+    queue.close()
+    program = f"""if True:
+        import shapewire as sw
+        with sw.connect({server.address!r}).open_queue({name!r}).lease(3, seconds=1) as (batch,):
+            print(batch, flush=True)
+            input()
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as holder:
+        assert holder.stdout.readline() == b"[1 2 3]\n"
+        holder.kill()
+    assert [batch.tolist() for (batch,) in queue.batches(2)] == [[1, 2], [3]]
+
+
+def test_a_lease_that_overran_says_so(client, name):
+    queue = client.queue(name, ["s32"])
+    queue.enqueue([7])
+    with pytest.raises(sw.FailedPreconditionError, match="ran out"), queue.lease(seconds=0.05):
+        assert queue.dequeue() == (7,)
+
+
+def test_a_settled_request_that_arrives_late_does_nothing(channel, client, name):
+    queue, stub = client.queue(name, ["s32"]), queues_pb2_grpc.QueuesStub(channel)
+    queue.enqueue([7])
+    assert stub.Settle(queues_pb2.SettleRequest(request_id=b"late")) == queues_pb2.SettleResponse()
+    request = queues_pb2.DequeueRequest(header={"queue": {"name": name}}, end={})
+    request.header.request_id = b"late"
+    with rpc_error(StatusCode.FAILED_PRECONDITION, "used before"):
+        list(stub.Dequeue(iter([request])))
+    request.header.request_id = b""
+    assert [reply.chunk for reply in stub.Dequeue(iter([request]))] == [b"\7\0\0\0"]
+    assert queue.size() == 0
