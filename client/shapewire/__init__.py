@@ -23,6 +23,7 @@ from shapewire._errors import (
     UnavailableError,
     UnimplementedError,
 )
+from shapewire._features import Feature, Ragged
 from shapewire._literal import Literal
 from shapewire._shape import Layout, Shape
 from shapewire._sources import ServerFile
@@ -39,6 +40,7 @@ __all__ = [
     "DeadlineExceededError",
     "Error",
     "FailedPreconditionError",
+    "Feature",
     "InternalError",
     "InvalidArgumentError",
     "Layout",
@@ -49,6 +51,7 @@ __all__ = [
     "PermissionDeniedError",
     "Queue",
     "QueueInfo",
+    "Ragged",
     "ResourceExhaustedError",
     "ServerFile",
     "Shape",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from shapewire import aio
-from shapewire._blocking import BlockingContext, blocking, blocking_as, run
+from shapewire._blocking import BlockingContext, blocking, blocking_as, blocking_iterator, run
 from shapewire._calls.literals import PackedReader
 from shapewire._calls.queue_handle import Queue
 from shapewire._calls.tensorflow import StringListEncoder
@@ -29,6 +29,9 @@ class Client(BlockingContext[aio.Client]):
     decode_string_list = blocking(aio.Client.decode_string_list)
     string_list_decoder = blocking(aio.Client.string_list_decoder)
     parse_tensor = blocking(aio.Client.parse_tensor)
+
+    read_records = blocking_iterator(aio.Client.read_records)
+    read_examples = blocking_iterator(aio.Client.read_examples)
 
     queue = blocking_as(Queue, aio.Client.queue)
     open_queue = blocking_as(Queue, aio.Client.open_queue)

@@ -21,6 +21,9 @@ DEFAULT_GRACE_SECONDS = 25.0
 MIN_MEMORY_BYTES = 4 * MIB
 KEEPALIVE_SECONDS = 15  # A silent peer is pinged after this long, and dropped after twice this.
 
+MAX_FILES = 100_000
+MAX_FEATURES = 4096
+
 DEFAULT_MAX_QUEUES = 1024
 MAX_QUEUE_NAME_BYTES = 255
 MAX_QUEUE_SPEC_BYTES = 3500  # About 200 components. A list of 1,024 queues fits one message.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from shapewire._errors import InvalidArgumentError, quote
-from shapewire.v1 import queues_pb2, stream_pb2
+from shapewire.v1 import queues_pb2, records_pb2, stream_pb2
 
 T = TypeVar("T")
 
@@ -17,6 +17,7 @@ COMPRESSIONS = {
     "zstd": stream_pb2.COMPRESSION_ZSTD,
     "auto": stream_pb2.COMPRESSION_AUTO,
 }
+ENCODINGS = {"raw": records_pb2.ENCODING_RAW, "tensor_proto": records_pb2.ENCODING_TENSOR_PROTO}
 QUEUE_KINDS = {
     "fifo": queues_pb2.QUEUE_KIND_FIFO,
     "padding_fifo": queues_pb2.QUEUE_KIND_PADDING_FIFO,

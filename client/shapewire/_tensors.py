@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -35,6 +35,14 @@ def row_major_info(element_type: str, sizes: tuple[int, ...]) -> stream_pb2.Tens
 
 def strings_info(strings: StringTensor) -> stream_pb2.StringsInfo:
     return stream_pb2.StringsInfo(dimensions=strings.shape, data_bytes=len(strings.data))
+
+
+def strings_to_message(strings: StringTensor) -> stream_pb2.StringTensor:
+    return stream_pb2.StringTensor(
+        dimensions=strings.shape,
+        lengths=np.diff(strings.offsets).tolist(),
+        data=strings.data.tobytes(),
+    )
 
 
 def tensor_info(tensor: Tensor) -> stream_pb2.TensorInfo:
@@ -72,6 +80,12 @@ async def read_tensor(stream: FrameReader, info: stream_pb2.TensorInfo) -> Tenso
     if info.HasField("strings"):
         return await read_strings(stream, info.strings)
     return await read_array(stream, info)
+
+
+async def read_values(stream: FrameReader, info: stream_pb2.TensorInfo) -> Any:
+    """An ndarray or a StringTensor."""
+    tensor = await read_tensor(stream, info)
+    return tensor if isinstance(tensor, StringTensor) else tensor.to_numpy()
 
 
 def announced_shape(info: stream_pb2.TensorInfo) -> Shape:

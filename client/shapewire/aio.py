@@ -8,6 +8,7 @@ from shapewire._calls.literals import AsyncPackedReader as PackedReader
 from shapewire._calls.literals import LiteralCalls
 from shapewire._calls.queue_handle import AsyncQueue as Queue
 from shapewire._calls.queues import QueueCalls
+from shapewire._calls.records import RecordCalls
 from shapewire._calls.tensorflow import AsyncStringListEncoder as StringListEncoder
 from shapewire._calls.tensorflow import TensorFlowCalls
 from shapewire._connect import DEFAULT_RETRIES, PemFile, open_session
@@ -16,7 +17,7 @@ from shapewire._transport import AsyncioTransport
 __all__ = ["Client", "PackedReader", "Queue", "StringListEncoder", "connect"]
 
 
-class Client(LiteralCalls, TensorFlowCalls, QueueCalls):
+class Client(LiteralCalls, TensorFlowCalls, QueueCalls, RecordCalls):
     """A connection to a server, for any number of tasks. Get one from `connect`."""
 
     async def close(self) -> None:

@@ -15,6 +15,7 @@ from shapewire.v1 import stream_pb2
 from shapewire_server.call import Call
 from shapewire_server.data_root import open_anywhere, open_under
 from shapewire_server.formats.compressed_stream import Inflater, check_compression
+from shapewire_server.settings import Settings
 
 T = TypeVar("T")
 
@@ -63,13 +64,34 @@ async def open_source(
             raise InvalidArgumentError("an upload needs a streaming RPC; send data or a path here")
         case "upload":
             source = _Upload(call, message.upload)
-        case "local_path" if not call.settings.is_private:
-            raise PermissionDeniedError("only a private server opens local paths")
         case "path" | "local_path":
             source = await call.work.run(_File, call, message)
         case _:
             raise InvalidArgumentError("the request has no source; set data, upload or path")
     return _Inflated(call, source, compression) if compression else source
+
+
+def open_file(settings: Settings, message: stream_pb2.Source) -> int:
+    if not message.HasField("local_path"):
+        return open_under(settings.data_root, message.path)
+    if not settings.is_private:
+        raise PermissionDeniedError("only a private server opens local paths")
+    return open_anywhere(message.local_path)
+
+
+async def peek(blocks: AsyncIterator[Bytes], size: int) -> tuple[bytes, AsyncIterator[Bytes]]:
+    """The first `size` bytes, if there are so many, and all the blocks again."""
+    seen: list[Bytes] = []
+    while sum(map(len, seen)) < size and (block := await anext(blocks, None)) is not None:
+        seen.append(block)
+
+    async def again() -> AsyncIterator[Bytes]:
+        while seen:
+            yield seen.pop(0)
+        async for block in blocks:
+            yield block
+
+    return b"".join(block[:size] for block in seen)[:size], again()
 
 
 class _Inline(Source):
@@ -113,10 +135,7 @@ class _File(Source):
     size: int
 
     def __init__(self, call: Call, message: stream_pb2.Source) -> None:
-        if message.HasField("local_path"):
-            self._descriptor = open_anywhere(message.local_path)
-        else:
-            self._descriptor = open_under(call.settings.data_root, message.path)
+        self._descriptor = open_file(call.settings, message)
         # Jobs refer to this object and cleanup waits for jobs, so none can see it closed.
         call.cleanup.callback(weakref.finalize(self, os.close, self._descriptor))
         self._status = os.fstat(self._descriptor)

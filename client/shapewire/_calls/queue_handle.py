@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from shapewire._blocking import Blocking, blocking, blocking_context, blocking_iterator, drive
 from shapewire._calls import Calls, queue_transfers
 from shapewire._calls.queue_transfers import Components
+from shapewire._calls.records import Files, OnSkip, RecordsPlan
 from shapewire._conversion import convert
 from shapewire._element_types import ELEMENT_TYPES, STRING
 from shapewire._errors import (
@@ -21,6 +22,7 @@ from shapewire._errors import (
     located,
     quote,
 )
+from shapewire._features import Feature
 from shapewire._limits import CHUNK_BYTES
 from shapewire._session import Deadline, Session
 from shapewire._shape import whole_number
@@ -128,6 +130,45 @@ class AsyncQueue(Calls):
                 f"queue {quote(self.name)}"
             )
 
+    async def fill(
+        self,
+        source: Files,
+        features: Mapping[str, Feature] | None = None,
+        *,
+        close: bool = False,
+        shard: tuple[int, int] | None = None,
+        skip_damaged: bool = False,
+        on_skip: OnSkip = None,
+        timeout: float | None = None,
+    ) -> int:
+        """Has the server decode TFRecord files into this queue. Returns the number of elements.
+
+        It waits for room, so run it beside the consumers. The arguments are `read_examples`'s.
+
+        Args:
+            features: The components, in order. With None, the one component is the raw record.
+            close: Closes the queue at the end. If the call fails part-way, consumers that drain
+                the queue get DataLossError instead of a clean end.
+        """
+        plan = RecordsPlan(self._session, source, features, shard, skip_damaged, on_skip)
+        header = queues_pb2.FillQueueHeader(queue=self._handle, records=plan.request, close=close)
+
+        async def attempt(deadline: Deadline) -> int:
+            enqueued = 0
+            try:
+                exchange = self._session.exchange("Queues/FillQueue", plan.parts(header), deadline)
+                async with exchange as reply:
+                    while progress := await reply.next_header(queues_pb2.FillProgress):
+                        plan.report(progress.dropped)
+                        enqueued = progress.enqueued
+            except Error as error:
+                error.retryable &= error.enqueued == 0  # A repeat would add them again.
+                raise
+            return enqueued
+
+        limit = math.inf if timeout is None else timeout
+        return await self._session.retrying(attempt, limit, repeatable=plan.repeatable)
+
     async def size(self, *, timeout: float | None = None) -> int:
         """Does not count what a waiting batch has gathered, or what is out on lease."""
         return (await self._state(timeout)).size
@@ -205,6 +246,7 @@ class Queue(Blocking[AsyncQueue]):
     dequeue_up_to = blocking(AsyncQueue.dequeue_up_to)
     batches = blocking_iterator(AsyncQueue.batches)
     lease = blocking_context(AsyncQueue.lease)
+    fill = blocking(AsyncQueue.fill)
     size = blocking(AsyncQueue.size)
     is_closed = blocking(AsyncQueue.is_closed)
     close = blocking(AsyncQueue.close)

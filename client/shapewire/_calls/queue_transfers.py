@@ -19,7 +19,7 @@ from shapewire._frames import Part
 from shapewire._limits import KEEPALIVE_SECONDS, RECOVERY_SECONDS
 from shapewire._session import Backoff, Deadline, Session
 from shapewire._strings import StringTensor
-from shapewire._tensors import read_tensor, row_major_info, tensor_bytes, tensor_info
+from shapewire._tensors import read_values, row_major_info, tensor_bytes, tensor_info
 from shapewire.v1 import queues_pb2
 
 Components: TypeAlias = tuple[Array | StringTensor, ...]
@@ -146,8 +146,7 @@ async def _receive(
 ) -> Components:
     async with session.exchange("Queues/Dequeue", [header], deadline, one_reply=is_small) as reply:
         dequeued = await reply.header(queues_pb2.Dequeued)
-        tensors = [await read_tensor(reply, info) for info in dequeued.components]
-    components = tuple(t if isinstance(t, StringTensor) else t.to_numpy() for t in tensors)
+        components = tuple([await read_values(reply, info) for info in dequeued.components])
     # Nothing may wait from here on: a cancellation could no longer put the batch back.
     if header.lease_seconds:
         return components

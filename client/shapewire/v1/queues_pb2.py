@@ -22,68 +22,77 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from shapewire.v1 import records_pb2 as shapewire_dot_v1_dot_records__pb2
 from shapewire.v1 import stream_pb2 as shapewire_dot_v1_dot_stream__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19shapewire/v1/queues.proto\x12\x0cshapewire.v1\x1a\x19shapewire/v1/stream.proto\"$\n\x0e\x43omponentShape\x12\x12\n\ndimensions\x18\x01 \x03(\x03\"\xca\x01\n\tQueueSpec\x12%\n\x04kind\x18\x01 \x01(\x0e\x32\x17.shapewire.v1.QueueKind\x12\r\n\x05types\x18\x02 \x03(\t\x12,\n\x06shapes\x18\x03 \x03(\x0b\x32\x1c.shapewire.v1.ComponentShape\x12\x15\n\x08\x63\x61pacity\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12\x19\n\x11min_after_dequeue\x18\x05 \x01(\x03\x12\x11\n\x04seed\x18\x06 \x01(\x03H\x01\x88\x01\x01\x42\x0b\n\t_capacityB\x07\n\x05_seed\"\'\n\x0bQueueHandle\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x06\"}\n\tQueueInfo\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.QueueHandle\x12%\n\x04spec\x18\x02 \x01(\x0b\x32\x17.shapewire.v1.QueueSpec\x12\x0c\n\x04size\x18\x03 \x01(\x04\x12\x11\n\tis_closed\x18\x04 \x01(\x08\"G\n\x10OpenQueueRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x04spec\x18\x02 \x01(\x0b\x32\x17.shapewire.v1.QueueSpec\":\n\x11OpenQueueResponse\x12%\n\x04info\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.QueueInfo\";\n\x0fGetQueueRequest\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.QueueHandle\"9\n\x10GetQueueResponse\x12%\n\x04info\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.QueueInfo\"\x13\n\x11ListQueuesRequest\"=\n\x12ListQueuesResponse\x12\'\n\x06queues\x18\x01 \x03(\x0b\x32\x17.shapewire.v1.QueueInfo\"\x8a\x01\n\x11\x43loseQueueRequest\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.QueueHandle\x12\x1f\n\x17\x63\x61ncel_pending_enqueues\x18\x02 \x01(\x08\x12\x19\n\x0cwait_seconds\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x0f\n\r_wait_seconds\"\x14\n\x12\x43loseQueueResponse\">\n\x12\x44\x65leteQueueRequest\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.QueueHandle\"\x15\n\x13\x44\x65leteQueueResponse\"\xc7\x01\n\rEnqueueHeader\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.QueueHandle\x12,\n\ncomponents\x18\x02 \x03(\x0b\x32\x18.shapewire.v1.TensorInfo\x12\x0c\n\x04many\x18\x03 \x01(\x08\x12\x19\n\x0cwait_seconds\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x05 \x01(\x0c\x12\x10\n\x08received\x18\x06 \x03(\x0c\x42\x0f\n\r_wait_seconds\"\x19\n\x08\x45nqueued\x12\r\n\x05\x63ount\x18\x01 \x01(\x04\"\xcf\x01\n\rDequeueHeader\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.QueueHandle\x12\x12\n\x05\x63ount\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\r\n\x05up_to\x18\x03 \x01(\x08\x12\x19\n\x0cwait_seconds\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x12\n\nrequest_id\x18\x05 \x01(\x0c\x12\x10\n\x08received\x18\x06 \x03(\x0c\x12\x15\n\rlease_seconds\x18\x07 \x01(\x01\x42\x08\n\x06_countB\x0f\n\r_wait_seconds\"R\n\x08\x44\x65queued\x12,\n\ncomponents\x18\x01 \x03(\x0b\x32\x18.shapewire.v1.TensorInfo\x12\x18\n\x10\x61\x63knowledge_soon\x18\x02 \x01(\x08\"c\n\rSettleRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\x0c\x12,\n\nsettlement\x18\x02 \x01(\x0e\x32\x18.shapewire.v1.Settlement\x12\x10\n\x08received\x18\x03 \x03(\x0c\"M\n\x0eSettleResponse\x12\x10\n\x08\x65nqueued\x18\x01 \x01(\x04\x12\x13\n\x0bholds_batch\x18\x02 \x01(\x08\x12\x14\n\x0c\x61\x63knowledged\x18\x03 \x01(\x08\"l\n\x0e\x45nqueueRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x1b.shapewire.v1.EnqueueHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"h\n\x0f\x45nqueueResponse\x12&\n\x06header\x18\x01 \x01(\x0b\x32\x16.shapewire.v1.Enqueued\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"l\n\x0e\x44\x65queueRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x1b.shapewire.v1.DequeueHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"h\n\x0f\x44\x65queueResponse\x12&\n\x06header\x18\x01 \x01(\x0b\x32\x16.shapewire.v1.Dequeued\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End*\x91\x01\n\tQueueKind\x12\x1a\n\x16QUEUE_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0fQUEUE_KIND_FIFO\x10\x01\x12\x1b\n\x17QUEUE_KIND_PADDING_FIFO\x10\x02\x12\x17\n\x13QUEUE_KIND_PRIORITY\x10\x03\x12\x1d\n\x19QUEUE_KIND_RANDOM_SHUFFLE\x10\x04*[\n\nSettlement\x12\x1a\n\x16SETTLEMENT_UNSPECIFIED\x10\x00\x12\x1a\n\x16SETTLEMENT_ACKNOWLEDGE\x10\x01\x12\x15\n\x11SETTLEMENT_RETURN\x10\x02\x32\xf4\x04\n\x06Queues\x12L\n\tOpenQueue\x12\x1e.shapewire.v1.OpenQueueRequest\x1a\x1f.shapewire.v1.OpenQueueResponse\x12I\n\x08GetQueue\x12\x1d.shapewire.v1.GetQueueRequest\x1a\x1e.shapewire.v1.GetQueueResponse\x12O\n\nListQueues\x12\x1f.shapewire.v1.ListQueuesRequest\x1a .shapewire.v1.ListQueuesResponse\x12O\n\nCloseQueue\x12\x1f.shapewire.v1.CloseQueueRequest\x1a .shapewire.v1.CloseQueueResponse\x12R\n\x0b\x44\x65leteQueue\x12 .shapewire.v1.DeleteQueueRequest\x1a!.shapewire.v1.DeleteQueueResponse\x12J\n\x07\x45nqueue\x12\x1c.shapewire.v1.EnqueueRequest\x1a\x1d.shapewire.v1.EnqueueResponse(\x01\x30\x01\x12J\n\x07\x44\x65queue\x12\x1c.shapewire.v1.DequeueRequest\x1a\x1d.shapewire.v1.DequeueResponse(\x01\x30\x01\x12\x43\n\x06Settle\x12\x1b.shapewire.v1.SettleRequest\x1a\x1c.shapewire.v1.SettleResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19shapewire/v1/queues.proto\x12\x0cshapewire.v1\x1a\x1ashapewire/v1/records.proto\x1a\x19shapewire/v1/stream.proto\"$\n\x0e\x43omponentShape\x12\x12\n\ndimensions\x18\x01 \x03(\x03\"\xca\x01\n\tQueueSpec\x12%\n\x04kind\x18\x01 \x01(\x0e\x32\x17.shapewire.v1.QueueKind\x12\r\n\x05types\x18\x02 \x03(\t\x12,\n\x06shapes\x18\x03 \x03(\x0b\x32\x1c.shapewire.v1.ComponentShape\x12\x15\n\x08\x63\x61pacity\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12\x19\n\x11min_after_dequeue\x18\x05 \x01(\x03\x12\x11\n\x04seed\x18\x06 \x01(\x03H\x01\x88\x01\x01\x42\x0b\n\t_capacityB\x07\n\x05_seed\"\'\n\x0bQueueHandle\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x06\"}\n\tQueueInfo\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.QueueHandle\x12%\n\x04spec\x18\x02 \x01(\x0b\x32\x17.shapewire.v1.QueueSpec\x12\x0c\n\x04size\x18\x03 \x01(\x04\x12\x11\n\tis_closed\x18\x04 \x01(\x08\"G\n\x10OpenQueueRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x04spec\x18\x02 \x01(\x0b\x32\x17.shapewire.v1.QueueSpec\":\n\x11OpenQueueResponse\x12%\n\x04info\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.QueueInfo\";\n\x0fGetQueueRequest\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.QueueHandle\"9\n\x10GetQueueResponse\x12%\n\x04info\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.QueueInfo\"\x13\n\x11ListQueuesRequest\"=\n\x12ListQueuesResponse\x12\'\n\x06queues\x18\x01 \x03(\x0b\x32\x17.shapewire.v1.QueueInfo\"\x8a\x01\n\x11\x43loseQueueRequest\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.QueueHandle\x12\x1f\n\x17\x63\x61ncel_pending_enqueues\x18\x02 \x01(\x08\x12\x19\n\x0cwait_seconds\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x0f\n\r_wait_seconds\"\x14\n\x12\x43loseQueueResponse\">\n\x12\x44\x65leteQueueRequest\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.QueueHandle\"\x15\n\x13\x44\x65leteQueueResponse\"\xc7\x01\n\rEnqueueHeader\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.QueueHandle\x12,\n\ncomponents\x18\x02 \x03(\x0b\x32\x18.shapewire.v1.TensorInfo\x12\x0c\n\x04many\x18\x03 \x01(\x08\x12\x19\n\x0cwait_seconds\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\nrequest_id\x18\x05 \x01(\x0c\x12\x10\n\x08received\x18\x06 \x03(\x0c\x42\x0f\n\r_wait_seconds\"\x19\n\x08\x45nqueued\x12\r\n\x05\x63ount\x18\x01 \x01(\x04\"\xcf\x01\n\rDequeueHeader\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.QueueHandle\x12\x12\n\x05\x63ount\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\r\n\x05up_to\x18\x03 \x01(\x08\x12\x19\n\x0cwait_seconds\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x12\n\nrequest_id\x18\x05 \x01(\x0c\x12\x10\n\x08received\x18\x06 \x03(\x0c\x12\x15\n\rlease_seconds\x18\x07 \x01(\x01\x42\x08\n\x06_countB\x0f\n\r_wait_seconds\"R\n\x08\x44\x65queued\x12,\n\ncomponents\x18\x01 \x03(\x0b\x32\x18.shapewire.v1.TensorInfo\x12\x18\n\x10\x61\x63knowledge_soon\x18\x02 \x01(\x08\"c\n\rSettleRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\x0c\x12,\n\nsettlement\x18\x02 \x01(\x0e\x32\x18.shapewire.v1.Settlement\x12\x10\n\x08received\x18\x03 \x03(\x0c\"M\n\x0eSettleResponse\x12\x10\n\x08\x65nqueued\x18\x01 \x01(\x04\x12\x13\n\x0bholds_batch\x18\x02 \x01(\x08\x12\x14\n\x0c\x61\x63knowledged\x18\x03 \x01(\x08\"y\n\x0f\x46illQueueHeader\x12(\n\x05queue\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.QueueHandle\x12-\n\x07records\x18\x02 \x01(\x0b\x32\x1c.shapewire.v1.RecordsRequest\x12\r\n\x05\x63lose\x18\x03 \x01(\x08\"1\n\x0c\x46illProgress\x12\x10\n\x08\x65nqueued\x18\x01 \x01(\x04\x12\x0f\n\x07\x64ropped\x18\x02 \x03(\t\"l\n\x0e\x45nqueueRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x1b.shapewire.v1.EnqueueHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"h\n\x0f\x45nqueueResponse\x12&\n\x06header\x18\x01 \x01(\x0b\x32\x16.shapewire.v1.Enqueued\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"l\n\x0e\x44\x65queueRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x1b.shapewire.v1.DequeueHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"h\n\x0f\x44\x65queueResponse\x12&\n\x06header\x18\x01 \x01(\x0b\x32\x16.shapewire.v1.Dequeued\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"p\n\x10\x46illQueueRequest\x12-\n\x06header\x18\x01 \x01(\x0b\x32\x1d.shapewire.v1.FillQueueHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"n\n\x11\x46illQueueResponse\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x1a.shapewire.v1.FillProgress\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End*\x91\x01\n\tQueueKind\x12\x1a\n\x16QUEUE_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0fQUEUE_KIND_FIFO\x10\x01\x12\x1b\n\x17QUEUE_KIND_PADDING_FIFO\x10\x02\x12\x17\n\x13QUEUE_KIND_PRIORITY\x10\x03\x12\x1d\n\x19QUEUE_KIND_RANDOM_SHUFFLE\x10\x04*[\n\nSettlement\x12\x1a\n\x16SETTLEMENT_UNSPECIFIED\x10\x00\x12\x1a\n\x16SETTLEMENT_ACKNOWLEDGE\x10\x01\x12\x15\n\x11SETTLEMENT_RETURN\x10\x02\x32\xc6\x05\n\x06Queues\x12L\n\tOpenQueue\x12\x1e.shapewire.v1.OpenQueueRequest\x1a\x1f.shapewire.v1.OpenQueueResponse\x12I\n\x08GetQueue\x12\x1d.shapewire.v1.GetQueueRequest\x1a\x1e.shapewire.v1.GetQueueResponse\x12O\n\nListQueues\x12\x1f.shapewire.v1.ListQueuesRequest\x1a .shapewire.v1.ListQueuesResponse\x12O\n\nCloseQueue\x12\x1f.shapewire.v1.CloseQueueRequest\x1a .shapewire.v1.CloseQueueResponse\x12R\n\x0b\x44\x65leteQueue\x12 .shapewire.v1.DeleteQueueRequest\x1a!.shapewire.v1.DeleteQueueResponse\x12J\n\x07\x45nqueue\x12\x1c.shapewire.v1.EnqueueRequest\x1a\x1d.shapewire.v1.EnqueueResponse(\x01\x30\x01\x12J\n\x07\x44\x65queue\x12\x1c.shapewire.v1.DequeueRequest\x1a\x1d.shapewire.v1.DequeueResponse(\x01\x30\x01\x12\x43\n\x06Settle\x12\x1b.shapewire.v1.SettleRequest\x1a\x1c.shapewire.v1.SettleResponse\x12P\n\tFillQueue\x12\x1e.shapewire.v1.FillQueueRequest\x1a\x1f.shapewire.v1.FillQueueResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'shapewire.v1.queues_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_QUEUEKIND']._serialized_start=2204
-  _globals['_QUEUEKIND']._serialized_end=2349
-  _globals['_SETTLEMENT']._serialized_start=2351
-  _globals['_SETTLEMENT']._serialized_end=2442
-  _globals['_COMPONENTSHAPE']._serialized_start=70
-  _globals['_COMPONENTSHAPE']._serialized_end=106
-  _globals['_QUEUESPEC']._serialized_start=109
-  _globals['_QUEUESPEC']._serialized_end=311
-  _globals['_QUEUEHANDLE']._serialized_start=313
-  _globals['_QUEUEHANDLE']._serialized_end=352
-  _globals['_QUEUEINFO']._serialized_start=354
-  _globals['_QUEUEINFO']._serialized_end=479
-  _globals['_OPENQUEUEREQUEST']._serialized_start=481
-  _globals['_OPENQUEUEREQUEST']._serialized_end=552
-  _globals['_OPENQUEUERESPONSE']._serialized_start=554
-  _globals['_OPENQUEUERESPONSE']._serialized_end=612
-  _globals['_GETQUEUEREQUEST']._serialized_start=614
-  _globals['_GETQUEUEREQUEST']._serialized_end=673
-  _globals['_GETQUEUERESPONSE']._serialized_start=675
-  _globals['_GETQUEUERESPONSE']._serialized_end=732
-  _globals['_LISTQUEUESREQUEST']._serialized_start=734
-  _globals['_LISTQUEUESREQUEST']._serialized_end=753
-  _globals['_LISTQUEUESRESPONSE']._serialized_start=755
-  _globals['_LISTQUEUESRESPONSE']._serialized_end=816
-  _globals['_CLOSEQUEUEREQUEST']._serialized_start=819
-  _globals['_CLOSEQUEUEREQUEST']._serialized_end=957
-  _globals['_CLOSEQUEUERESPONSE']._serialized_start=959
-  _globals['_CLOSEQUEUERESPONSE']._serialized_end=979
-  _globals['_DELETEQUEUEREQUEST']._serialized_start=981
-  _globals['_DELETEQUEUEREQUEST']._serialized_end=1043
-  _globals['_DELETEQUEUERESPONSE']._serialized_start=1045
-  _globals['_DELETEQUEUERESPONSE']._serialized_end=1066
-  _globals['_ENQUEUEHEADER']._serialized_start=1069
-  _globals['_ENQUEUEHEADER']._serialized_end=1268
-  _globals['_ENQUEUED']._serialized_start=1270
-  _globals['_ENQUEUED']._serialized_end=1295
-  _globals['_DEQUEUEHEADER']._serialized_start=1298
-  _globals['_DEQUEUEHEADER']._serialized_end=1505
-  _globals['_DEQUEUED']._serialized_start=1507
-  _globals['_DEQUEUED']._serialized_end=1589
-  _globals['_SETTLEREQUEST']._serialized_start=1591
-  _globals['_SETTLEREQUEST']._serialized_end=1690
-  _globals['_SETTLERESPONSE']._serialized_start=1692
-  _globals['_SETTLERESPONSE']._serialized_end=1769
-  _globals['_ENQUEUEREQUEST']._serialized_start=1771
-  _globals['_ENQUEUEREQUEST']._serialized_end=1879
-  _globals['_ENQUEUERESPONSE']._serialized_start=1881
-  _globals['_ENQUEUERESPONSE']._serialized_end=1985
-  _globals['_DEQUEUEREQUEST']._serialized_start=1987
-  _globals['_DEQUEUEREQUEST']._serialized_end=2095
-  _globals['_DEQUEUERESPONSE']._serialized_start=2097
-  _globals['_DEQUEUERESPONSE']._serialized_end=2201
-  _globals['_QUEUES']._serialized_start=2445
-  _globals['_QUEUES']._serialized_end=3073
+  _globals['_QUEUEKIND']._serialized_start=2632
+  _globals['_QUEUEKIND']._serialized_end=2777
+  _globals['_SETTLEMENT']._serialized_start=2779
+  _globals['_SETTLEMENT']._serialized_end=2870
+  _globals['_COMPONENTSHAPE']._serialized_start=98
+  _globals['_COMPONENTSHAPE']._serialized_end=134
+  _globals['_QUEUESPEC']._serialized_start=137
+  _globals['_QUEUESPEC']._serialized_end=339
+  _globals['_QUEUEHANDLE']._serialized_start=341
+  _globals['_QUEUEHANDLE']._serialized_end=380
+  _globals['_QUEUEINFO']._serialized_start=382
+  _globals['_QUEUEINFO']._serialized_end=507
+  _globals['_OPENQUEUEREQUEST']._serialized_start=509
+  _globals['_OPENQUEUEREQUEST']._serialized_end=580
+  _globals['_OPENQUEUERESPONSE']._serialized_start=582
+  _globals['_OPENQUEUERESPONSE']._serialized_end=640
+  _globals['_GETQUEUEREQUEST']._serialized_start=642
+  _globals['_GETQUEUEREQUEST']._serialized_end=701
+  _globals['_GETQUEUERESPONSE']._serialized_start=703
+  _globals['_GETQUEUERESPONSE']._serialized_end=760
+  _globals['_LISTQUEUESREQUEST']._serialized_start=762
+  _globals['_LISTQUEUESREQUEST']._serialized_end=781
+  _globals['_LISTQUEUESRESPONSE']._serialized_start=783
+  _globals['_LISTQUEUESRESPONSE']._serialized_end=844
+  _globals['_CLOSEQUEUEREQUEST']._serialized_start=847
+  _globals['_CLOSEQUEUEREQUEST']._serialized_end=985
+  _globals['_CLOSEQUEUERESPONSE']._serialized_start=987
+  _globals['_CLOSEQUEUERESPONSE']._serialized_end=1007
+  _globals['_DELETEQUEUEREQUEST']._serialized_start=1009
+  _globals['_DELETEQUEUEREQUEST']._serialized_end=1071
+  _globals['_DELETEQUEUERESPONSE']._serialized_start=1073
+  _globals['_DELETEQUEUERESPONSE']._serialized_end=1094
+  _globals['_ENQUEUEHEADER']._serialized_start=1097
+  _globals['_ENQUEUEHEADER']._serialized_end=1296
+  _globals['_ENQUEUED']._serialized_start=1298
+  _globals['_ENQUEUED']._serialized_end=1323
+  _globals['_DEQUEUEHEADER']._serialized_start=1326
+  _globals['_DEQUEUEHEADER']._serialized_end=1533
+  _globals['_DEQUEUED']._serialized_start=1535
+  _globals['_DEQUEUED']._serialized_end=1617
+  _globals['_SETTLEREQUEST']._serialized_start=1619
+  _globals['_SETTLEREQUEST']._serialized_end=1718
+  _globals['_SETTLERESPONSE']._serialized_start=1720
+  _globals['_SETTLERESPONSE']._serialized_end=1797
+  _globals['_FILLQUEUEHEADER']._serialized_start=1799
+  _globals['_FILLQUEUEHEADER']._serialized_end=1920
+  _globals['_FILLPROGRESS']._serialized_start=1922
+  _globals['_FILLPROGRESS']._serialized_end=1971
+  _globals['_ENQUEUEREQUEST']._serialized_start=1973
+  _globals['_ENQUEUEREQUEST']._serialized_end=2081
+  _globals['_ENQUEUERESPONSE']._serialized_start=2083
+  _globals['_ENQUEUERESPONSE']._serialized_end=2187
+  _globals['_DEQUEUEREQUEST']._serialized_start=2189
+  _globals['_DEQUEUEREQUEST']._serialized_end=2297
+  _globals['_DEQUEUERESPONSE']._serialized_start=2299
+  _globals['_DEQUEUERESPONSE']._serialized_end=2403
+  _globals['_FILLQUEUEREQUEST']._serialized_start=2405
+  _globals['_FILLQUEUEREQUEST']._serialized_end=2517
+  _globals['_FILLQUEUERESPONSE']._serialized_start=2519
+  _globals['_FILLQUEUERESPONSE']._serialized_end=2629
+  _globals['_QUEUES']._serialized_start=2873
+  _globals['_QUEUES']._serialized_end=3583
 # @@protoc_insertion_point(module_scope)

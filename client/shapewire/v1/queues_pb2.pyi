@@ -1,3 +1,4 @@
+from shapewire.v1 import records_pb2 as _records_pb2
 from shapewire.v1 import stream_pb2 as _stream_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
@@ -199,6 +200,24 @@ class SettleResponse(_message.Message):
     acknowledged: bool
     def __init__(self, enqueued: _Optional[int] = ..., holds_batch: bool = ..., acknowledged: bool = ...) -> None: ...
 
+class FillQueueHeader(_message.Message):
+    __slots__ = ("queue", "records", "close")
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
+    CLOSE_FIELD_NUMBER: _ClassVar[int]
+    queue: QueueHandle
+    records: _records_pb2.RecordsRequest
+    close: bool
+    def __init__(self, queue: _Optional[_Union[QueueHandle, _Mapping]] = ..., records: _Optional[_Union[_records_pb2.RecordsRequest, _Mapping]] = ..., close: bool = ...) -> None: ...
+
+class FillProgress(_message.Message):
+    __slots__ = ("enqueued", "dropped")
+    ENQUEUED_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FIELD_NUMBER: _ClassVar[int]
+    enqueued: int
+    dropped: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, enqueued: _Optional[int] = ..., dropped: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class EnqueueRequest(_message.Message):
     __slots__ = ("header", "chunk", "end")
     HEADER_FIELD_NUMBER: _ClassVar[int]
@@ -238,3 +257,23 @@ class DequeueResponse(_message.Message):
     chunk: bytes
     end: _stream_pb2.End
     def __init__(self, header: _Optional[_Union[Dequeued, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ...) -> None: ...
+
+class FillQueueRequest(_message.Message):
+    __slots__ = ("header", "chunk", "end")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    header: FillQueueHeader
+    chunk: bytes
+    end: _stream_pb2.End
+    def __init__(self, header: _Optional[_Union[FillQueueHeader, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ...) -> None: ...
+
+class FillQueueResponse(_message.Message):
+    __slots__ = ("header", "chunk", "end")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    header: FillProgress
+    chunk: bytes
+    end: _stream_pb2.End
+    def __init__(self, header: _Optional[_Union[FillProgress, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ...) -> None: ...

@@ -86,6 +86,11 @@ class QueuesStub(object):
                 request_serializer=shapewire_dot_v1_dot_queues__pb2.SettleRequest.SerializeToString,
                 response_deserializer=shapewire_dot_v1_dot_queues__pb2.SettleResponse.FromString,
                 _registered_method=True)
+        self.FillQueue = channel.stream_stream(
+                '/shapewire.v1.Queues/FillQueue',
+                request_serializer=shapewire_dot_v1_dot_queues__pb2.FillQueueRequest.SerializeToString,
+                response_deserializer=shapewire_dot_v1_dot_queues__pb2.FillQueueResponse.FromString,
+                _registered_method=True)
 
 
 class QueuesServicer(object):
@@ -183,6 +188,15 @@ class QueuesServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FillQueue(self, request_iterator, context):
+        """Reads TFRecord files as Records.ReadRecords does, uploads included, and
+        enqueues each record as one element, waiting for room. It fails as that RPC
+        and Enqueue do, and is not safe to repeat once anything has gone in.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_QueuesServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -225,6 +239,11 @@ def add_QueuesServicer_to_server(servicer, server):
                     servicer.Settle,
                     request_deserializer=shapewire_dot_v1_dot_queues__pb2.SettleRequest.FromString,
                     response_serializer=shapewire_dot_v1_dot_queues__pb2.SettleResponse.SerializeToString,
+            ),
+            'FillQueue': grpc.stream_stream_rpc_method_handler(
+                    servicer.FillQueue,
+                    request_deserializer=shapewire_dot_v1_dot_queues__pb2.FillQueueRequest.FromString,
+                    response_serializer=shapewire_dot_v1_dot_queues__pb2.FillQueueResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -455,6 +474,33 @@ class Queues(object):
             '/shapewire.v1.Queues/Settle',
             shapewire_dot_v1_dot_queues__pb2.SettleRequest.SerializeToString,
             shapewire_dot_v1_dot_queues__pb2.SettleResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FillQueue(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/shapewire.v1.Queues/FillQueue',
+            shapewire_dot_v1_dot_queues__pb2.FillQueueRequest.SerializeToString,
+            shapewire_dot_v1_dot_queues__pb2.FillQueueResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -101,7 +101,7 @@ class TensorProtos:
             wanted = int(counts[index]) * element.size
             raise _bad(
                 index,
-                f"{self._brief(index)} needs {wanted} bytes of tensor_content, "
+                f"{self.brief(index)} needs {wanted} bytes of tensor_content, "
                 f"but got {lengths[index]}",
             )
         field, parts = _value_field(element), 2 if element.is_complex else 1
@@ -139,7 +139,7 @@ class TensorProtos:
         if index >= 0:
             raise _bad(
                 index,
-                f"{self._brief(index)} needs a string list of {counts[index]} in tensor_content, "
+                f"{self.brief(index)} needs a string list of {counts[index]} in tensor_content, "
                 f"but its {self._contents.lengths[index]} bytes are not one",
             )
         strings = Spans(messages.data, starts, ends)
@@ -152,13 +152,13 @@ class TensorProtos:
         if (index := first_true(is_listed & (strays != 0))) is not None:
             stray = _FIELD_NAMES[int(strays[index]).bit_length() - 1]
             raise _bad(
-                index, f"{self._brief(index)} has its values in {stray}, not {_FIELD_NAMES[field]}"
+                index, f"{self.brief(index)} has its values in {stray}, not {_FIELD_NAMES[field]}"
             )
         is_wrong = (self._value_counts > counts * parts) | (self._value_counts % parts > 0)
         if (index := first_true(is_listed & is_wrong)) is not None:
             raise _bad(
                 index,
-                f"{self._brief(index)} takes at most {counts[index] * parts} values"
+                f"{self.brief(index)} takes at most {counts[index] * parts} values"
                 f"{', in pairs' * (parts - 1)}, but {_FIELD_NAMES[field]} "
                 f"has {self._value_counts[index]}",
             )
@@ -193,7 +193,7 @@ class TensorProtos:
                 f"but has {value}",
             )
 
-    def _brief(self, index: int) -> str:
+    def brief(self, index: int) -> str:
         return f"{self.type_name(index)}[{','.join(map(str, self.dimensions(index)[:16]))}]"
 
 

@@ -102,3 +102,27 @@ def locate_tensor_strings(
     string_ends: _Numbers,
     /,
 ) -> int: ...
+
+class RecordFinder:
+    def __init__(self, crc32c_extend: int, /) -> None: ...
+    def scan(self, data: _Input, starts: _Numbers, ends: _Numbers, /) -> tuple[int, int, int]: ...
+    def find_header(self, data: _Input, /) -> int: ...
+
+def locate_features(
+    data: _Input, starts: _Numbers, ends: _Numbers, names: list[bytes], table: _Numbers, /
+) -> int: ...
+def read_feature_numbers(
+    data: _Input, starts: _Numbers, ends: _Numbers, kind: int, rows: _Numbers, out: _Output, /
+) -> None: ...
+def locate_feature_strings(
+    data: _Input,
+    starts: _Numbers,
+    ends: _Numbers,
+    rows: _Numbers,
+    string_starts: _Numbers,
+    string_ends: _Numbers,
+    /,
+) -> None: ...
+def find_feature_names(
+    data: _Input, starts: _Numbers, ends: _Numbers, most: int, /
+) -> list[tuple[int, int]]: ...

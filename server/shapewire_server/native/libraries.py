@@ -30,3 +30,4 @@ LIBDEFLATE = _loops.Libdeflate(
         "libdeflate_gzip_decompress_ex",
     )
 )
+RECORD_FINDER = _loops.RecordFinder(*_addresses("google_crc32c._crc32c", "crc32c_extend"))

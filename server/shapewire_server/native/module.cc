@@ -4,10 +4,12 @@
 
 #include <type_traits>
 
+#include "example.h"
 #include "inflate.h"
 #include "string_list.h"
 #include "tensor_proto.h"
 #include "text_literal.h"
+#include "tfrecord.h"
 
 namespace py = pybind11;
 
@@ -76,4 +78,14 @@ PYBIND11_MODULE(_loops, m) {
   m.def("scan_tensors", &scan_tensors, no_gil);
   m.def("read_tensor_values", &read_tensor_values, no_gil);
   m.def("locate_tensor_strings", &locate_tensor_strings, no_gil);
+
+  py::class_<RecordFinder>(m, "RecordFinder")
+      .def(py::init<uintptr_t>())
+      .def("scan", &RecordFinder::scan, no_gil)
+      .def("find_header", &RecordFinder::find_header, no_gil);
+
+  m.def("locate_features", &locate_features, no_gil);
+  m.def("read_feature_numbers", &read_feature_numbers, no_gil);
+  m.def("locate_feature_strings", &locate_feature_strings, no_gil);
+  m.def("find_feature_names", &find_feature_names, no_gil);
 }

@@ -12,7 +12,7 @@ from shapewire._errors import Error, InvalidArgumentError, located
 from shapewire._limits import CHUNK_BYTES, KIB
 from shapewire._shape import Layout, Shape
 from shapewire._strings import Offsets, StringTensor, string_dimensions
-from shapewire._tensors import array_info
+from shapewire._tensors import array_info, strings_to_message
 from shapewire.v1 import decoder_pb2, stream_pb2
 from shapewire_server.call import Call
 from shapewire_server.formats import Steps
@@ -23,7 +23,6 @@ from shapewire_server.formats.spans import ItemError, Spans
 from shapewire_server.services.string_messages import (
     receive_offsets,
     strings_from_message,
-    strings_to_message,
 )
 from shapewire_server.sources import open_source
 

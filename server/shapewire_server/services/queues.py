@@ -11,6 +11,7 @@ from shapewire_server.queues.queue import Close, Queue
 from shapewire_server.queues.spec import Spec
 from shapewire_server.rpc import Service
 from shapewire_server.services import queue_transfers
+from shapewire_server.services.queue_fill import fill_queue
 from shapewire_server.services.queue_transfers import find_queue, wait_seconds
 
 _KIND_NAMES = {number: name for name, number in QUEUE_KINDS.items()}
@@ -94,6 +95,7 @@ QUEUES = Service(
         "DeleteQueue": delete_queue,
         "Enqueue": queue_transfers.enqueue,
         "Dequeue": queue_transfers.dequeue,
+        "FillQueue": fill_queue,
         "Settle": queue_transfers.settle,
     },
     needs_admission=False,  # A waiting call must hold nothing. Elements have their own budget.

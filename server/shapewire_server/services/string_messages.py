@@ -22,14 +22,6 @@ def strings_from_message(message: stream_pb2.StringTensor) -> StringTensor:
     return StringTensor(data, offsets, None if is_vector else message.dimensions)
 
 
-def strings_to_message(strings: StringTensor) -> stream_pb2.StringTensor:
-    return stream_pb2.StringTensor(
-        dimensions=strings.shape,
-        lengths=np.diff(strings.offsets).tolist(),
-        data=strings.data.tobytes(),
-    )
-
-
 async def receive_offsets(call: Call, info: stream_pb2.StringsInfo) -> Offsets:
     """Reads and checks the offsets that `info` announces. The strings are next in the stream."""
     count = string_count(info)

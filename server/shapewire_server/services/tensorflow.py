@@ -8,7 +8,7 @@ import numpy as np
 
 from shapewire._buffers import Bytes
 from shapewire._strings import Offsets, StringTensor
-from shapewire._tensors import string_count, tensor_bytes, tensor_info
+from shapewire._tensors import string_count, strings_to_message, tensor_bytes, tensor_info
 from shapewire.v1 import decoder_pb2, stream_pb2
 from shapewire_server.call import Call
 from shapewire_server.formats.string_list import MAX_LENGTH_BYTES, LengthsDecoder, encode_lengths
@@ -16,7 +16,6 @@ from shapewire_server.formats.tensor_proto import read_tensor_proto
 from shapewire_server.services.string_messages import (
     receive_offsets,
     strings_from_message,
-    strings_to_message,
 )
 from shapewire_server.sources import open_source
 

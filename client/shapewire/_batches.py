@@ -1,0 +1,60 @@
+"""Regroups runs of records, which the server sizes by bytes, into batches of a fixed count."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shapewire._buffers import Array
+from shapewire._features import Ragged
+from shapewire._strings import Offsets, StringTensor, offsets_of, trusted_strings
+
+Column: TypeAlias = Array | StringTensor | Ragged
+
+
+class Batcher:
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._parts: list[list[Column]] = []
+        self._count = 0
+
+    def add(self, columns: Sequence[Column], count: int) -> Iterator[list[Column]]:
+        start = 0
+        while start < count:
+            stop = min(count, start + self._size - self._count)
+            self._parts.append([_rows(column, start, stop) for column in columns])
+            self._count, start = self._count + stop - start, stop
+            if self._count == self._size:
+                yield from self.remainder()
+
+    def remainder(self) -> Iterator[list[Column]]:
+        parts, self._parts, self._count = self._parts, [], 0
+        if parts:
+            yield [_joined(pieces) for pieces in zip(*parts, strict=True)]
+
+
+def _rows(column: Column, start: int, stop: int) -> Any:
+    if isinstance(column, Ragged):
+        splits = column.row_splits[start : stop + 1]
+        return Ragged(column.values[splits[0] : splits[-1]], splits - splits[0])
+    return column[start:stop]
+
+
+def _joined(pieces: Sequence[Any]) -> Any:
+    first = pieces[0]
+    if len(pieces) == 1:
+        return first
+    if isinstance(first, Ragged):
+        values, splits = zip(*pieces, strict=True)
+        return Ragged(_joined(values), _joined_offsets(splits))
+    if isinstance(first, StringTensor):
+        data = np.concatenate([piece.data for piece in pieces])
+        offsets = _joined_offsets([piece.offsets for piece in pieces])
+        return trusted_strings(data, offsets, (sum(map(len, pieces)), *first.shape[1:]))
+    return np.concatenate(pieces)
+
+
+def _joined_offsets(pieces: Sequence[Offsets]) -> Offsets:
+    return offsets_of(np.concatenate([np.diff(piece) for piece in pieces]))

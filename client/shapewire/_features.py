@@ -1,0 +1,89 @@
+"""Describes the features of tf.train.Example records, and holds ragged ones."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from shapewire._buffers import Array
+from shapewire._conversion import convert
+from shapewire._element_types import STRING
+from shapewire._errors import InvalidArgumentError, located, quote
+from shapewire._literal import Literal
+from shapewire._options import ENCODINGS, choose, compression_of
+from shapewire._shape import Shape
+from shapewire._shape_text import as_shape
+from shapewire._strings import Offsets, StringTensor
+from shapewire._tensors import strings_to_message
+from shapewire.v1 import records_pb2
+
+_STRING_TYPE = re.compile(r"\s*(?:string|bytes)\s*(?=\[)", re.IGNORECASE)
+
+
+class Ragged(NamedTuple):
+    """A batch whose record `i` is `values[row_splits[i]:row_splits[i + 1]]`."""
+
+    values: Array | StringTensor
+    row_splits: Offsets
+
+    def rows(self) -> list[Any]:
+        """One view for each record."""
+        return [self.values[start:end] for start, end in itertools.pairwise(self.row_splits)]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """How to read one feature.
+
+    Attributes:
+        shape: Its type and sizes in one record, such as "s64[]", "f32[2,3]" or "string[?]". A
+            leading `?` makes it ragged. With no encoding the type is s64, f32 or string.
+        encoding: For one bytes value that holds an array: "raw" for little-endian elements, or
+            "tensor_proto" for what `tf.io.serialize_tensor` writes.
+        compression: Of each bytes value: "ZLIB", "GZIP", "ZSTD" or "AUTO".
+        default: Stands in where the feature is missing, which is otherwise an error. A scalar
+            fills a fixed shape, and `[]` is an empty ragged row.
+    """
+
+    shape: str | Shape
+    encoding: str | None = None
+    compression: str | None = None
+    default: Any = None
+
+    def __post_init__(self) -> None:
+        self._message("")
+
+    def _message(self, name: str) -> records_pb2.Feature:
+        is_string = isinstance(self.shape, str) and _STRING_TYPE.match(self.shape)
+        shape = as_shape("u8" + is_string.string[is_string.end() :] if is_string else self.shape)
+        sizes = [-1 if size is None else size for size in shape.dimensions]
+        if list(shape.is_dynamic_dimension) != [n < 0 and not at for at, n in enumerate(sizes)]:
+            raise InvalidArgumentError(
+                f"a feature's sizes are fixed, but for a leading ?; got {quote(str(self.shape))}"
+            )
+        if not shape._is_row_major:
+            raise InvalidArgumentError(f"a feature is row-major, with no E(n), but got {shape}")
+        message = records_pb2.Feature(
+            name=name,
+            type=STRING if is_string else shape.element_type,
+            dimensions=sizes,
+            encoding=choose("encoding", self.encoding, ENCODINGS) if self.encoding else None,
+            compression=compression_of(self.compression),
+        )
+        if self.default is not None:
+            try:
+                _set_default(message, convert(self.default, message.type))
+            except InvalidArgumentError as error:
+                raise located(error, "the default") from None
+        return message
+
+
+def _set_default(message: records_pb2.Feature, default: Array | StringTensor) -> None:
+    if message.dimensions[:1] == [-1] and default.shape == (0,):
+        default = default.reshape((0, *message.dimensions[1:]))
+    if isinstance(default, StringTensor):
+        message.default_strings.CopyFrom(strings_to_message(default))
+    else:
+        message.default_array.CopyFrom(Literal.from_numpy(default).to_proto())

@@ -1,0 +1,134 @@
+from shapewire.v1 import stream_pb2 as _stream_pb2
+from shapewire.v1 import xla_data_pb2 as _xla_data_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Encoding(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    ENCODING_UNSPECIFIED: _ClassVar[Encoding]
+    ENCODING_RAW: _ClassVar[Encoding]
+    ENCODING_TENSOR_PROTO: _ClassVar[Encoding]
+ENCODING_UNSPECIFIED: Encoding
+ENCODING_RAW: Encoding
+ENCODING_TENSOR_PROTO: Encoding
+
+class Feature(_message.Message):
+    __slots__ = ("name", "type", "dimensions", "encoding", "compression", "default_array", "default_strings")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
+    COMPRESSION_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_ARRAY_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_STRINGS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    type: str
+    dimensions: _containers.RepeatedScalarFieldContainer[int]
+    encoding: Encoding
+    compression: _stream_pb2.Compression
+    default_array: _xla_data_pb2.Literal
+    default_strings: _stream_pb2.StringTensor
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., dimensions: _Optional[_Iterable[int]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., default_array: _Optional[_Union[_xla_data_pb2.Literal, _Mapping]] = ..., default_strings: _Optional[_Union[_stream_pb2.StringTensor, _Mapping]] = ...) -> None: ...
+
+class RecordsRequest(_message.Message):
+    __slots__ = ("sources", "features", "shard_index", "shard_count", "skip_damaged", "resume_from")
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    SHARD_INDEX_FIELD_NUMBER: _ClassVar[int]
+    SHARD_COUNT_FIELD_NUMBER: _ClassVar[int]
+    SKIP_DAMAGED_FIELD_NUMBER: _ClassVar[int]
+    RESUME_FROM_FIELD_NUMBER: _ClassVar[int]
+    sources: _containers.RepeatedCompositeFieldContainer[_stream_pb2.Source]
+    features: _containers.RepeatedCompositeFieldContainer[Feature]
+    shard_index: int
+    shard_count: int
+    skip_damaged: bool
+    resume_from: int
+    def __init__(self, sources: _Optional[_Iterable[_Union[_stream_pb2.Source, _Mapping]]] = ..., features: _Optional[_Iterable[_Union[Feature, _Mapping]]] = ..., shard_index: _Optional[int] = ..., shard_count: _Optional[int] = ..., skip_damaged: bool = ..., resume_from: _Optional[int] = ...) -> None: ...
+
+class RecordRun(_message.Message):
+    __slots__ = ("count", "tensors", "dropped", "position", "fingerprint")
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    TENSORS_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FIELD_NUMBER: _ClassVar[int]
+    POSITION_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    count: int
+    tensors: _containers.RepeatedCompositeFieldContainer[_stream_pb2.TensorInfo]
+    dropped: _containers.RepeatedScalarFieldContainer[str]
+    position: int
+    fingerprint: bytes
+    def __init__(self, count: _Optional[int] = ..., tensors: _Optional[_Iterable[_Union[_stream_pb2.TensorInfo, _Mapping]]] = ..., dropped: _Optional[_Iterable[str]] = ..., position: _Optional[int] = ..., fingerprint: _Optional[bytes] = ...) -> None: ...
+
+class RecordsSummary(_message.Message):
+    __slots__ = ("compression", "record_count", "holds_examples", "features")
+    COMPRESSION_FIELD_NUMBER: _ClassVar[int]
+    RECORD_COUNT_FIELD_NUMBER: _ClassVar[int]
+    HOLDS_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    compression: _stream_pb2.Compression
+    record_count: int
+    holds_examples: bool
+    features: _containers.RepeatedCompositeFieldContainer[FeatureSummary]
+    def __init__(self, compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., record_count: _Optional[int] = ..., holds_examples: bool = ..., features: _Optional[_Iterable[_Union[FeatureSummary, _Mapping]]] = ...) -> None: ...
+
+class FeatureSummary(_message.Message):
+    __slots__ = ("name", "kinds", "record_count", "min_length", "max_length", "reader")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KINDS_FIELD_NUMBER: _ClassVar[int]
+    RECORD_COUNT_FIELD_NUMBER: _ClassVar[int]
+    MIN_LENGTH_FIELD_NUMBER: _ClassVar[int]
+    MAX_LENGTH_FIELD_NUMBER: _ClassVar[int]
+    READER_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    kinds: _containers.RepeatedScalarFieldContainer[str]
+    record_count: int
+    min_length: int
+    max_length: int
+    reader: Feature
+    def __init__(self, name: _Optional[str] = ..., kinds: _Optional[_Iterable[str]] = ..., record_count: _Optional[int] = ..., min_length: _Optional[int] = ..., max_length: _Optional[int] = ..., reader: _Optional[_Union[Feature, _Mapping]] = ...) -> None: ...
+
+class ReadRecordsRequest(_message.Message):
+    __slots__ = ("header", "chunk", "end")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    header: RecordsRequest
+    chunk: bytes
+    end: _stream_pb2.End
+    def __init__(self, header: _Optional[_Union[RecordsRequest, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ...) -> None: ...
+
+class ReadRecordsResponse(_message.Message):
+    __slots__ = ("header", "chunk", "end")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    header: RecordRun
+    chunk: bytes
+    end: _stream_pb2.End
+    def __init__(self, header: _Optional[_Union[RecordRun, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ...) -> None: ...
+
+class InspectRecordsRequest(_message.Message):
+    __slots__ = ("header", "chunk", "end")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    header: _stream_pb2.Source
+    chunk: bytes
+    end: _stream_pb2.End
+    def __init__(self, header: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ...) -> None: ...
+
+class InspectRecordsResponse(_message.Message):
+    __slots__ = ("header", "chunk", "end")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    header: RecordsSummary
+    chunk: bytes
+    end: _stream_pb2.End
+    def __init__(self, header: _Optional[_Union[RecordsSummary, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ...) -> None: ...

@@ -1,0 +1,119 @@
+"""From a request's sources to the records of its shard, in order."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+
+from google.protobuf.empty_pb2 import Empty
+
+from shapewire._buffers import Bytes
+from shapewire._errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
+from shapewire._limits import MAX_FILES
+from shapewire.v1 import records_pb2, stream_pb2
+from shapewire_server.call import Call
+from shapewire_server.data_root import matching_under
+from shapewire_server.formats import Steps
+from shapewire_server.formats.compressed_stream import Inflater, sniff_compression
+from shapewire_server.formats.tfrecord import (
+    HEADER_BYTES,
+    Found,
+    Records,
+    RecordScanner,
+    starts_with_header,
+)
+from shapewire_server.settings import Settings
+from shapewire_server.sources import Source, inflated, open_file, open_source, peek
+
+
+@dataclass(frozen=True)
+class Files:
+    sources: list[stream_pb2.Source]
+    fingerprint: bytes
+
+
+def list_files(settings: Settings, patterns: Sequence[stream_pb2.Source]) -> Steps[Files]:
+    """Opens each once, so that a missing file shows now and not hours into training."""
+    if not patterns:
+        raise InvalidArgumentError("the request has no sources")
+    sources, digest = [], hashlib.sha256()
+    for pattern in patterns:
+        matches = [pattern]
+        if pattern.HasField("path"):
+            paths = matching_under(settings.data_root, pattern.path)
+            if odd := [path for path in paths if not path.isprintable()]:
+                raise InvalidArgumentError(f"the name of {odd[0]!r} is not printable text")
+            matches = [stream_pb2.Source(path=path) for path in paths]
+        for source in matches:
+            if source.WhichOneof("origin") in ("path", "local_path"):
+                with open(open_file(settings, source), "rb", buffering=0) as file:
+                    size = os.fstat(file.fileno()).st_size
+                digest.update(b"%d %s" % (size, source.SerializeToString()))
+            yield
+        sources += matches
+        if len(sources) > MAX_FILES:
+            raise ResourceExhaustedError(f"a call may read at most {MAX_FILES} files")
+    return Files(sources, digest.digest()[:16])
+
+
+async def shard_records(
+    call: Call, files: Files, request: records_pb2.RecordsRequest
+) -> AsyncIterator[Found]:
+    shard, shards = request.shard_index, request.shard_count or 1
+    if shard >= shards:
+        raise InvalidArgumentError(f"shard {shard} does not exist among {shards}, counted from 0")
+    by_file = len(files.sources) % shards == 0
+    seen = uploads = 0
+    for index, message in enumerate(files.sources):
+        is_upload = message.HasField("upload")
+        if is_upload and uploads:
+            await call.stream.header(Empty)
+        uploads += is_upload
+        if not by_file or index % shards == shard:
+            file = RecordFile(call, await open_source(call, message))
+            async for found in file.records(request.skip_damaged):
+                if isinstance(found, Records) and not by_file:
+                    seen, found = seen + len(found), found[(shard - seen) % shards :: shards]
+                yield found
+        if is_upload:
+            async for _ in call.stream.chunks():
+                pass
+
+
+class RecordFile:
+    def __init__(self, call: Call, source: Source) -> None:
+        self.compression = stream_pb2.COMPRESSION_UNSPECIFIED
+        self.has_header = False  # Whether it starts, once decompressed, as a TFRecord file does.
+        self._call = call
+        self._source = source
+
+    async def records(self, skip_damaged: bool) -> AsyncIterator[Found]:
+        call, size = self._call, self._source.size
+        start, blocks = await peek(self._source.blocks(), HEADER_BYTES)
+        # A plain file's first length can look like any magic number, but it has a checksum.
+        if not starts_with_header(start) and (name := sniff_compression(start)):
+            self.compression, size = getattr(stream_pb2, f"COMPRESSION_{name}"), None
+            blocks = self._inflated(blocks)
+        scanner = RecordScanner(self._source.name, size, call.allowance, skip_damaged)
+        cause, start = None, b""
+        try:
+            async for block in blocks:
+                start += block[: HEADER_BYTES - len(start)]
+                self.has_header = self.has_header or starts_with_header(start)
+                for found in await call.work.run(scanner.feed, block):
+                    yield found
+        except DataLossError as error:
+            cause = error.with_traceback(None)
+        for found in scanner.finish(cause):
+            yield found
+
+    async def _inflated(self, blocks: AsyncIterator[Bytes]) -> AsyncIterator[Bytes]:
+        inflater = Inflater(self.compression, self._call.allowance, salvage=True)
+        try:
+            async for block in inflated(self._call, blocks, inflater):
+                yield block
+        except DataLossError:
+            inflater.close()
+            raise
