@@ -32,6 +32,7 @@ class Client(BlockingContext[aio.Client]):
 
     read_records = blocking_iterator(aio.Client.read_records)
     read_examples = blocking_iterator(aio.Client.read_examples)
+    load = blocking(aio.Client.load)
 
     queue = blocking_as(Queue, aio.Client.queue)
     open_queue = blocking_as(Queue, aio.Client.open_queue)

@@ -38,7 +38,7 @@ class Literal:
         self._dynamic_sizes = tuple(_dynamic_sizes) if shape._is_dynamic else ()
         self._members = tuple(_members)
         if shape._is_dynamic:
-            _check_sizes(shape, self._dynamic_sizes, "dynamic_sizes are")
+            check_sizes(shape, self._dynamic_sizes, "dynamic_sizes are")
 
     @classmethod
     def from_numpy(cls, array: ArrayLike, shape: str | Shape | None = None) -> Literal:
@@ -56,7 +56,7 @@ class Literal:
         target = Shape(element.name, values.shape) if shape is None else as_shape(shape)._on_host()
         if target.element_type != element.name:
             raise InvalidArgumentError(f"the array is {element.name}, not {target._brief}")
-        _check_sizes(target, values.shape, "the array's sizes are")
+        check_sizes(target, values.shape, "the array's sizes are")
         if not values.dtype.isnative:
             values = values.astype(element.dtype)
         memory = np.zeros(target._host_bytes, np.uint8)
@@ -160,7 +160,7 @@ def _logical_view(memory: ByteArray, shape: Shape, sizes: Sequence[int]) -> Arra
     return np.asarray(logical[live_corner])
 
 
-def _check_sizes(shape: Shape, sizes: Sequence[int], subject: str) -> None:
+def check_sizes(shape: Shape, sizes: Sequence[int], subject: str) -> None:
     fits = len(sizes) == len(shape._bounds) and all(
         0 <= size <= bound if dynamic else size == bound
         for size, bound, dynamic in zip(

@@ -29,6 +29,11 @@ from shapewire.v1 import xla_data_pb2
 _MESSAGE = xla_data_pb2.Literal
 _VARINT_TYPES = ("pred", "s32", "s64", "u32", "u64")
 _MOST_FIELDS_WALKED = 1 << 16
+_NUMBER_FIELDS = {
+    field.number
+    for field in _MESSAGE.DESCRIPTOR.fields
+    if field.type not in (FieldDescriptor.TYPE_BYTES, FieldDescriptor.TYPE_MESSAGE)
+}
 
 
 def write_literal_proto(literal: Literal) -> list[Bytes]:
@@ -42,13 +47,17 @@ def write_literal_proto(literal: Literal) -> list[Bytes]:
         found.append(delimited(_MESSAGE.DYNAMIC_SIZES_FIELD_NUMBER, *sizes))
     if len(literal._memory):
         number = _data_field(shape._element).number
-        data: list[Bytes] = [literal._memory.data]
-        if shape.element_type in _VARINT_TYPES:
-            data = encode_varints(literal._memory.view(shape.dtype))
         # Protobuf writes fields in the order of their numbers.
         is_before_sizes = number < _MESSAGE.DYNAMIC_SIZES_FIELD_NUMBER
-        found.insert(1 if is_before_sizes else len(found), delimited(number, *data))
+        found.insert(1 if is_before_sizes else len(found), write_elements(literal, number))
     return list(itertools.chain.from_iterable(found))
+
+
+def write_elements(literal: Literal, number: int) -> list[Bytes]:
+    """An array's elements, as field `number`."""
+    if literal.shape.element_type in _VARINT_TYPES:
+        return delimited(number, *encode_varints(literal._memory.view(literal.shape.dtype)))
+    return delimited(number, literal._memory.data)
 
 
 def read_literal_proto(
@@ -92,15 +101,16 @@ def _check_literal_shape(shape: Shape, message: xla_data_pb2.Shape) -> None:
 
 def _payloads(data: Bytes, reserve: Callable[[int], None]) -> dict[int, list[memoryview]]:
     found = list(itertools.islice(fields(data), _MOST_FIELDS_WALKED))
-    if len(found) == _MOST_FIELDS_WALKED or any(f.wire_type != DELIMITED for f in found):
+    is_unpacked = any(f.wire_type != DELIMITED and f.number in _NUMBER_FIELDS for f in found)
+    if is_unpacked or len(found) == _MOST_FIELDS_WALKED:
         # Valid, but not how XLA writes. The protobuf library packs and merges the fields.
         reserve(8 * len(data))
         message = parse_message(_MESSAGE, data)
         message.DiscardUnknownFields()
         found = list(fields(message.SerializeToString()))
-    payloads = defaultdict(list)
+    payloads: dict[int, list[memoryview]] = defaultdict(list)
     for field in found:
-        payloads[field.number].append(field.payload)
+        payloads[field.number] += [field.payload] * (field.wire_type == DELIMITED)
     return payloads
 
 

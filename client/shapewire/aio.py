@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Self
 
+from shapewire._calls.dumps import DumpCalls
 from shapewire._calls.literals import AsyncPackedReader as PackedReader
 from shapewire._calls.literals import LiteralCalls
 from shapewire._calls.queue_handle import AsyncQueue as Queue
@@ -17,7 +18,7 @@ from shapewire._transport import AsyncioTransport
 __all__ = ["Client", "PackedReader", "Queue", "StringListEncoder", "connect"]
 
 
-class Client(LiteralCalls, TensorFlowCalls, QueueCalls, RecordCalls):
+class Client(LiteralCalls, TensorFlowCalls, QueueCalls, RecordCalls, DumpCalls):
     """A connection to a server, for any number of tasks. Get one from `connect`."""
 
     async def close(self) -> None:

@@ -15,6 +15,7 @@ from shapewire._limits import CHUNK_BYTES, KEEPALIVE_SECONDS, MIB
 from shapewire_server.call import Resources
 from shapewire_server.rpc import grpc_handlers
 from shapewire_server.services.decoder import DECODER
+from shapewire_server.services.dumps import DUMPS
 from shapewire_server.services.queues import QUEUES
 from shapewire_server.services.records import RECORDS
 from shapewire_server.settings import Settings
@@ -47,7 +48,7 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     resources = Resources.create(settings)
     server = grpc.aio.server(options=_GRPC_OPTIONS)
-    for service in [DECODER, QUEUES, RECORDS]:
+    for service in [DECODER, QUEUES, RECORDS, DUMPS]:
         name, handlers = service.descriptor.full_name, grpc_handlers(service, resources)
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
     address = _listen(server, settings)

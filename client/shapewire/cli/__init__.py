@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 import warnings
@@ -9,16 +10,18 @@ from collections.abc import Sequence
 
 import shapewire
 from shapewire._errors import Error, printable
-from shapewire.cli import decompress, queues, read
+from shapewire.cli import convert, decompress, diff, inspect, queues, read
 from shapewire.cli.parser import Parser, UsageError
 
-_COMMANDS = [read, decompress, queues]
+_COMMANDS = [read, decompress, inspect, convert, diff, queues]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     warnings.showwarning = lambda message, *_, **__: _report(f"warning: {message}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     trouble = 2 if arguments[:1] == ["diff"] else 1  # As with diff(1), 1 means "different".
     try:
         if arguments[:1] == ["serve"]:

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
 
+from shapewire._blocking import run
+from shapewire._calls.dumps import Dump
 from shapewire._client import Client, connect
 from shapewire._connect import read_tokens
 from shapewire._sources import ServerFile, SourceLike
@@ -61,6 +63,11 @@ def source_named(name: str, options: argparse.Namespace) -> SourceLike:
             raise UsageError("--server-file needs --server")
         return ServerFile(name)
     return sys.stdin.buffer if name == "-" else name
+
+
+def load(client: Client, source: SourceLike, name: str, file_format: str | None) -> Dump:
+    calls = client._core
+    return run(calls._load(source, file_format, compression_by_ending(name), None))
 
 
 def compression_by_ending(name: str) -> str | None:

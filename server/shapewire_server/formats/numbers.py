@@ -1,11 +1,15 @@
-"""What the native number parser must know of each element type, and the words for its refusals."""
+"""What the native text parsers must know of a shape, and the words for their refusals."""
 
 from __future__ import annotations
 
 import math
 from functools import cache
 
+import numpy as np
+
 from shapewire._element_types import ElementType
+from shapewire._shape import Shape
+from shapewire._strings import Offsets
 from shapewire_server.native._loops import NumberFormat, NumberKind
 
 
@@ -18,6 +22,15 @@ def number_format(element: ElementType) -> NumberFormat:
         return NumberFormat(NumberKind.SIGNED if is_signed else NumberKind.UNSIGNED, element.bits)
     part_bits = element.bits >> element.is_complex
     return NumberFormat(NumberKind.FLOAT, part_bits, element.is_complex, *element.float_bits)
+
+
+def sizes_and_strides(shape: Shape) -> tuple[Offsets, Offsets]:
+    """In elements, for placing a logical index in the layout's order."""
+    strides = np.zeros(len(shape._bounds), np.int64)
+    stride = min(1, shape.element_count)  # An empty array's other sizes might overflow.
+    for axis in shape._layout.minor_to_major:
+        strides[axis], stride = stride, stride * shape._bounds[axis]
+    return np.array(shape._bounds, np.int64), strides
 
 
 def nan_bytes(element: ElementType) -> bytes | None:

@@ -27,6 +27,7 @@ from shapewire_server.formats.numbers import (
     describe_spelling,
     nan_bytes,
     number_format,
+    sizes_and_strides,
 )
 from shapewire_server.native import _loops
 from shapewire_server.native._loops import LineFault
@@ -126,11 +127,7 @@ class TextLiteral:
         self._missing = shape.element_count
         self._element = shape._element
         self._format = number_format(shape._element)
-        self._sizes = np.array(shape._bounds, np.int64)
-        self._strides = np.zeros_like(self._sizes)
-        stride = min(1, shape.element_count)
-        for axis in shape._layout.minor_to_major:
-            self._strides[axis], stride = stride, stride * shape._bounds[axis]
+        self._sizes, self._strides = sizes_and_strides(shape)
         self._newline = header.newline
         self._line_number = header.line_number
         self._early: dict[int, list[tuple[Offsets, ByteArray]]] = {}

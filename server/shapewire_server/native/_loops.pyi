@@ -59,6 +59,24 @@ def parse_lines(
 def scatter(
     positions: _Numbers, values: _Input, size: int, array: _Output, listed: _Output, /
 ) -> int: ...
+
+class NestedFault(Enum):
+    NONE = 0
+    NO_OPENING = 1
+    NO_COMMA = 2
+    NO_CLOSING = 3
+    BAD_VALUE = 4
+    VALUE_OUT_OF_RANGE = 5
+
+def parse_nested(
+    text: _Input,
+    start: int,
+    format: NumberFormat,
+    sizes: _Numbers,
+    strides: _Numbers,
+    out: _Output,
+    /,
+) -> tuple[NestedFault, int, int]: ...
 def decode_lengths(data: _Input, offsets: _Numbers, /) -> tuple[int, int, bool]: ...
 def encode_lengths(offsets: _Numbers, out: _Output, /) -> tuple[int, int]: ...
 

@@ -6,6 +6,7 @@
 
 #include "example.h"
 #include "inflate.h"
+#include "nested_values.h"
 #include "string_list.h"
 #include "tensor_proto.h"
 #include "text_literal.h"
@@ -67,6 +68,15 @@ PYBIND11_MODULE(_loops, m) {
       .value("TOO_LONG", LineFault::kTooLong);
   m.def("parse_lines", &parse_lines, no_gil);
   m.def("scatter", &scatter, no_gil);
+
+  py::enum_<NestedFault>(m, "NestedFault")
+      .value("NONE", NestedFault::kNone)
+      .value("NO_OPENING", NestedFault::kNoOpening)
+      .value("NO_COMMA", NestedFault::kNoComma)
+      .value("NO_CLOSING", NestedFault::kNoClosing)
+      .value("BAD_VALUE", NestedFault::kBadValue)
+      .value("VALUE_OUT_OF_RANGE", NestedFault::kValueOutOfRange);
+  m.def("parse_nested", &parse_nested, no_gil);
 
   m.def("decode_lengths", &decode_lengths, no_gil);
   m.def("encode_lengths", &encode_lengths, no_gil);

@@ -1,0 +1,76 @@
+"""A tensor's summary figures, taken a slice at a time so that memory stays small."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from shapewire._buffers import Array
+from shapewire._strings import StringTensor
+from shapewire._tensors import Tensor
+
+SLICE_ELEMENTS = 1 << 18
+_BINS = 12
+
+
+def describe_shape(tensor: Tensor) -> str:
+    if isinstance(tensor, StringTensor):
+        return f"string[{','.join(map(str, tensor.shape))}]"
+    return str(tensor.shape)
+
+
+def statistics_of(tensor: Tensor) -> dict[str, Any]:
+    """Over the finite values: the magnitudes of complex numbers, and the lengths of strings."""
+    if isinstance(tensor, StringTensor):
+        values, is_integer = np.diff(tensor.offsets), True
+    else:
+        element = tensor.shape._element
+        values = tensor._view().ravel("K")
+        is_integer = not (element.is_float or element.is_complex)
+    nans = finite_count = 0
+    lows, highs, share = [], [], 0.0
+    for part in _slices(values, is_integer):
+        finite = part[np.isfinite(part)]
+        nans += int(np.count_nonzero(np.isnan(part)))
+        finite_count += len(finite)
+        if len(finite):
+            lows.append(finite.min().item())
+            highs.append(finite.max().item())
+            share += float((finite / values.size).sum())  # A plain sum could overflow.
+    low, high = min(lows, default=None), max(highs, default=None)
+    return {
+        "shape": describe_shape(tensor),
+        "size": values.size,
+        "min": low,
+        "max": high,
+        "mean": min(max(share * (values.size / finite_count), min(lows)), max(highs))
+        if lows
+        else None,
+        "nan": nans,
+        "inf": values.size - finite_count - nans,
+        "histogram": _histogram(values, is_integer, min(lows), max(highs)) if lows else [],
+    }
+
+
+def _slices(values: Array, is_integer: bool) -> Iterator[Array]:
+    for start in range(0, len(values), SLICE_ELEMENTS):
+        part = values[start : start + SLICE_ELEMENTS]
+        with np.errstate(all="ignore"):
+            if part.dtype.kind == "c":
+                part = np.abs(part.astype(np.complex128))
+            elif part.dtype != np.uint64:
+                part = part.astype(np.int64 if is_integer else np.float64)
+        yield part
+
+
+def _histogram(values: Array, is_integer: bool, low: float, high: float) -> list[int]:
+    """Equal bins from `low` to `high`."""
+    counts = np.zeros(_BINS, np.int64)
+    half_width = high / 2 - low / 2 or 1.0
+    for part in _slices(values, is_integer):
+        bins = (part[np.isfinite(part)] / 2 - low / 2) / half_width * _BINS
+        counts += np.bincount(bins.astype(np.int64).clip(0, _BINS - 1), minlength=_BINS)
+    result: list[int] = counts.tolist()
+    return result

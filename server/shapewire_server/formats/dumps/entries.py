@@ -1,0 +1,64 @@
+"""What every dump format gives: named tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from shapewire._buffers import Bytes, view_bytes
+from shapewire._errors import InvalidArgumentError, located
+from shapewire._literal import Literal
+from shapewire._literal_proto import read_literal_proto
+from shapewire._shape import Shape
+from shapewire._tensors import Tensor, array_info
+from shapewire_server.formats.allowance import Allowance
+from shapewire_server.formats.packed import PackedElements
+
+
+class Entry(NamedTuple):
+    name: str
+    tensor: Tensor | None  # None if the printer left the values out.
+    missing_elements: int = 0
+
+
+def repeat_mark(repeat: int) -> str:
+    """Ends the names from every partition or iteration but the first."""
+    return f"@{repeat}" if repeat else ""
+
+
+def proto_entries(name: str, data: Bytes, allowance: Allowance, mark: str = "") -> Iterator[Entry]:
+    """The arrays in a serialized LiteralProto."""
+    try:
+        literal = read_literal_proto(data, allowance.hold)
+    except InvalidArgumentError as error:
+        raise located(error, name + mark) from None
+    return _leaves(name, literal, allowance, mark)
+
+
+def at_its_bounds(shape: Shape, memory: Bytes) -> Literal:
+    sizes = array_info(shape).dynamic_sizes
+    return Literal(shape._on_host(), _memory=view_bytes(memory), _dynamic_sizes=sizes)
+
+
+def packed_literal(
+    shape: Shape, data: Bytes, allowance: Allowance, big_endian: bool = False
+) -> Literal:
+    """`data` must be exactly the array. The result is a view of it, where that is possible."""
+    if len(data) != shape.byte_size:
+        raise InvalidArgumentError(
+            f"{shape._brief} needs {shape.byte_size} bytes, but has {len(data)}"
+        )
+    allowance.produce(shape._host_bytes, shape._brief)
+    elements = PackedElements(shape, big_endian)
+    if elements.needs_conversion:
+        allowance.hold(2 * shape._host_bytes)
+        data = elements.convert(view_bytes(data))[: shape._host_bytes].data
+    return at_its_bounds(shape, data)
+
+
+def _leaves(name: str, literal: Literal, allowance: Allowance, mark: str) -> Iterator[Entry]:
+    if literal.shape.is_array:
+        allowance.produce(len(literal._memory), literal.shape._brief)
+        yield Entry(name + mark, literal)
+    for index, member in enumerate(literal._members):
+        yield from _leaves(f"{name}/{index}", member, allowance, mark)

@@ -1,0 +1,49 @@
+"""XLA's Literal::Serialize: a u64 length, a ShapeProto, then each array, bit-packed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from shapewire._errors import InvalidArgumentError
+from shapewire._literal import Literal
+from shapewire._protobuf import parse_message
+from shapewire._shape import Shape
+from shapewire.v1 import xla_data_pb2
+from shapewire_server.formats.allowance import Allowance
+from shapewire_server.formats.dumps.entries import Entry, packed_literal
+
+
+def read(
+    data: memoryview, allowance: Allowance, name: str = "literal", mark: str = ""
+) -> Iterator[Entry]:
+    length, rest = take(data, 8, "the shape's length")
+    message, rest = take(rest, int.from_bytes(length, "little"), "the shape")
+    for leaf, shape in _arrays(name, Shape.from_proto(parse_message(xla_data_pb2.Shape, message))):
+        sizes, rest = take(rest, 4 * len(shape.dimensions) * shape._is_dynamic, leaf + mark)
+        bits = shape._element.bits if shape._element.bits <= 4 else 0
+        stored = replace(shape, layout=replace(shape._layout, element_size_in_bits=bits))
+        elements, rest = take(rest, stored.byte_size, leaf + mark)
+        full = packed_literal(stored, elements, allowance)
+        live_sizes = np.frombuffer(sizes, np.int32).tolist()
+        yield Entry(
+            leaf + mark, Literal(full.shape, _memory=full._memory, _dynamic_sizes=live_sizes)
+        )
+    if rest:
+        raise InvalidArgumentError(f"{len(rest)} bytes follow the data of {name}{mark}")
+
+
+def take(data: memoryview, size: int, what: str) -> tuple[memoryview, memoryview]:
+    if size > len(data):
+        raise InvalidArgumentError(f"{what} needs {size} bytes, but only {len(data)} remain")
+    return data[:size], data[size:]
+
+
+def _arrays(name: str, shape: Shape) -> Iterator[tuple[str, Shape]]:
+    if shape.is_tuple:
+        for index, member in enumerate(shape.tuple_shapes):
+            yield from _arrays(f"{name}/{index}", member)
+    elif shape.element_type != "token":
+        yield name, shape

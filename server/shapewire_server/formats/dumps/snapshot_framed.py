@@ -1,0 +1,30 @@
+"""HloUnoptimizedSnapshot past 2 GiB: a varint length, the message, then each argument."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from shapewire._errors import InvalidArgumentError
+from shapewire._protobuf import parse_message, read_varint
+from shapewire.v1 import xla_dumps_pb2
+from shapewire_server.formats.allowance import Allowance
+from shapewire_server.formats.dumps import serialized_literal
+from shapewire_server.formats.dumps.entries import Entry, repeat_mark
+from shapewire_server.formats.dumps.serialized_literal import take
+from shapewire_server.formats.dumps.snapshots import members
+
+
+def read(data: memoryview, allowance: Allowance) -> Iterator[Entry]:
+    size, start = read_varint(data)
+    message, rest = take(data[start:], size, "the framed message")
+    for index, (_, partition) in enumerate(members(message, xla_dumps_pb2.HloUnoptimizedSnapshot)):
+        mark = repeat_mark(index)
+        for number, (field, payload) in enumerate(members(partition, xla_dumps_pb2.HloInputs)):
+            if field != "arguments_descriptors":
+                raise InvalidArgumentError("a framed message must hold only descriptors")
+            name = f"arguments/{number}"
+            size = parse_message(xla_dumps_pb2.LiteralDescriptor, payload).argument_size_bytes
+            argument, rest = take(rest, size, name + mark)
+            yield from serialized_literal.read(argument, allowance, name, mark)
+    if rest:
+        raise InvalidArgumentError(f"{len(rest)} bytes follow the last argument")
