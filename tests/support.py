@@ -3,12 +3,14 @@
 import base64
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+import urllib.request
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import grpc
@@ -74,7 +76,15 @@ class Server:
         self._log = log
         line = process.stdout.readline()
         assert line.startswith("listening on "), self.log()
-        self.address = line.split()[2]
+        self.address, self.metrics_address = line.split()[2], line.split()[-1]
+
+    def metrics(self):
+        """Needs --metrics-listen. Maps each sample's name, with its labels, to its value."""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"http://{self.metrics_address}/metrics") as page:
+            lines = page.read().decode().splitlines()
+        samples = (line.rpartition(" ") for line in lines if not line.startswith("#"))
+        return {name: float(value) for name, _, value in samples}
 
     def log(self):
         return Path(self._log.name).read_text()
@@ -99,7 +109,11 @@ def serving(*flags, env=None):
         try:
             server = Server(process, log)
             yield server
-            assert "Traceback" not in server.log(), server.log()[-3000:]
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(2)
+            faults = re.findall(r'.*"event": "fault".*|^[^{].*', server.log(), re.MULTILINE)
+            assert not faults, "\n".join(faults[:40])
         finally:
             process.kill()
 

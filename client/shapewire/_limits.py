@@ -31,6 +31,7 @@ DEFAULT_MAX_QUEUES = 1024
 MAX_QUEUE_NAME_BYTES = 255
 MAX_QUEUE_SPEC_BYTES = 3500  # About 200 components. A list of 1,024 queues fits one message.
 MAX_QUEUE_WAITERS = 10_000
+MAX_UNADMITTED_READS = 256
 MAX_REQUEST_ID_BYTES = 64
 # A broken connection shows within twice the keepalive, the SDK then tries to learn the outcome
 # for RECOVERY_SECONDS, and the server remembers it for longer than the two together.

@@ -30,7 +30,6 @@ from shapewire._limits import KEEPALIVE_SECONDS
 
 T = TypeVar("T")
 
-_PACKAGE = "/shapewire.v1."
 _CHANNEL_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),  # A forked child must not find its parent's socket.
     ("grpc.enable_retries", 0),  # Only the SDK knows which calls are safe to repeat.
@@ -62,6 +61,10 @@ class Endpoint:
 class Stream(NamedTuple):
     receive: Callable[[], Awaitable[bytes | None]]  # None once the call has ended well.
     cancel: Callable[[], object]
+
+
+def _path(method: str) -> str:
+    return method if method.startswith("/") else f"/shapewire.v1.{method}"
 
 
 class Transport(ABC):
@@ -146,7 +149,7 @@ class BlockingTransport(Transport):
 
     async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
         try:
-            reply: bytes = self._channel().unary_unary(_PACKAGE + method)(
+            reply: bytes = self._channel().unary_unary(_path(method))(
                 request, timeout, self._metadata
             )
         except grpc.RpcError as failure:
@@ -158,7 +161,7 @@ class BlockingTransport(Transport):
     ) -> Stream:
         channel = self._channel()
         start = channel.unary_stream if isinstance(request, bytes) else channel.stream_stream
-        call = start(_PACKAGE + method)(request, timeout, self._metadata)
+        call = start(_path(method))(request, timeout, self._metadata)
 
         async def receive() -> bytes | None:
             try:
@@ -169,9 +172,7 @@ class BlockingTransport(Transport):
         return Stream(receive, call.cancel)
 
     def detach(self, method: str, request: bytes, timeout: float) -> None:
-        call = (
-            self._channel().unary_unary(_PACKAGE + method).future(request, timeout, self._metadata)
-        )
+        call = self._channel().unary_unary(_path(method)).future(request, timeout, self._metadata)
         self._keep_until_done(call)
 
     async def sleep(self, seconds: float) -> None:
@@ -192,7 +193,7 @@ class AsyncioTransport(Transport):
     _grpc = grpc.aio
 
     async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
-        start = self._channel().unary_unary(_PACKAGE + method)
+        start = self._channel().unary_unary(_path(method))
         try:
             reply: bytes = await start(request, timeout=timeout, metadata=self._metadata)
         except grpc.RpcError as failure:
@@ -204,12 +205,12 @@ class AsyncioTransport(Transport):
     ) -> Stream:
         channel = self._channel()
         if isinstance(request, bytes):
-            call = channel.unary_stream(_PACKAGE + method)(
+            call = channel.unary_stream(_path(method))(
                 request, timeout=timeout, metadata=self._metadata
             )
         else:
             frames = self._from_thread(request)
-            call = channel.stream_stream(_PACKAGE + method)(
+            call = channel.stream_stream(_path(method))(
                 frames, timeout=timeout, metadata=self._metadata
             )
         status = _TrueStatus(call)
@@ -224,7 +225,7 @@ class AsyncioTransport(Transport):
         return Stream(receive, call.cancel)
 
     def detach(self, method: str, request: bytes, timeout: float) -> None:
-        start = self._channel().unary_unary(_PACKAGE + method)
+        start = self._channel().unary_unary(_path(method))
         self._keep_until_done(start(request, timeout=timeout, metadata=self._metadata))
 
     async def sleep(self, seconds: float) -> None:

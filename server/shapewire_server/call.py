@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import grpc
@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 
 from shapewire._errors import InvalidArgumentError, ResourceExhaustedError, UnavailableError
 from shapewire._frames import FrameReader, FrameWriter, Part
-from shapewire._limits import CHUNK_BYTES, KIB, MAX_MESSAGE_BYTES
+from shapewire._limits import CHUNK_BYTES, KIB, MAX_MESSAGE_BYTES, MAX_UNADMITTED_READS
 from shapewire._protobuf import parse_message
 from shapewire_server.budget import MemoryBudget, Reservation
 from shapewire_server.formats.allowance import Allowance
@@ -28,7 +28,7 @@ _JOB_BYTES = 4 * CHUNK_BYTES  # A job's input and output together.
 _SEND_AT_ONCE_BYTES = 64 * KIB
 
 
-@dataclass(frozen=True)
+@dataclass
 class Resources:
     """What all calls share."""
 
@@ -36,6 +36,10 @@ class Resources:
     pool: WorkerPool
     budget: MemoryBudget
     queues: Registry
+    request_readers: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(MAX_UNADMITTED_READS)
+    )
+    running_calls: int = 0
 
     @classmethod
     def create(cls, settings: Settings) -> Resources:
@@ -68,11 +72,17 @@ class Call:
         self._writer = FrameWriter()
         self._unsent: list[Part] = []
         self._unsent_bytes = 0
+        self._read_ahead: list[bytes | None] = []
         self.use_memory(Reservation(resources.budget))
 
     async def admit(self) -> None:
         """Waits for a window of memory. Until then gRPC holds the client back."""
         self.use_memory(await self.resources.budget.admit())
+
+    async def await_request(self) -> None:
+        """In place of admission: only so many calls may be receiving a first message at once."""
+        async with self.resources.request_readers:
+            self._read_ahead = [await self._receive()]
 
     def use_memory(self, reservation: Reservation) -> None:
         self.cleanup.callback(reservation.close)
@@ -119,6 +129,8 @@ class Call:
         del self.stream  # It refers back to this call, and would keep a chunk until the next GC.
 
     async def _receive(self) -> bytes | None:
+        if self._read_ahead:
+            return self._read_ahead.pop()
         message = await self._unless_stalled(self.context.read(), "sent")
         if not isinstance(message, bytes):
             return None

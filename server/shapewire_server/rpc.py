@@ -1,11 +1,14 @@
-"""Connects handlers to gRPC, and turns whatever they raise into a status."""
+"""What every call goes through: access, admission, its handler, its status, and its record."""
 
 from __future__ import annotations
 
-import logging
+import asyncio
+import functools
+import time
+import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
@@ -17,16 +20,20 @@ from shapewire._errors import (
     Error,
     InternalError,
     ResourceExhaustedError,
+    UnavailableError,
     printable,
 )
 from shapewire._limits import MAX_ERROR_BYTES
+from shapewire_server.access import Tokens
 from shapewire_server.call import Call, Resources
+from shapewire_server.log import Log
 from shapewire_server.pool import without_frames
 
 # A unary handler returns its reply. A streaming one ends with `call.finish`.
 Handler: TypeAlias = Callable[[Call], Awaitable[Message | bytes | None]]
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
-_log = logging.getLogger("shapewire")
+_STOPPING = "the server is stopping"
 
 
 @dataclass(frozen=True)
@@ -36,42 +43,77 @@ class Service:
     needs_admission: bool = True
 
 
-def grpc_handlers(service: Service, resources: Resources) -> dict[str, Any]:
-    # To gRPC every request is a stream, since it reads a unary one before we could admit it.
-    return {
-        method.name: (
-            grpc.stream_stream_rpc_method_handler
-            if method.server_streaming
-            else grpc.stream_unary_rpc_method_handler
-        )(_Method(service, method, resources).serve)
-        for method in service.descriptor.methods
-    }
+class CallRecord(NamedTuple):
+    """It has no error message, since that may quote the caller's data."""
+
+    method: str
+    code: str
+    seconds: float
+    bytes_received: int
+    bytes_sent: int
+    peer: str
 
 
-@dataclass(frozen=True)
-class _Method:
-    service: Service
-    descriptor: MethodDescriptor
-    resources: Resources
+class Dispatcher:
+    def __init__(self, resources: Resources, tokens: Tokens, log: Log) -> None:
+        self.observers: list[Callable[[CallRecord], None]] = []
+        self._resources = resources
+        self._tokens = tokens
+        self._log = log
+        self._drained: asyncio.Event | None = None
 
-    async def serve(self, _requests: object, context: grpc.aio.ServicerContext[Any, Any]) -> Any:
-        name = self.descriptor.name
-        call = Call(self.resources, context, name, is_unary=not self.descriptor.server_streaming)
+    def handler_for(self, service: Service) -> grpc.GenericRpcHandler:
+        # To gRPC every request is a stream, since it reads a unary one before we could admit it.
+        handlers: dict[str, Any] = {
+            method.name: (
+                grpc.stream_stream_rpc_method_handler
+                if method.server_streaming
+                else grpc.stream_unary_rpc_method_handler
+            )(functools.partial(self._serve, service, method))
+            for method in service.descriptor.methods
+        }
+        return grpc.method_handlers_generic_handler(service.descriptor.full_name, handlers)
+
+    async def drain(self) -> None:
+        """Refuses new calls and those not yet admitted, and waits for the running ones."""
+        self._drained = asyncio.Event()
+        self._resources.budget.refuse_waiting(UnavailableError(_STOPPING, retryable=True))
+        if self._resources.running_calls:
+            await self._drained.wait()
+
+    async def _serve(
+        self, service: Service, method: MethodDescriptor, _requests: object, context: Context
+    ) -> Any:
+        started, peer, error = time.monotonic(), context.peer(), None
+        call = Call(self._resources, context, method.name, is_unary=not method.server_streaming)
+        code = grpc.StatusCode.OK
+        self._resources.running_calls += 1
         try:
-            return await self._reply(call)
+            return await self._reply(service, service.handlers[method.name], call)
         except Exception as failure:
-            error = _as_error(failure, name)
+            error = self._as_error(failure, method.name)
+            code = error.code
+        except asyncio.CancelledError:
+            is_late = context.time_remaining() is not None and context.time_remaining() < 0.01
+            code = grpc.StatusCode.DEADLINE_EXCEEDED if is_late else grpc.StatusCode.CANCELLED
+            raise
         finally:
             call.close()
-        trailers = [(RETRY_TRAILER, "yes" if error.retryable else "no")]
-        if error.enqueued is not None:
-            trailers.append((ENQUEUED_TRAILER, str(error.enqueued)))
-        await context.abort(error.code, _details(error), tuple(trailers))
+            self._resources.running_calls -= 1
+            if self._drained and not self._resources.running_calls:
+                self._drained.set()
+            seconds = round(time.monotonic() - started, 6)
+            sizes = call.bytes_received, call.bytes_sent
+            for observe in self.observers:
+                observe(CallRecord(method.name, code.name, seconds, *sizes, peer))
+        await abort(context, error)
 
-    async def _reply(self, call: Call) -> bytes | None:
-        if self.service.needs_admission:
-            await call.admit()
-        reply = await self.service.handlers[self.descriptor.name](call)
+    async def _reply(self, service: Service, handler: Handler, call: Call) -> bytes | None:
+        self._tokens.check(call.context)
+        if self._drained:
+            raise UnavailableError(_STOPPING, retryable=True)
+        await (call.admit() if service.needs_admission else call.await_request())
+        reply = await handler(call)
         if isinstance(reply, Message):
             reply = reply.SerializeToString()
         if reply is not None:
@@ -81,23 +123,28 @@ class _Method:
             call.context.set_trailing_metadata(tuple(call.trailers))
         return reply
 
-
-def _as_error(failure: Exception, method: str) -> Error:
-    if isinstance(failure, Error):
-        error = failure
-    elif isinstance(failure, MemoryError):
-        error = ResourceExhaustedError("the server ran out of memory", retryable=True)
-    else:
-        _log.error("%s failed", method, exc_info=failure)
-        error = InternalError(
-            f"{method} failed with {type(failure).__name__}; see the server's log"
-        )
-    without_frames(failure)
-    return error
+    def _as_error(self, failure: Exception, method: str) -> Error:
+        if isinstance(failure, Error):
+            without_frames(failure)
+            return failure
+        if isinstance(failure, MemoryError):
+            return ResourceExhaustedError("the server ran out of memory", retryable=True)
+        # The frames only: the exception's own words may quote the caller's data.
+        kind, frames = type(failure).__name__, "".join(traceback.format_tb(failure.__traceback__))
+        self._log.write("fault", method=method, exception=kind, traceback=frames)
+        return InternalError(f"{method} failed with {kind}; see the server's log")
 
 
-def _details(error: Error) -> str:
+async def abort(context: Context, error: Error) -> None:
+    trailers = [(RETRY_TRAILER, "yes" if error.retryable else "no")]
+    if error.enqueued is not None:
+        trailers.append((ENQUEUED_TRAILER, str(error.enqueued)))
     # The limit is on bytes, and gRPC spells each one outside ASCII with three.
     encoded = printable(error.message).encode()
-    cut = encoded[:MAX_ERROR_BYTES].decode(errors="ignore")
-    return cut + "..." * (len(encoded) > MAX_ERROR_BYTES)
+    details = encoded[:MAX_ERROR_BYTES].decode(errors="ignore")
+    try:
+        await context.abort(
+            error.code, details + "..." * (len(encoded) > MAX_ERROR_BYTES), tuple(trailers)
+        )
+    except grpc.aio.InternalError:
+        raise asyncio.CancelledError from None  # The client is gone.

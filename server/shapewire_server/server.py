@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import asyncio
 import ctypes
+import gc
 import signal
+import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import grpc
 import uvloop
 
-from shapewire._errors import FailedPreconditionError, UnavailableError
 from shapewire._limits import CHUNK_BYTES, KEEPALIVE_SECONDS, MIB
+from shapewire_server.access import Tokens, listen
 from shapewire_server.call import Resources
-from shapewire_server.rpc import grpc_handlers
+from shapewire_server.log import Log
+from shapewire_server.rpc import Dispatcher
 from shapewire_server.services.decoder import DECODER
 from shapewire_server.services.dumps import DUMPS
 from shapewire_server.services.queues import QUEUES
 from shapewire_server.services.records import RECORDS
+from shapewire_server.services.standard import add_standard_services
 from shapewire_server.settings import Settings
 
+_SERVICES = [DECODER, QUEUES, RECORDS, DUMPS]
 _GRPC_OPTIONS = [
     ("grpc.so_reuseport", 0),  # Otherwise a second server silently shares the port.
     # A fixed flow-control window bounds what gRPC buffers for a call that is not yet admitted.
@@ -46,32 +52,37 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    resources = Resources.create(settings)
-    server = grpc.aio.server(options=_GRPC_OPTIONS)
-    for service in [DECODER, QUEUES, RECORDS, DUMPS]:
-        name, handlers = service.descriptor.full_name, grpc_handlers(service, resources)
-        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
-    address = _listen(server, settings)
+    tokens, server = Tokens(settings), grpc.aio.server(options=_GRPC_OPTIONS)
+    address, metrics_address = listen(server, settings), None
+    resources, log = Resources.create(settings), Log()
+    dispatcher = Dispatcher(resources, tokens, log)
+    if settings.metrics_listen:
+        from shapewire_server.metrics import serve_metrics  # A private server starts without it.
+
+        metrics_address, observe = serve_metrics(settings.metrics_listen, resources)
+        dispatcher.observers.append(observe)
+    if not settings.is_private:
+        dispatcher.observers.append(lambda call: log.write("call", **call._asdict()))
+    server.add_generic_rpc_handlers([dispatcher.handler_for(service) for service in _SERVICES])
+    names = [service.descriptor.full_name for service in _SERVICES]
+    health = await add_standard_services(server, names, tokens)
     await server.start()
-    on_ready(address)
+    gc.freeze()  # Collections need not walk the modules again.
+    on_ready(address + (f" with metrics on {metrics_address}" if metrics_address else ""))
 
     await stopping.wait()
-    resources.budget.refuse_waiting(UnavailableError("the server is stopping", retryable=True))
-    resources.queues.stop()
-    await server.stop(0 if settings.is_private else settings.grace_seconds)
+    grace_ends = time.monotonic() + (0 if settings.is_private else settings.grace_seconds)
+    await health.enter_graceful_shutdown()
+    for name, count in resources.queues.stop().items():
+        if count and not settings.is_private:
+            log.write("queue_dropped", queue=name, elements=count)
+    with suppress(TimeoutError):
+        await asyncio.wait_for(dispatcher.drain(), grace_ends - time.monotonic())
+    await asyncio.sleep(0)  # Lets the watches send NOT_SERVING.
+    health.end_watches()
+    await server.stop(max(0, grace_ends - time.monotonic()))
     resources.pool.close()
-
-
-def _listen(server: grpc.aio.Server, settings: Settings) -> str:
-    try:
-        port = server.add_insecure_port(settings.listen)
-    except RuntimeError:
-        raise FailedPreconditionError(
-            f"cannot listen on {settings.listen}: it is in use, or is not this machine's address"
-        ) from None
-    if settings.listen.startswith("unix:"):
-        return settings.listen
-    return f"{settings.listen.rpartition(':')[0]}:{port}"
+    log.close()
 
 
 def _keep_chunks_in_the_heap() -> None:

@@ -31,6 +31,12 @@ class Settings:
     max_queues: int
     stall_seconds: float
     grace_seconds: float
+    metrics_listen: str | None
+    token_file: str | None
+    tls_cert: str | None
+    tls_key: str | None
+    tls_client_ca: str | None
+    allow_unauthenticated: bool
     is_private: bool = False
 
 
@@ -46,7 +52,10 @@ def parse_settings(
     values = {}
     for flag, metavar, convert, default, text in _FLAGS:
         name = flag.replace("-", "_")
-        parser.add_argument(f"--{flag}", metavar=metavar, type=convert, help=text)
+        if metavar:
+            parser.add_argument(f"--{flag}", metavar=metavar, type=convert, help=text)
+        else:
+            parser.add_argument(f"--{flag}", action="store_const", const=True, help=text)
         values[name] = (convert, default)
     given = vars(parser.parse_args(arguments))
     for name, (convert, default) in values.items():
@@ -100,6 +109,18 @@ def _address(text: str) -> str:
     if not match or int(match[1] or 0) > 65535:
         raise _refuse("HOST:PORT or unix:PATH", text)
     return match[0]
+
+
+def _file(text: str) -> str:
+    if not text:  # An unset shell variable must not turn a guard off.
+        raise _refuse("a file", text)
+    return text
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("1", "true", "yes", "0", "false", "no"):
+        raise _refuse("true or false", text)
+    return text.lower() in ("1", "true", "yes")
 
 
 def _folder(text: str) -> Path:
@@ -167,5 +188,23 @@ _FLAGS: list[tuple[str, str, Callable[[str], Any], Any, str]] = [
         _seconds,
         _limits.DEFAULT_GRACE_SECONDS,
         f"how long running calls get after SIGTERM ({_limits.DEFAULT_GRACE_SECONDS:g})",
+    ),
+    ("metrics-listen", "HOST:PORT", _address, None, "where to serve Prometheus metrics (nowhere)"),
+    ("token-file", "FILE", _file, None, "bearer tokens, one a line; callers must send one"),
+    ("tls-cert", "FILE", _file, None, "this server's certificate chain, as PEM"),
+    ("tls-key", "FILE", _file, None, "that certificate's key, as PEM"),
+    (
+        "tls-client-ca",
+        "FILE",
+        _file,
+        None,
+        "callers must have a certificate from these authorities",
+    ),
+    (
+        "allow-unauthenticated",
+        "",
+        _switch,
+        False,
+        "listen beyond loopback with neither of those guards",
     ),
 ]

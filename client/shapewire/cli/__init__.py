@@ -10,10 +10,10 @@ from collections.abc import Sequence
 
 import shapewire
 from shapewire._errors import Error, printable
-from shapewire.cli import convert, decompress, diff, inspect, queues, read
+from shapewire.cli import convert, decompress, diff, health, inspect, queues, read
 from shapewire.cli.parser import Parser, UsageError
 
-_COMMANDS = [read, decompress, inspect, convert, diff, queues]
+_COMMANDS = [read, decompress, inspect, convert, diff, queues, health]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
@@ -22,6 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     warnings.showwarning = lambda message, *_, **__: _report(f"warning: {message}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # An error is one line, and ours.
     trouble = 2 if arguments[:1] == ["diff"] else 1  # As with diff(1), 1 means "different".
     try:
         if arguments[:1] == ["serve"]:
@@ -62,7 +63,6 @@ def _parser() -> Parser:
 
 
 def _serve(arguments: Sequence[str]) -> int:
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     from shapewire_server.launch import launch
     from shapewire_server.settings import parse_settings
 

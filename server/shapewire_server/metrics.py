@@ -1,0 +1,69 @@
+"""Prometheus metrics. No label holds anything that a caller chose."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import prometheus_client as prometheus
+
+from shapewire._errors import FailedPreconditionError
+from shapewire._options import QUEUE_KINDS
+from shapewire_server.call import Resources
+from shapewire_server.queues.registry import Registry
+from shapewire_server.rpc import CallRecord
+
+_SECONDS_BUCKETS = (0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+
+
+def serve_metrics(address: str, resources: Resources) -> tuple[str, Callable[[CallRecord], None]]:
+    """Returns the address that was bound, and the function to give each finished call."""
+    _watch(resources)
+    calls = prometheus.Counter("shapewire_calls", "Finished calls.", ["method", "code"])
+    seconds = prometheus.Histogram(
+        "shapewire_call_seconds",
+        "Time per call, waits included.",
+        ["method"],
+        buckets=_SECONDS_BUCKETS,
+    )
+    received = prometheus.Counter("shapewire_received_bytes", "Request bytes.", ["method"])
+    sent = prometheus.Counter("shapewire_sent_bytes", "Reply bytes.", ["method"])
+
+    def observe(call: CallRecord) -> None:
+        calls.labels(call.method, call.code).inc()
+        seconds.labels(call.method).observe(call.seconds)
+        received.labels(call.method).inc(call.bytes_received)
+        sent.labels(call.method).inc(call.bytes_sent)
+
+    host, _, port = address.rpartition(":")
+    try:
+        server, _ = prometheus.start_http_server(int(port), host.strip("[]"))
+    except (OSError, ValueError) as error:
+        raise FailedPreconditionError(f"cannot serve metrics on {address}: {error}") from None
+    return f"{host}:{server.server_port}", observe
+
+
+def _watch(resources: Resources) -> None:
+    pool, budget, queues = resources.pool, resources.budget, resources.queues
+    gauges: list[tuple[str, str, Callable[[], float]]] = [
+        ("calls_running", "Calls in progress.", lambda: resources.running_calls),
+        ("workers", "Decoding threads.", lambda: pool.size),
+        ("workers_busy", "Threads that are running a job.", lambda: pool.busy),
+        ("jobs_queued", "Jobs waiting for a thread.", lambda: pool.queued),
+        ("memory_limit_bytes", "--memory-bytes.", lambda: budget.total),
+        ("memory_used_bytes", "What calls hold of it.", lambda: budget.used),
+        ("memory_waiters", "Calls waiting for memory.", lambda: budget.waiting),
+        ("queues", "Queues that exist.", lambda: sum(1 for _ in queues)),
+        ("queue_limit_bytes", "--queue-bytes.", lambda: queues.memory.total),
+        ("queue_used_bytes", "What elements take of it.", lambda: queues.memory.used),
+        ("queue_waiters", "Calls waiting on a queue.", lambda: queues.ledger.waiters),
+    ]
+    for name, text, read in gauges:
+        prometheus.Gauge(f"shapewire_{name}", text).set_function(read)
+    depth = prometheus.Gauge("shapewire_queue_elements", "Elements in all queues.", ["kind"])
+    for kind in QUEUE_KINDS:
+        depth.labels(kind).set_function(functools.partial(_depth, queues, kind))
+
+
+def _depth(queues: Registry, kind: str) -> int:
+    return sum(queue.store.size for queue in queues if queue.spec.kind == kind)

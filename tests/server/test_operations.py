@@ -1,0 +1,106 @@
+import json
+import queue
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+import shapewire as sw
+from shapewire.v1 import decoder_pb2, decoder_pb2_grpc
+from support import MIB, SHAPEWIRE, connected, run_cli, wait_until
+
+METRICS = "--metrics-listen", "127.0.0.1:0"
+STATUS = health_pb2.HealthCheckResponse
+
+
+def start_upload(channel):
+    """A call in progress, and the queue of its further frames."""
+    frames = queue.SimpleQueue()
+    frames.put(
+        decoder_pb2.DecompressStreamRequest(header={"source": {"upload": {}}}, chunk=bytes(MIB))
+    )
+    call = decoder_pb2_grpc.DecoderStub(channel).DecompressStream(iter(frames.get, None))
+    call.add_done_callback(lambda _: frames.put(None))
+    next(call)
+    return call, frames
+
+
+def test_sigterm_drains():
+    with connected(*METRICS, retries=0) as (server, client), ThreadPoolExecutor() as threads:
+        channel = grpc.insecure_channel(server.address)
+        watch = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest())
+        assert next(watch).status == STATUS.SERVING
+        client.queue('full "é', ["s8"]).enqueue_many([[1, 2, 3]])
+        waiter = threads.submit(client.queue("empty", ["s8"]).dequeue)
+        wait_until(lambda: server.metrics()["shapewire_queue_waiters"] == 1)
+        running, frames = start_upload(channel)
+
+        server.process.terminate()
+        assert next(watch).status == STATUS.NOT_SERVING
+        assert isinstance(waiter.exception(), sw.UnavailableError)
+        checked = run_cli("health", "--server", server.address)
+        assert (checked.returncode, checked.stdout) == (1, b"NOT_SERVING\n")
+        with pytest.raises(sw.UnavailableError, match="stopping"):
+            client.read_literal(b"\1", "u8[]")
+
+        frames.put(decoder_pb2.DecompressStreamRequest(chunk=b"!", end={"total_bytes": MIB + 1}))
+        assert b"".join(frame.chunk for frame in running) == b"!"
+        assert server.process.wait(10) == 0
+        dropped = [e for e in map(json.loads, server.log().splitlines()) if e["event"] != "call"]
+        assert [(e["event"], e["queue"], e["elements"]) for e in dropped] == [
+            ("queue_dropped", 'full "é', 3)
+        ]
+
+
+def test_the_grace_period_ends():
+    with connected("--grace-seconds", 0.2) as (server, _):
+        running, _ = start_upload(grpc.insecure_channel(server.address))
+        server.process.terminate()
+        assert server.process.wait(10) == 0
+        assert running.code() == grpc.StatusCode.UNAVAILABLE
+
+
+def test_metrics_and_the_log_count_calls_and_keep_no_data():
+    with connected(*METRICS, "--workers", 2, "--memory-bytes", "64MiB") as (server, client):
+        client.read_literal(bytes(MIB), f"u8[{MIB}]")
+        with pytest.raises(sw.InvalidArgumentError, match="private"):
+            client.read_text_literal(b"f32[1]\n(0): private")
+        client.queue("private", ["s8"], kind="random_shuffle").enqueue_many([[1, 2]])
+        running, _ = start_upload(grpc.insecure_channel(server.address))
+        assert server.metrics()["shapewire_memory_used_bytes"] == 16 * MIB
+        running.cancel()
+        wait_until(lambda: server.metrics()["shapewire_memory_used_bytes"] == 0)
+
+        metrics, method = server.metrics(), 'method="ReadLiteralStream"'
+        for code in ("OK", "INVALID_ARGUMENT"):
+            assert metrics[f'shapewire_calls_total{{code="{code}",{method}}}'] == 1
+        assert metrics[f"shapewire_call_seconds_count{{{method}}}"] == 2
+        for way in ("received", "sent"):
+            assert MIB < metrics[f"shapewire_{way}_bytes_total{{{method}}}"] < MIB + 200
+        assert metrics['shapewire_queue_elements{kind="random_shuffle"}'] == 2
+        assert (metrics["shapewire_workers"], metrics["shapewire_calls_running"]) == (2, 0)
+
+        wait_until(lambda: server.log().count("\n") == 5)
+        first = json.loads(server.log().splitlines()[0])
+        assert (first["method"], first["code"], first["bytes_sent"] > MIB) == (
+            "ReadLiteralStream",
+            "OK",
+            True,
+        )
+        assert "private" not in server.log() + str(metrics)
+
+
+def test_a_log_that_nobody_reads_does_not_stop_the_server():
+    command = [*SHAPEWIRE, "serve", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            with sw.connect(server.stdout.readline().split()[2], timeout=10) as client:
+                assert not any(client.list_queues() for _ in range(1000))
+            server.terminate()
+            assert server.wait(10) == 0
+        finally:
+            server.kill()
