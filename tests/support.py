@@ -144,13 +144,3 @@ def field(number, payload):
     if isinstance(payload, int):
         return varint(number << 3) + varint(payload)
     return varint(number << 3 | 2) + varint(len(payload)) + payload
-
-
-class Unlimited:
-    """Stands in for the memory budget, where a test calls a format directly."""
-
-    def hold(self, size):
-        pass
-
-    def release(self, size):
-        pass

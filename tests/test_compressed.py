@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 import shapewire as sw
 from shapewire.v1 import stream_pb2
+from shapewire_server.formats.allowance import Unmetered
 from shapewire_server.formats.compressed_stream import Inflater, zstd
-from support import MIB, Unlimited, b64, connected, measures_memory, vectors
+from support import MIB, b64, connected, measures_memory, vectors
 
 COMPRESS = {"ZLIB": zlib.compress, "GZIP": gzip.compress, "ZSTD": zstd.compress}
 DECOMPRESS = {"ZLIB": zlib.decompress, "GZIP": gzip.decompress, "ZSTD": zstd.decompress}
@@ -87,7 +88,7 @@ def test_each_flipped_bit_gets_the_standard_librarys_verdict(client, name):
 def test_blocks_may_be_cut_anywhere(name, parts, step):
     parts = parts[:1] if name == "ZLIB" else parts
     data = b"".join(map(COMPRESS[name], parts))
-    inflater = Inflater(stream_pb2.COMPRESSION_AUTO, Unlimited())
+    inflater = Inflater(stream_pb2.COMPRESSION_AUTO, Unmetered())
     pieces = [p for at in range(0, len(data), step) for p in inflater.feed(data[at : at + step])]
     assert b"".join([*pieces, *inflater.finish()]) == b"".join(parts)
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import shapewire as sw
 from shapewire.v1 import xla_data_pb2
-from shapewire_server.formats.allowance import Allowance
+from shapewire_server.formats.allowance import Allowance, Unmetered
 from shapewire_server.formats.string_list import LengthsDecoder
-from support import Unlimited, b64, varint, vectors
+from support import b64, varint, vectors
 
 
 def encode(strings):
@@ -32,7 +32,7 @@ def test_string_lists_match_tensorflow(client, case):
 @given(st.lists(st.integers(0, 2**32 - 1), min_size=1), st.integers(1, 7))
 def test_lengths_may_be_cut_anywhere(lengths, step):
     data = b"".join(map(varint, lengths))
-    decoder = LengthsDecoder(len(lengths), None, Allowance(1 << 20, Unlimited()))
+    decoder = LengthsDecoder(len(lengths), None, Allowance(1 << 20, Unmetered()))
     for at in range(0, len(data), step):
         decoder.feed(data[at : at + step])
     assert decoder.finish() == sum(lengths)

@@ -26,7 +26,7 @@ from shapewire_server.services.standard import add_standard_services
 from shapewire_server.settings import Settings
 
 _SERVICES = [DECODER, QUEUES, RECORDS, DUMPS]
-_GRPC_OPTIONS = [
+GRPC_OPTIONS = [
     ("grpc.so_reuseport", 0),  # Otherwise a second server silently shares the port.
     # A fixed flow-control window bounds what gRPC buffers for a call that is not yet admitted.
     ("grpc.http2.bdp_probe", 0),
@@ -44,7 +44,7 @@ _GRPC_OPTIONS = [
 
 def run(settings: Settings, on_ready: Callable[[str], None]) -> None:
     """Serves until SIGTERM or SIGINT. `on_ready` gets the address, with the port that was bound."""
-    _keep_chunks_in_the_heap()
+    keep_chunks_in_the_heap()
     uvloop.run(_serve(settings, on_ready))
 
 
@@ -52,7 +52,7 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    tokens, server = Tokens(settings), grpc.aio.server(options=_GRPC_OPTIONS)
+    tokens, server = Tokens(settings), grpc.aio.server(options=GRPC_OPTIONS)
     address, metrics_address = listen(server, settings), None
     resources, log = Resources.create(settings), Log()
     dispatcher = Dispatcher(resources, tokens, log)
@@ -85,7 +85,7 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     log.close()
 
 
-def _keep_chunks_in_the_heap() -> None:
+def keep_chunks_in_the_heap() -> None:
     """glibc would map each chunk anew, and faulting pages in costs more than filling them."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         trim_threshold, mmap_threshold, arena_max = -1, -3, -8

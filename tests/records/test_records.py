@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shapewire as sw
-from shapewire_server.formats.allowance import Allowance
+from shapewire_server.formats.allowance import Allowance, Unmetered
 from shapewire_server.formats.tfrecord import Damage, Records, RecordScanner
-from support import MIB, SAMPLES, Unlimited, connected, measures_memory
+from support import MIB, SAMPLES, connected, measures_memory
 from tfrecords import flat, header, tfrecord
 from unreliable import Relay
 
@@ -81,7 +81,7 @@ def test_any_flipped_byte_costs_one_record(client):
 def test_blocks_may_be_cut_anywhere(records, step, junk_at, knows_size):
     data = tfrecord(records[:junk_at]) + b"\xff" * 13 + tfrecord(records[junk_at:])
     size = len(data) if knows_size else None
-    scanner = RecordScanner("", size, Allowance(MIB, Unlimited()), skip_damaged=True)
+    scanner = RecordScanner("", size, Allowance(MIB, Unmetered()), skip_damaged=True)
     found = [f for at in range(0, len(data), step) for f in scanner.feed(data[at : at + step])]
     found += scanner.finish()
     assert flat(f.spans.gather() for f in found if isinstance(f, Records)) == records

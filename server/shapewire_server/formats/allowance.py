@@ -14,6 +14,16 @@ class Memory(Protocol):
     def release(self, size: int) -> None: ...
 
 
+class Unmetered:
+    """Memory for a format that is run outside a server."""
+
+    def hold(self, size: int) -> None:
+        pass
+
+    def release(self, size: int) -> None:
+        pass
+
+
 class Allowance:
     """Safe to share between workers."""
 

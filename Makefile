@@ -1,0 +1,60 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+NATIVE := $(wildcard server/shapewire_server/native/*.h server/shapewire_server/native/*.cc)
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint stubs bench interop fuzz sanitize soak image
+
+demo: $(VENV)/server.ready
+	$(BIN)/shapewire read examples/data/literal.txt
+	$(BIN)/shapewire read examples/data/weights.bin --shape 'bf16[2,3]{0,1}'
+
+test: $(VENV)/dev.ready
+	$(BIN)/pytest
+
+lint: $(VENV)/dev.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	scripts/generate-stubs --check
+
+stubs:
+	scripts/generate-stubs
+
+bench: $(VENV)/peers.ready
+	$(BIN)/python -m benchmarks $(ARGS)
+
+interop: $(VENV)/peers.ready
+	$(BIN)/pytest tests/interop
+
+fuzz: $(VENV)/dev.ready
+	$(INSTALL) atheris
+	scripts/fuzz $(BIN)/python $(ARGS)
+
+sanitize: $(VENV)/dev.ready
+	scripts/sanitize $(BIN)/python
+
+soak: $(VENV)/dev.ready
+	$(BIN)/python -m stress.soak $(ARGS)
+
+image:
+	scripts/check-image
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# pip treats the extension as optional and hides its compile errors, so import it.
+$(VENV)/server.ready: pyproject.toml setup.py constraints.txt $(NATIVE) | $(BIN)/python
+	rm -f server/shapewire_server/native/*.so
+	$(INSTALL) --editable '.[server]'
+	$(BIN)/python -c 'import shapewire_server.server'
+	touch $@
+
+$(VENV)/dev.ready: $(VENV)/server.ready requirements/dev.txt
+	$(INSTALL) --requirement requirements/dev.txt
+	touch $@
+
+$(VENV)/peers.ready: $(VENV)/dev.ready requirements/peers.txt
+	$(INSTALL) --requirement requirements/peers.txt
+	touch $@

@@ -1,0 +1,52 @@
+import json
+import subprocess
+
+import kubernetes_validate
+import yaml
+
+from shapewire_server.settings import parse_settings
+from support import ROOT, program
+
+
+def output_of(*command):
+    return subprocess.check_output(command, cwd=ROOT, text=True)
+
+
+def assert_known(environment):
+    """Each variable must be one that changes the server's settings."""
+    for name, value in environment.items():
+        value = str(ROOT) if name == "SHAPEWIRE_DATA_ROOT" else value
+        assert parse_settings([], {name: value}) != parse_settings([], {})
+
+
+def test_compose_publishes_only_the_proxy_and_only_on_loopback():
+    services = json.loads(output_of(program("docker-compose"), "config", "--format", "json"))[
+        "services"
+    ]
+    published = {name: s["ports"][0]["host_ip"] for name, s in services.items() if "ports" in s}
+    assert published == {"proxy": "127.0.0.1"}
+    for service in services.values():
+        assert service["read_only"]
+        assert all(v["read_only"] and (ROOT / v["source"]).exists() for v in service["volumes"])
+        assert_known(service.get("environment", {}))
+
+
+def test_kubernetes_manifests_fit_the_schema_and_each_other():
+    objects = list(
+        yaml.safe_load_all(output_of(program("kubectl"), "kustomize", "deploy/kubernetes"))
+    )
+    for described in objects:
+        kubernetes_validate.validate(described, "1.34", strict=True)
+    by_kind = {}
+    for described in objects:
+        by_kind.setdefault(described["kind"], {})[described["metadata"]["name"]] = described
+    pods = {name: d["spec"]["template"] for name, d in by_kind["Deployment"].items()}
+    selectors = [service["spec"]["selector"] for service in by_kind["Service"].values()]
+    assert sorted(selectors, key=str) == sorted(
+        (p["metadata"]["labels"] for p in pods.values()), key=str
+    )
+    assert pods["proxy"]["spec"]["volumes"][0]["configMap"]["name"] in by_kind["ConfigMap"]
+    for name in ("decoder", "queues"):
+        (container,) = pods[name]["spec"]["containers"]
+        assert container["readinessProbe"]["grpc"] == {"port": 50051}
+        assert_known({variable["name"]: variable["value"] for variable in container["env"]})
