@@ -1,0 +1,1 @@
+"""shapewire beside its peers, in one run. `docs/performance.md` has the method."""

@@ -1,0 +1,117 @@
+"""python -m benchmarks [WORKLOAD ...] [--no-tenfold] [--chart OUT.png]"""
+
+import argparse
+import multiprocessing
+import os
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from benchmarks import literals, queues, records, strings
+from benchmarks.harness import OURS
+from benchmarks.latency import latency
+
+WORKLOADS = {
+    workload.__name__: workload
+    for workload in (
+        literals.packed,
+        literals.text,
+        literals.proto,
+        strings.compressed,
+        strings.string_list,
+        queues.queues,
+        records.records,
+        literals.snapshot,
+    )
+}
+HEADINGS = ["Work", "shapewire", "Peer", "Ratio", "Target", "Limit", "At 10 times the size", "Also"]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument(
+        "names", metavar="WORKLOAD", nargs="*", help=f"{', '.join(WORKLOADS)}, latency"
+    )
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument(
+        "--no-tenfold", action="store_true", help="skip the runs at 10 times the size"
+    )
+    parser.add_argument("--chart", metavar="OUT.png")
+    options = parser.parse_args()
+    names = options.names or [*WORKLOADS, "latency"]
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+
+    print(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|")
+    rows = []
+    for name in filter(WORKLOADS.__contains__, names):
+        found = in_a_new_process(name, 1, options.rounds)
+        larger = (
+            {} if options.no_tenfold else {row.title: row for row in in_a_new_process(name, 10, 3)}
+        )
+        for row in found:
+            print(f"| {' | '.join(cells(row, larger.get(row.title)))} |", flush=True)
+        rows += found
+    if "latency" in names:
+        print("\n| Call | p50, ms | p99, ms |\n|---|---|---|")
+        for title, median, tail in latency():
+            print(f"| {title} | {median:.2f} | {tail:.2f} |")
+    if options.chart:
+        draw(rows, options.chart)
+
+
+def in_a_new_process(name, scale, rounds):
+    """So that one workload's imports, threads and heap cannot help or hurt the next."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(measure, name, scale, rounds).result()
+
+
+def measure(name, scale, rounds):
+    with tempfile.TemporaryDirectory() as folder:
+        return list(WORKLOADS[name](Path(folder), scale, rounds))
+
+
+def cells(row, larger):
+    def rate(name, of=row):
+        return f"{of.rate(name):,.0f}" if of.rate(name) >= 100 else f"{of.rate(name):.1f}"
+
+    others = [
+        f"{name} {rate(name)}" for name in row.seconds if name not in (OURS, row.peer, row.limit)
+    ]
+    return [
+        row.title,
+        f"{rate(OURS)} {row.unit}",
+        f"{row.peer} {rate(row.peer)}",
+        f"{row.ratio:.2f}x",
+        f"{row.target:.2g}x, {'met' if row.ratio >= row.target else '**missed**'}",
+        f"{row.limit} {rate(row.limit)}" if row.limit else "",
+        f"{rate(OURS, larger)}, {larger.ratio:.2f}x" if larger else "",
+        "; ".join(others + row.notes),
+    ]
+
+
+def draw(rows, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 1 + 0.42 * len(rows)), layout="constrained")
+    axes, labels = figure.add_subplot(), [f"{row.title}\nvs {row.peer}" for row in rows]
+    colours = ["#2a7ab0" if row.ratio >= row.target else "#d9822b" for row in rows]
+    axes.barh(labels, [row.ratio for row in rows], color=colours, log=True)
+    axes.scatter(
+        [row.target for row in rows], labels, marker="|", s=400, color="black", label="target"
+    )
+    for place, row in enumerate(rows):
+        axes.text(max(row.ratio, row.target) * 1.08, place, f"{row.ratio:.2f}x", va="center")
+    axes.axvline(1, color="grey", linewidth=0.7)
+    axes.set_xticks(
+        [0.25, 0.5, 1, 2, 5, 10, 20, 50], ["0.25", "0.5", "1", "2", "5", "10", "20", "50"]
+    )
+    axes.set_xlim(0.2, 1.6 * max(max(row.ratio, row.target) for row in rows))
+    axes.set_xlabel("shapewire's speed over its peer's (orange misses its target)")
+    axes.tick_params(axis="y", labelsize=8)
+    axes.invert_yaxis()
+    axes.legend(loc="lower right")
+    figure.savefig(path, dpi=100)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""Timing, and the processes that the workloads talk to."""
+
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import shapewire as sw
+
+OURS = "shapewire"
+
+
+@dataclass
+class Row:
+    title: str
+    amount: float  # Of work in one run, in the numerator of `unit`.
+    unit: str
+    peer: str
+    target: float
+    seconds: dict  # The median for each contender.
+    limit: str | None = None  # The contender that does only the part we cannot avoid.
+    notes: list = field(default_factory=list)
+
+    def rate(self, name):
+        return self.amount / self.seconds[name]
+
+    @property
+    def ratio(self):
+        return self.seconds[self.peer] / self.seconds[OURS]
+
+
+def race(contenders, rounds):
+    """Each contender is (run, check). They take turns, so the machine's moods fall on all alike.
+
+    The first round warms up and is not counted. Every result is checked, off the clock.
+    """
+    times = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, (run, check) in contenders.items():
+            started = time.perf_counter()
+            result = run()
+            times[name].append(time.perf_counter() - started)
+            if not check(result):
+                raise AssertionError(f"{name} gave a wrong result")
+            del result
+    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+
+
+@contextmanager
+def process(*arguments):
+    """A Python module that prints its address. Gives the address and the process id."""
+    command = [sys.executable, "-m", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, text=True, **pipes) as child:
+        try:
+            yield child.stdout.readline().split()[-1], child.pid
+        finally:
+            child.kill()
+
+
+def server(*flags):
+    return process("shapewire", "serve", "--listen", "127.0.0.1:0", *flags)
+
+
+@contextmanager
+def client_of(*flags):
+    with server(*flags) as (address, _), sw.connect(address) as client:
+        yield client
