@@ -1,14 +1,10 @@
 """python -m benchmarks [WORKLOAD ...] [--no-tenfold] [--chart OUT.png]"""
 
 import argparse
-import multiprocessing
 import os
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 from benchmarks import literals, queues, records, strings
-from benchmarks.harness import OURS
+from benchmarks.harness import OURS, in_a_new_process
 from benchmarks.latency import latency
 
 WORKLOADS = {
@@ -44,9 +40,11 @@ def main():
     print(f"| {' | '.join(HEADINGS)} |\n{'|---' * len(HEADINGS)}|")
     rows = []
     for name in filter(WORKLOADS.__contains__, names):
-        found = in_a_new_process(name, 1, options.rounds)
+        found = in_a_new_process(WORKLOADS[name], 1, options.rounds)
         larger = (
-            {} if options.no_tenfold else {row.title: row for row in in_a_new_process(name, 10, 3)}
+            {}
+            if options.no_tenfold
+            else {row.title: row for row in in_a_new_process(WORKLOADS[name], 10, 3)}
         )
         for row in found:
             print(f"| {' | '.join(cells(row, larger.get(row.title)))} |", flush=True)
@@ -57,17 +55,6 @@ def main():
             print(f"| {title} | {median:.2f} | {tail:.2f} |")
     if options.chart:
         draw(rows, options.chart)
-
-
-def in_a_new_process(name, scale, rounds):
-    """So that one workload's imports, threads and heap cannot help or hurt the next."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        return fresh.submit(measure, name, scale, rounds).result()
-
-
-def measure(name, scale, rounds):
-    with tempfile.TemporaryDirectory() as folder:
-        return list(WORKLOADS[name](Path(folder), scale, rounds))
 
 
 def cells(row, larger):

@@ -1,11 +1,15 @@
 """Timing, and the processes that the workloads talk to."""
 
+import multiprocessing
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import shapewire as sw
 
@@ -46,6 +50,17 @@ def race(contenders, rounds):
                 raise AssertionError(f"{name} gave a wrong result")
             del result
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+
+
+def in_a_new_process(workload, scale, rounds):
+    """So that one workload's imports, threads and heap cannot help or hurt the next."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(_measure, workload, scale, rounds).result()
+
+
+def _measure(workload, scale, rounds):
+    with tempfile.TemporaryDirectory() as folder:
+        return list(workload(Path(folder), scale, rounds))
 
 
 @contextmanager

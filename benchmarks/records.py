@@ -1,11 +1,12 @@
 """GZIP TFRecord files to batches, beside tf.data in this process."""
 
+import functools
 import zlib
 
 import numpy as np
 
 import shapewire as sw
-from benchmarks.harness import OURS, Row, client_of, race
+from benchmarks.harness import OURS, Row, client_of, in_a_new_process, race
 
 BATCH = 256
 FEATURES = {
@@ -17,7 +18,6 @@ FEATURES = {
 
 def records(folder, scale, rounds):
     import tensorflow as tf
-    from tfrecord.reader import tfrecord_loader
     from zlib_ng import zlib_ng
 
     random, path = np.random.default_rng(0), folder / "examples.gz"
@@ -51,12 +51,6 @@ def records(folder, scale, rounds):
     dataset = tf.data.TFRecordDataset(str(path), "GZIP").batch(BATCH)
     dataset = dataset.map(parse, num_parallel_calls=tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
 
-    def with_tfrecord():
-        kinds = {"label": "int", "tokens": "int", "tensor": "byte"}
-        for row in tfrecord_loader(str(path), None, kinds, compression_type="gzip"):
-            tensor = np.frombuffer(zlib.decompress(row["tensor"]), np.float32)
-            yield {"label": row["label"], "tokens": row["tokens"][None], "tensor": tensor[None]}
-
     def gzip_alone():
         size = 0
         for _ in range(scale):
@@ -65,10 +59,7 @@ def records(folder, scale, rounds):
                 size += len(inflater.decompress(member[at : at + (1 << 18)]))
         return size
 
-    def is_right(batches):
-        columns = {name: np.concatenate([batch[name] for batch in batches]) for name in wanted}
-        return all((columns[n].reshape(scale, *wanted[n].shape) == wanted[n]).all() for n in wanted)
-
+    is_right = functools.partial(_is_right, wanted, scale)
     with client_of("--data-root", folder) as client:
         contenders = {
             OURS: (
@@ -78,9 +69,9 @@ def records(folder, scale, rounds):
             "tf.data": (lambda: list(dataset.as_numpy_iterator()), is_right),
             "outer GZIP alone": (gzip_alone, lambda size: size > len(member)),
         }
-        if scale == 1:  # It takes a file's size from its last GZIP member.
-            contenders["tfrecord package"] = (lambda: list(with_tfrecord()), is_right)
         seconds = race(contenders, min(rounds, 5))
+    if scale == 1:  # Its protos clash with TensorFlow's, so it needs a process of its own.
+        seconds |= in_a_new_process(functools.partial(_tfrecord_package, path, wanted), 1, 1)[0]
     yield Row(
         "GZIP Examples to batches",
         20_000 * scale,
@@ -90,3 +81,20 @@ def records(folder, scale, rounds):
         seconds,
         "outer GZIP alone",
     )
+
+
+def _tfrecord_package(path, wanted, folder, scale, rounds):
+    from tfrecord.reader import tfrecord_loader
+
+    def rows():
+        kinds = {"label": "int", "tokens": "int", "tensor": "byte"}
+        for row in tfrecord_loader(str(path), None, kinds, compression_type="gzip"):
+            yield row | {"tensor": np.frombuffer(zlib.decompress(row["tensor"]), np.float32)}
+
+    is_right = functools.partial(_is_right, wanted, scale)
+    yield race({"tfrecord package": (lambda: list(rows()), is_right)}, rounds)
+
+
+def _is_right(wanted, scale, batches):
+    columns = {name: np.concatenate([batch[name] for batch in batches]) for name in wanted}
+    return all((columns[n].reshape(scale, *wanted[n].shape) == wanted[n]).all() for n in wanted)
