@@ -8,6 +8,7 @@ import grpc
 import numpy as np
 
 from benchmarks.harness import process
+from shapewire._transport import CHANNEL_OPTIONS
 
 CHUNK = 1 << 20
 
@@ -72,7 +73,7 @@ def serve_bare():
 
 
 class Bare:
-    """grpcio moving ready-made bytes, with the server's own settings."""
+    """grpcio moving ready-made bytes, with shapewire's own settings."""
 
     def __init__(self, channel):
         self._channel = channel
@@ -91,7 +92,10 @@ class Bare:
 
 @contextmanager
 def bare_grpc():
-    with process(__name__, "bare") as (address, _), grpc.insecure_channel(address) as channel:
+    with (
+        process(__name__, "bare") as (address, _),
+        grpc.insecure_channel(address, CHANNEL_OPTIONS) as channel,
+    ):
         yield Bare(channel)
 
 

@@ -1,5 +1,6 @@
 """DecodeCompressed and string lists, beside TensorFlow in this process."""
 
+import io
 import sysconfig
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -98,9 +99,11 @@ def string_list(folder, scale, rounds):
                 lambda got: got.numpy().tolist() == listed,
             ),
             "one worker": (lambda: one_worker.decode_string_list(encoded, count), wanted.__eq__),
-            "bare gRPC": (lambda: bare.echo(encoded), lambda got: got.tobytes() == encoded),
+            "from a file object": (
+                lambda: client.decode_string_list(io.BytesIO(encoded), count),
+                wanted.__eq__,
+            ),
+            "bare gRPC echo": (lambda: bare.echo(encoded), lambda got: got.tobytes() == encoded),
         }
         seconds = race(contenders, rounds)
-    yield Row(
-        "String list", count / 1e6, "M strings/s", "tf.io.parse_tensor", 1, seconds, "bare gRPC"
-    )
+    yield Row("String list", count / 1e6, "M strings/s", "tf.io.parse_tensor", 1, seconds)

@@ -195,6 +195,31 @@ def test_the_parser_agrees_with_the_reference_wherever_chunks_are_cut(decoder, l
         assert b"".join(reply.chunk for reply in call) == wanted.tobytes()
 
 
+def test_usual_lines_round_once_too(client):
+    random = np.random.default_rng(3)
+    below = (random.random(3000) * 10.0 ** random.integers(-3, 9, 3000)).astype("f4")
+    middles = (below.astype(float) + np.nextafter(below, np.inf).astype(float)) / 2
+    texts = [
+        f"{m:.{decimals}f}"
+        for m, decimals in zip(middles, random.integers(0, 18, 3000), strict=True)
+    ]
+    texts += [
+        "16777217.0",
+        "16777219.",
+        ".5",
+        "0.0",
+        "8388608.5",
+        "8388609.5",
+        "1.5e1",
+        *["1.0"] * 9,
+    ]
+    wanted = np.float32([round_exactly(Fraction(text), below.dtype) for text in texts])
+    assert read_values(client, "f32", texts).tobytes() == wanted.tobytes()
+    assert (
+        read_values(client, "f32", [f"-{text}" for text in texts]).tobytes() == (-wanted).tobytes()
+    )
+
+
 def test_the_last_duplicate_wins_across_workers(client):
     rounds = (f"({at}): {value}\n" for value in range(60) for at in range(10_000))
     text = "s32[10000]\n" + "".join(rounds)

@@ -18,6 +18,8 @@ def convert(value: Any, type_name: str) -> Array | StringTensor:
     if type_name == STRING:
         return StringTensor.from_values(value)
     element = ELEMENT_TYPES[type_name]
+    if type(value) is np.ndarray and value.dtype == element.dtype:
+        return value
     plain_types = _check_leaves(value, element)
     try:
         if not plain_types:

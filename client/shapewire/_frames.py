@@ -6,6 +6,7 @@ Frames are built and taken apart here and not by protobuf, which would copy each
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from google.protobuf.message import Message
@@ -13,14 +14,31 @@ from google.protobuf.message import Message
 from shapewire._buffers import ByteArray, Bytes, allocate
 from shapewire._errors import Error, InvalidArgumentError
 from shapewire._limits import CHUNK_BYTES
-from shapewire._protobuf import DELIMITED, delimited, fields, parse_message
+from shapewire._protobuf import DELIMITED, delimited, fields, parse_message, varint
 from shapewire.v1 import stream_pb2
 
 M = TypeVar("M", bound=Message)
-Part: TypeAlias = Message | Bytes  # A header, or bytes that follow one.
 
 _HEADER, _CHUNK, _END = 1, 2, 3
 _NOTHING = memoryview(b"")
+
+
+@dataclass(frozen=True)
+class FramedChunk:
+    """A whole frame, for bytes that could be read straight in behind their `chunk_prefix`."""
+
+    frame: bytes
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+
+Part: TypeAlias = Message | Bytes | FramedChunk  # A header, or bytes that follow one.
+
+
+def chunk_prefix(size: int) -> bytes:
+    return varint(_CHUNK << 3 | DELIMITED) + varint(size)
 
 
 class FrameWriter:
@@ -34,11 +52,15 @@ class FrameWriter:
         chunk: list[Bytes] = []
         room = CHUNK_BYTES
         for part in parts:
-            if isinstance(part, Message):
+            if isinstance(part, Message | FramedChunk):
                 if header or chunk:
                     yield _frame(header, chunk)
-                header, chunk = delimited(_HEADER, part.SerializeToString()), []
-                room = CHUNK_BYTES
+                header, chunk, room = [], [], CHUNK_BYTES
+                if isinstance(part, Message):
+                    header = delimited(_HEADER, part.SerializeToString())
+                else:
+                    self._total_bytes += len(part)
+                    yield part.frame
                 continue
             rest = memoryview(part)
             self._total_bytes += len(rest)

@@ -61,6 +61,8 @@ def fields(message: Bytes) -> Iterator[Field]:
 
 def read_varint(data: memoryview, position: int = 0) -> tuple[int, int]:
     """Returns the value and the position after it."""
+    if position < len(data) and data[position] < 0x80:
+        return data[position], position + 1
     value = 0
     for count, byte in enumerate(data[position : position + _MAX_VARINT_BYTES]):
         value |= (byte & 0x7F) << 7 * count

@@ -136,30 +136,51 @@ class Session:
         answer = await self.transport.unary(method, request.SerializeToString(), deadline.remaining)
         return parse_message(reply, answer)
 
+    async def quick_exchange(
+        self,
+        method: str,
+        parts: list[Part],
+        deadline: Deadline,
+        read_reply: Callable[[FrameReader], Awaitable[T]],
+    ) -> T:
+        """`exchange` for an RPC whose stream can be used again, and whose server ends any wait."""
+        request = _Upload(parts, None).single_frame()
+        if request is None:
+            async with self.exchange(method, parts, deadline) as reply:
+                return await read_reply(reply)
+        await self.ready()
+        line = self.transport.take_line(method)
+
+        async def receive() -> bytes:
+            if frame := await line.stream.receive():
+                return frame
+            error = UnavailableError("the server ended an idle stream", retryable=True)
+            error._answered = False
+            raise error
+
+        try:
+            await line.send(request)
+            reply = FrameReader(receive, DataLossError)
+            result = await read_reply(reply)
+            await reply.finish()
+        except BaseException:
+            line.stream.cancel()
+            raise
+        self.transport.park_line(method, line)
+        return result
+
     @asynccontextmanager
     async def exchange(
-        self, method: str, parts: Iterable[Part], deadline: Deadline, *, one_reply: bool = False
+        self, method: str, parts: Iterable[Part], deadline: Deadline
     ) -> AsyncIterator[FrameReader]:
         """One attempt at a streaming RPC. Leaving the block checks that the reply was whole.
 
         Args:
             parts: The request. A short list is sent as one message, which needs no thread.
-            one_reply: The reply is known to be one frame, which allows gRPC's quickest path.
         """
         await self.ready()
         upload = _Upload(parts, self.on_bytes)
         request = upload.single_frame() or upload.frames()
-        if one_reply and isinstance(request, bytes):
-            replies = [await self.transport.unary(method, request, deadline.remaining)]
-
-            async def only_reply() -> bytes | None:
-                return replies.pop() if replies else None
-
-            reader = FrameReader(only_reply, DataLossError)
-            yield reader
-            await reader.finish()
-            return
-
         stream = self.transport.stream(method, request, deadline.remaining)
 
         async def receive() -> bytes | None:

@@ -254,7 +254,7 @@ class Shape:
 
     # The rest is for the SDK and the server, which need an array that can be allocated.
 
-    @property
+    @cached_property
     def _element(self) -> ElementType:
         self._require_array()
         return ELEMENT_TYPES[self.element_type]

@@ -35,6 +35,7 @@ class Source:
 
     repeatable = True
     has_size = True
+    memory: memoryview | None = None  # All of its bytes, if this process has them.
 
     def __init__(self, message: stream_pb2.Source) -> None:
         self._message = message
@@ -67,7 +68,7 @@ class _Upload(Source):
 class _Memory(_Upload):
     def __init__(self, data: memoryview) -> None:
         super().__init__("", len(data))
-        self._data = data
+        self.memory = self._data = data
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterable[Bytes]:
         return [self._data[start:stop]]

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shapewire._buffers import Bytes
+from shapewire._buffers import Bytes, shaped
 from shapewire._errors import InvalidArgumentError
 from shapewire._frames import FrameReader
 from shapewire._literal import Literal
@@ -84,8 +84,10 @@ async def read_tensor(stream: FrameReader, info: stream_pb2.TensorInfo) -> Tenso
 
 async def read_values(stream: FrameReader, info: stream_pb2.TensorInfo) -> Any:
     """An ndarray or a StringTensor."""
-    tensor = await read_tensor(stream, info)
-    return tensor if isinstance(tensor, StringTensor) else tensor.to_numpy()
+    if info.HasField("strings"):
+        return await read_strings(stream, info.strings)
+    shape = announced_shape(info)  # Static and row-major, in queues and records.
+    return shaped((await stream.read(shape._host_bytes)).view(shape.dtype), shape._bounds)
 
 
 def announced_shape(info: stream_pb2.TensorInfo) -> Shape:

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import asyncio
 import os
+import queue
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,13 +28,14 @@ from shapewire._errors import (
     error_for,
     printable,
 )
-from shapewire._limits import KEEPALIVE_SECONDS
+from shapewire._limits import IDLE_LINE_SECONDS, KEEPALIVE_SECONDS
 
 T = TypeVar("T")
 
-_CHANNEL_OPTIONS = [
+CHANNEL_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),  # A forked child must not find its parent's socket.
     ("grpc.enable_retries", 0),  # Only the SDK knows which calls are safe to repeat.
+    ("SingleThreadedUnaryStream", 1),  # The blocking client reads replies with no second thread.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.keepalive_time_ms", 1000 * KEEPALIVE_SECONDS),
@@ -63,6 +66,13 @@ class Stream(NamedTuple):
     cancel: Callable[[], object]
 
 
+class Line(NamedTuple):
+    """A stream that carries one call after another, which spares gRPC's cost of starting each."""
+
+    send: Callable[[bytes], Awaitable[None]]
+    stream: Stream
+
+
 def _path(method: str) -> str:
     return method if method.startswith("/") else f"/shapewire.v1.{method}"
 
@@ -78,6 +88,7 @@ class Transport(ABC):
         # Inherited channels stay here untouched: closing one would disturb its owner.
         self._channels: dict[object, Any] = {}
         self._detached: set[Any] = set()
+        self._idle_lines: dict[object, deque[tuple[float, Line]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.endpoint,)
@@ -89,6 +100,23 @@ class Transport(ABC):
     def stream(
         self, method: str, request: bytes | Iterator[bytes], timeout: float | None
     ) -> Stream: ...
+
+    def take_line(self, method: str) -> Line:
+        idle = self._idle_lines.setdefault((self._owner(), method), deque())
+        with suppress(IndexError):  # Other threads take from it too.
+            while True:
+                since, line = idle.pop()
+                if time.monotonic() - since < IDLE_LINE_SECONDS / 2:
+                    return line
+                line.stream.cancel()
+        return self._open_line(method)
+
+    def park_line(self, method: str, line: Line) -> None:
+        """If nobody takes it soon, the server ends it."""
+        self._idle_lines[self._owner(), method].append((time.monotonic(), line))
+
+    @abstractmethod
+    def _open_line(self, method: str) -> Line: ...
 
     @abstractmethod
     def detach(self, method: str, request: bytes, timeout: float) -> None:
@@ -116,10 +144,10 @@ class Transport(ABC):
         if owner not in self._channels:
             address, tls = self.endpoint.address, self.endpoint.tls
             if tls is None:
-                channel = self._grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+                channel = self._grpc.insecure_channel(address, CHANNEL_OPTIONS)
             else:
                 credentials = grpc.ssl_channel_credentials(*tls)
-                channel = self._grpc.secure_channel(address, credentials, _CHANNEL_OPTIONS)
+                channel = self._grpc.secure_channel(address, credentials, CHANNEL_OPTIONS)
             self._channels.setdefault(owner, channel)
         return self._channels[owner]
 
@@ -161,8 +189,20 @@ class BlockingTransport(Transport):
     ) -> Stream:
         channel = self._channel()
         start = channel.unary_stream if isinstance(request, bytes) else channel.stream_stream
-        call = start(_path(method))(request, timeout, self._metadata)
+        return self._reading(start(_path(method))(request, timeout, self._metadata))
 
+    def _open_line(self, method: str) -> Line:
+        frames: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        start = self._channel().stream_stream(_path(method))
+        call = start(iter(frames.get, None), None, self._metadata)
+        call.add_done_callback(lambda _: frames.put(None))  # Ends gRPC's thread for the requests.
+
+        async def send(frame: bytes) -> None:
+            frames.put(frame)
+
+        return Line(send, self._reading(call))
+
+    def _reading(self, call: Any) -> Stream:
         async def receive() -> bytes | None:
             try:
                 return next(call, None)
@@ -213,6 +253,18 @@ class AsyncioTransport(Transport):
             call = channel.stream_stream(_path(method))(
                 frames, timeout=timeout, metadata=self._metadata
             )
+        return self._reading(call)
+
+    def _open_line(self, method: str) -> Line:
+        call = self._channel().stream_stream(_path(method))(metadata=self._metadata)
+
+        async def send(frame: bytes) -> None:
+            with suppress(grpc.RpcError, asyncio.InvalidStateError):  # Reading will say why.
+                await call.write(frame)
+
+        return Line(send, self._reading(call))
+
+    def _reading(self, call: Any) -> Stream:
         status = _TrueStatus(call)
 
         async def receive() -> bytes | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import grpc
+from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
 from shapewire._errors import InvalidArgumentError, ResourceExhaustedError, UnavailableError
@@ -56,23 +57,23 @@ class Call:
         self,
         resources: Resources,
         context: grpc.aio.ServicerContext[Any, Any],
-        method: str,
-        is_unary: bool,
+        method: MethodDescriptor,
+        read_ahead: list[bytes | None],
     ) -> None:
         self.resources = resources
         self.settings = resources.settings
         self.context = context
-        self.is_unary = is_unary
+        self.is_unary = not method.server_streaming
         self.stream = FrameReader(self._receive)
         self.work = Work(resources.pool, depth=max(1, resources.budget.window // _JOB_BYTES - 1))
         self.cleanup = ExitStack()  # Runs when the call is over and its workers have stopped.
         self.trailers: list[tuple[str, str]] = []
         self.bytes_received = self.bytes_sent = 0
-        self._method = method
+        self._method = method.name
         self._writer = FrameWriter()
         self._unsent: list[Part] = []
         self._unsent_bytes = 0
-        self._read_ahead: list[bytes | None] = []
+        self._read_ahead = read_ahead
         self.use_memory(Reservation(resources.budget))
 
     async def admit(self) -> None:
@@ -81,8 +82,9 @@ class Call:
 
     async def await_request(self) -> None:
         """In place of admission: only so many calls may be receiving a first message at once."""
-        async with self.resources.request_readers:
-            self._read_ahead = [await self._receive()]
+        if not self._read_ahead:
+            async with self.resources.request_readers:
+                self._read_ahead.append(await self._read())
 
     def use_memory(self, reservation: Reservation) -> None:
         self.cleanup.callback(reservation.close)
@@ -129,13 +131,13 @@ class Call:
         del self.stream  # It refers back to this call, and would keep a chunk until the next GC.
 
     async def _receive(self) -> bytes | None:
-        if self._read_ahead:
-            return self._read_ahead.pop()
-        message = await self._unless_stalled(self.context.read(), "sent")
-        if not isinstance(message, bytes):
-            return None
-        self.bytes_received += len(message)
+        message = self._read_ahead.pop() if self._read_ahead else await self._read()
+        self.bytes_received += len(message or b"")
         return message
+
+    async def _read(self) -> bytes | None:
+        message = await self._unless_stalled(self.context.read(), "sent")
+        return message if isinstance(message, bytes) else None
 
     async def _unless_stalled(self, step: Awaitable[T], verb: str) -> T:
         try:

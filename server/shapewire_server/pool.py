@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import os
 import queue
+import sys
 import threading
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator
@@ -21,6 +23,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _TURN_SECONDS = 0.003
+_WORKER_NICENESS = 10
 
 
 @dataclass
@@ -58,6 +61,8 @@ class WorkerPool:
             thread.join()
 
     def _work(self, index: int) -> None:
+        if sys.platform == "linux":  # There this affects one thread. I/O then goes before decoding.
+            os.nice(_WORKER_NICENESS)
         while job := self._jobs.get():
             self._is_busy[index] = True
             self._take_turn(job)

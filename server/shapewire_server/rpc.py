@@ -7,8 +7,9 @@ import functools
 import time
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
@@ -23,7 +24,7 @@ from shapewire._errors import (
     UnavailableError,
     printable,
 )
-from shapewire._limits import MAX_ERROR_BYTES
+from shapewire._limits import IDLE_LINE_SECONDS, MAX_ERROR_BYTES
 from shapewire_server.access import Tokens
 from shapewire_server.call import Call, Resources
 from shapewire_server.log import Log
@@ -41,6 +42,7 @@ class Service:
     descriptor: ServiceDescriptor
     handlers: Mapping[str, Handler]
     needs_admission: bool = True
+    reusable: tuple[str, ...] = ()  # Methods whose stream may carry one call after another.
 
 
 class CallRecord(NamedTuple):
@@ -84,8 +86,23 @@ class Dispatcher:
     async def _serve(
         self, service: Service, method: MethodDescriptor, _requests: object, context: Context
     ) -> Any:
-        started, peer, error = time.monotonic(), context.peer(), None
-        call = Call(self._resources, context, method.name, is_unary=not method.server_streaming)
+        peer = context.peer()
+        first_frames: list[bytes | None] = []
+        reply = await self._serve_call(service, method, context, peer, first_frames)
+        while method.name in service.reusable and await _next_request(context, first_frames):
+            await self._serve_call(service, method, context, peer, first_frames)
+        return reply
+
+    async def _serve_call(
+        self,
+        service: Service,
+        method: MethodDescriptor,
+        context: Context,
+        peer: str,
+        read_ahead: list[bytes | None],
+    ) -> bytes | None:
+        started = time.monotonic()
+        call = Call(self._resources, context, method, read_ahead)
         code = grpc.StatusCode.OK
         self._resources.running_calls += 1
         try:
@@ -135,7 +152,15 @@ class Dispatcher:
         return InternalError(f"{method} failed with {kind}; see the server's log")
 
 
-async def abort(context: Context, error: Error) -> None:
+async def _next_request(context: Context, frames: list[bytes | None]) -> bool:
+    with suppress(TimeoutError, grpc.aio.InternalError):
+        async with asyncio.timeout(IDLE_LINE_SECONDS):
+            if isinstance(frame := await context.read(), bytes):
+                frames.append(frame)
+    return bool(frames)
+
+
+async def abort(context: Context, error: Error) -> NoReturn:
     trailers = [(RETRY_TRAILER, "yes" if error.retryable else "no")]
     if error.enqueued is not None:
         trailers.append((ENQUEUED_TRAILER, str(error.enqueued)))

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from shapewire._buffers import ByteArray, Bytes, allocate, view_bytes
 from shapewire._errors import DataLossError, InvalidArgumentError, PermissionDeniedError, quote
+from shapewire._frames import FramedChunk, chunk_prefix
 from shapewire._limits import CHUNK_BYTES
 from shapewire.v1 import stream_pb2
 from shapewire_server.call import Call
 from shapewire_server.data_root import open_anywhere, open_under
 from shapewire_server.formats.compressed_stream import Inflater, check_compression
+from shapewire_server.native import _loops
 from shapewire_server.settings import Settings
 
 T = TypeVar("T")
@@ -30,6 +34,10 @@ class Source(ABC):
     def blocks(self, start: int = 0, stop: int | None = None) -> AsyncIterator[Bytes]:
         """The bytes in that range, as far as there are any. The source is proved whole only once
         this has been run to its end, which may be done once."""
+
+    def blocks_to_send(self, start: int, stop: int) -> AsyncIterator[Bytes | FramedChunk]:
+        """`blocks`, for a caller that only passes them on."""
+        return self.blocks(start, stop)
 
     async def read_all(self) -> memoryview:
         """The whole source in memory, which is charged to the call."""
@@ -141,40 +149,52 @@ class _File(Source):
         self._status = os.fstat(self._descriptor)
         super().__init__(call, message.path or message.local_path, self._status.st_size)
 
-    async def blocks(self, start: int = 0, stop: int | None = None) -> AsyncIterator[Bytes]:
-        end = self.size if stop is None else min(stop, self.size)
+    def blocks(self, start: int = 0, stop: int | None = None) -> AsyncIterator[Bytes]:
+        return self._in_steps(functools.partial(self._read, b""), start, stop)
 
-        def read(at: int) -> Bytes:
-            return self._read_into(allocate(min(CHUNK_BYTES, end - at)), at).data
+    def blocks_to_send(self, start: int, stop: int) -> AsyncIterator[Bytes | FramedChunk]:
+        def read(at: int, size: int) -> FramedChunk:
+            return FramedChunk(self._read(chunk_prefix(size), at, size), size)
 
-        async for block in self._call.work.map(read, each(range(start, end, CHUNK_BYTES))):
-            yield block
+        return self._in_steps(read, start, stop)
 
     async def _fill(self, rest: ByteArray) -> None:
-        step = 4 * CHUNK_BYTES
+        def read(at: int, size: int) -> None:
+            with self._reading(at):
+                self._check(os.preadv(self._descriptor, [rest[at : at + size].data], at) == size)
 
-        def read(at: int) -> None:
-            self._read_into(rest[at : at + step], at)
-
-        async for _ in self._call.work.map(read, each(range(0, self.size, step))):
+        async for _ in self._in_steps(read, 0, None):
             pass
 
-    def _read_into(self, block: ByteArray, at: int) -> ByteArray:
-        name, done = quote(self.name, 200), 0
+    def _in_steps(
+        self, read: Callable[[int, int], T], start: int, stop: int | None
+    ) -> AsyncIterator[T]:
+        end = self.size if stop is None else min(stop, self.size)
+        starts = each(range(start, end, CHUNK_BYTES))
+        return self._call.work.map(lambda at: read(at, min(CHUNK_BYTES, end - at)), starts)
+
+    def _read(self, prefix: bytes, at: int, size: int) -> bytes:
+        with self._reading(at):
+            block = _loops.pread_after(prefix, self._descriptor, size, at)
+            self._check(len(block) == len(prefix) + size)
+        return block
+
+    @contextmanager
+    def _reading(self, at: int) -> Iterator[None]:
         try:
-            while done < len(block):
-                if not (count := os.preadv(self._descriptor, [block[done:].data], at + done)):
-                    break
-                done += count
-            now = os.fstat(self._descriptor)
+            yield
         except OSError as error:
-            raise DataLossError(f"{name}: at byte {at}: {error.strerror}") from None
-        if done < len(block) or now.st_mtime_ns != self._status.st_mtime_ns:
             raise DataLossError(
-                f"{name} changed while it was being read; "
+                f"{quote(self.name, 200)}: at byte {at}: {error.strerror}"
+            ) from None
+
+    def _check(self, is_whole: bool) -> None:
+        now = os.fstat(self._descriptor)
+        if not is_whole or now.st_mtime_ns != self._status.st_mtime_ns:
+            raise DataLossError(
+                f"{quote(self.name, 200)} changed while it was being read; "
                 f"it had {self.size} bytes, and has {now.st_size}"
             )
-        return block
 
 
 class _Inflated(Source):

@@ -12,7 +12,6 @@ from shapewire._calls import Calls, queue_transfers
 from shapewire._calls.queue_transfers import Components
 from shapewire._calls.records import Files, OnSkip, RecordsPlan
 from shapewire._conversion import convert
-from shapewire._element_types import ELEMENT_TYPES, STRING
 from shapewire._errors import (
     CancelledError,
     Error,
@@ -23,7 +22,6 @@ from shapewire._errors import (
     quote,
 )
 from shapewire._features import Feature
-from shapewire._limits import CHUNK_BYTES
 from shapewire._session import Deadline, Session
 from shapewire._shape import whole_number
 from shapewire.v1 import queues_pb2
@@ -41,7 +39,6 @@ class AsyncQueue(Calls):
         super().__init__(session)
         self._handle = info.queue
         self._types = tuple(info.spec.types)
-        self._element_bytes = _element_bytes(info.spec)
 
     @property
     def name(self) -> str:
@@ -226,8 +223,7 @@ class AsyncQueue(Calls):
     async def _dequeue(
         self, request: queues_pb2.DequeueHeader, timeout: float | None
     ) -> Components:
-        is_small = max(1, request.count) * self._element_bytes <= CHUNK_BYTES
-        return await queue_transfers.dequeue(self._session, request, is_small, timeout)
+        return await queue_transfers.dequeue(self._session, request, timeout)
 
     async def _state(self, timeout: float | None) -> queues_pb2.QueueInfo:
         request = queues_pb2.GetQueueRequest(queue=self._handle)
@@ -260,12 +256,3 @@ class Queue(Blocking[AsyncQueue]):
 
     def __repr__(self) -> str:
         return repr(self._core)
-
-
-def _element_bytes(spec: queues_pb2.QueueSpec) -> float:
-    """Infinite unless every element has the same size."""
-    shapes = [shape.dimensions for shape in spec.shapes]
-    if not shapes or STRING in spec.types or any(-1 in sizes for sizes in shapes):
-        return math.inf
-    pairs = zip(spec.types, shapes, strict=True)
-    return sum(ELEMENT_TYPES[name].size * math.prod(sizes) for name, sizes in pairs)

@@ -6,6 +6,7 @@ it did, and only the remainder is tried again.
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from typing import TypeAlias
 from shapewire._buffers import Array, bytes_of, clear_unused_bits
 from shapewire._element_types import element_type_of
 from shapewire._errors import DeadlineExceededError, Error, UnavailableError
-from shapewire._frames import Part
+from shapewire._frames import FrameReader, Part
 from shapewire._limits import KEEPALIVE_SECONDS, RECOVERY_SECONDS
 from shapewire._session import Backoff, Deadline, Session
 from shapewire._strings import StringTensor
@@ -25,6 +26,7 @@ from shapewire.v1 import queues_pb2
 Components: TypeAlias = tuple[Array | StringTensor, ...]
 
 _MOST_COLLECTIONS = 10
+_element_type_of = functools.cache(element_type_of)  # NumPy is slow to name a dtype.
 
 
 async def enqueue(
@@ -48,9 +50,7 @@ async def enqueue(
         )
         parts = _parts(header, [value[done:] for value in components] if done else components)
         try:
-            exchange = session.exchange("Queues/Enqueue", parts, beyond(deadline), one_reply=True)
-            async with exchange as reply:
-                await reply.header(queues_pb2.Enqueued)
+            await session.quick_exchange("Queues/Enqueue", parts, beyond(deadline), _read_enqueued)
             return
         except Error as failure:
             error = failure
@@ -70,7 +70,7 @@ async def enqueue(
 
 
 async def dequeue(
-    session: Session, header: queues_pb2.DequeueHeader, is_small: bool, timeout: float | None
+    session: Session, header: queues_pb2.DequeueHeader, timeout: float | None
 ) -> Components:
     """Leaves the id of the attempt that succeeded in `header`."""
     deadline = session.deadline(timeout)
@@ -85,7 +85,7 @@ async def dequeue(
         try:
             try:
                 patience = Deadline(None) if collections else beyond(deadline)
-                return await _receive(session, header, patience, is_small)
+                return await _receive(session, header, patience)
             except Error as error:
                 if error._answered or collections == _MOST_COLLECTIONS:
                     if collections or not _took_nothing(error):
@@ -142,11 +142,11 @@ def beyond(deadline: Deadline) -> Deadline:
 
 
 async def _receive(
-    session: Session, header: queues_pb2.DequeueHeader, deadline: Deadline, is_small: bool
+    session: Session, header: queues_pb2.DequeueHeader, deadline: Deadline
 ) -> Components:
-    async with session.exchange("Queues/Dequeue", [header], deadline, one_reply=is_small) as reply:
-        dequeued = await reply.header(queues_pb2.Dequeued)
-        components = tuple([await read_values(reply, info) for info in dequeued.components])
+    dequeued, components = await session.quick_exchange(
+        "Queues/Dequeue", [header], deadline, _read_dequeued
+    )
     # Nothing may wait from here on: a cancellation could no longer put the batch back.
     if header.lease_seconds:
         return components
@@ -155,6 +155,15 @@ async def _receive(
         session.transport.detach("Queues/Settle", request, RECOVERY_SECONDS)
     session.received.append(header.request_id)
     return components
+
+
+async def _read_enqueued(reply: FrameReader) -> None:
+    await reply.header(queues_pb2.Enqueued)
+
+
+async def _read_dequeued(reply: FrameReader) -> tuple[queues_pb2.Dequeued, Components]:
+    dequeued = await reply.header(queues_pb2.Dequeued)
+    return dequeued, tuple([await read_values(reply, info) for info in dequeued.components])
 
 
 def _took_nothing(error: Error) -> bool:
@@ -185,7 +194,7 @@ def _parts(
             header.components.append(tensor_info(value))
             parts += tensor_bytes(value)
         else:
-            element = element_type_of(value.dtype)
+            element = _element_type_of(value.dtype)
             header.components.append(row_major_info(element.name, value.shape))
             parts.append(clear_unused_bits(bytes_of(value), element).data)
     return parts

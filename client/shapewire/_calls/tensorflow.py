@@ -7,14 +7,22 @@ from collections.abc import Iterator
 from google.protobuf.message import Message
 
 from shapewire._blocking import Blocking, blocking
-from shapewire._buffers import Bytes
+from shapewire._buffers import Bytes, view_bytes
 from shapewire._calls import Calls
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 from shapewire._frames import FrameReader
+from shapewire._limits import MAX_LENGTH_BYTES
 from shapewire._shape import whole_number
 from shapewire._sources import SourceLike
 from shapewire._strings import Offsets, StringsLike, StringTensor
-from shapewire._tensors import Tensor, read_strings, read_tensor, strings_info, tensor_bytes
+from shapewire._tensors import (
+    Tensor,
+    read_strings,
+    read_tensor,
+    read_values,
+    strings_info,
+    tensor_bytes,
+)
 from shapewire.v1 import decoder_pb2, stream_pb2
 
 
@@ -45,16 +53,24 @@ class TensorFlowCalls(Calls):
             InvalidArgumentError: A length is cut, or the lengths do not add up to the rest.
         """
         opened = self._source(source)
+        at_hand = opened.memory  # Then the strings themselves need not travel there and back.
         request = decoder_pb2.DecodeStringListRequest(
-            source=opened.message(), count=whole_number("count", count)
+            source=opened.message(),
+            count=whole_number("count", count),
+            offsets_only=at_hand is not None,
         )
+        stop = None if at_hand is None else MAX_LENGTH_BYTES * request.count
 
         async def read_reply(reply: FrameReader) -> StringTensor:
-            return await read_strings(reply, (await reply.header(stream_pb2.TensorInfo)).strings)
+            info = await reply.header(stream_pb2.TensorInfo)
+            if at_hand is None:
+                return await read_strings(reply, info.strings)
+            offsets = await read_values(reply, info)
+            return StringTensor(view_bytes(at_hand[len(at_hand) - offsets[-1] :]).copy(), offsets)
 
         return await self._exchange(
             "Decoder/DecodeStringListStream",
-            lambda: opened.request(request),
+            lambda: opened.request(request, 0, stop),
             read_reply,
             timeout,
             repeatable=opened.repeatable,

@@ -132,12 +132,14 @@ class EncodeStringListResponse(_message.Message):
     def __init__(self, encoded: _Optional[bytes] = ...) -> None: ...
 
 class DecodeStringListRequest(_message.Message):
-    __slots__ = ("source", "count")
+    __slots__ = ("source", "count", "offsets_only")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
+    OFFSETS_ONLY_FIELD_NUMBER: _ClassVar[int]
     source: _stream_pb2.Source
     count: int
-    def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., count: _Optional[int] = ...) -> None: ...
+    offsets_only: bool
+    def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., count: _Optional[int] = ..., offsets_only: bool = ...) -> None: ...
 
 class DecodeStringListResponse(_message.Message):
     __slots__ = ("strings",)

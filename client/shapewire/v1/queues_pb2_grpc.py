@@ -36,6 +36,10 @@ class QueuesStub(object):
     If the call ends with no word from the server, call Settle with that id
     within 60 seconds to learn what it did. Then go on with a new id.
 
+    REUSING A STREAM. After the End of an Enqueue's or Dequeue's reply, the same
+    stream may carry another request, which about halves a small call's cost.
+    The server ends it on any error, on a half-close, or after one idle second.
+
     Any RPC with a handle may return NOT_FOUND: the queue was deleted, or its
     server has restarted.
     """
@@ -103,6 +107,10 @@ class QueuesServicer(object):
     LOSING NOTHING. Give each Enqueue and Dequeue a fresh, random `request_id`.
     If the call ends with no word from the server, call Settle with that id
     within 60 seconds to learn what it did. Then go on with a new id.
+
+    REUSING A STREAM. After the End of an Enqueue's or Dequeue's reply, the same
+    stream may carry another request, which about halves a small call's cost.
+    The server ends it on any error, on a half-close, or after one idle second.
 
     Any RPC with a handle may return NOT_FOUND: the queue was deleted, or its
     server has restarted.
@@ -263,6 +271,10 @@ class Queues(object):
     LOSING NOTHING. Give each Enqueue and Dequeue a fresh, random `request_id`.
     If the call ends with no word from the server, call Settle with that id
     within 60 seconds to learn what it did. Then go on with a new id.
+
+    REUSING A STREAM. After the End of an Enqueue's or Dequeue's reply, the same
+    stream may carry another request, which about halves a small call's cost.
+    The server ends it on any error, on a half-close, or after one idle second.
 
     Any RPC with a handle may return NOT_FOUND: the queue was deleted, or its
     server has restarted.

@@ -67,12 +67,15 @@ class Inflater:
         self._fed = 0
         self._member_bytes = self._window_bytes = 0
         self._pieces: list[bytes] = []
+        self._pieces_bytes = 0
 
     def feed(self, data: Bytes) -> Iterator[bytes]:
         """An empty piece only marks a place to pause."""
         view = memoryview(data)
         for at in range(0, len(view), _FEED_BYTES):
             yield from self._pieces_of(view[at : at + _FEED_BYTES], is_last=False)
+            if at + _FEED_BYTES >= len(view) or not (at + _FEED_BYTES) % CHUNK_BYTES:
+                yield self._take_pieces()
 
     def finish(self) -> Iterator[bytes]:
         if self._held_back:
@@ -95,16 +98,15 @@ class Inflater:
     def _pieces_of(self, data: Bytes, is_last: bool) -> Iterator[bytes]:
         self._fed += len(data)
         rest = self._held_back + data if self._held_back else data
-        self._held_back, size = b"", 0
+        self._held_back = b""
         try:
             while self._member or len(rest) >= _MAGIC_BYTES or (rest and is_last):
                 if not self._member:
                     self._start_member(rest)
-                rest, is_hungry = self._step(rest, CHUNK_BYTES - size)
-                size += len(self._pieces[-1])
-                if size == CHUNK_BYTES:
+                rest, is_hungry = self._step(rest, CHUNK_BYTES - self._pieces_bytes)
+                self._pieces_bytes += len(self._pieces[-1])
+                if self._pieces_bytes == CHUNK_BYTES:
                     yield self._take_pieces()
-                    size = 0
                 if is_hungry:
                     break
         except DataLossError:
@@ -112,10 +114,9 @@ class Inflater:
                 yield self._take_pieces()
             raise
         self._held_back = bytes(rest)
-        yield self._take_pieces()
 
     def _take_pieces(self) -> bytes:
-        pieces, self._pieces = self._pieces, []
+        pieces, self._pieces, self._pieces_bytes = self._pieces, [], 0
         return b"".join(pieces)
 
     def _start_member(self, start: Bytes) -> None:

@@ -9,6 +9,7 @@ _Output: TypeAlias = NDArray[np.uint8]
 _Input: TypeAlias = bytes | bytearray | memoryview | _Output
 _Numbers: TypeAlias = NDArray[np.int64]
 
+def pread_after(prefix: bytes, descriptor: int, size: int, offset: int, /) -> bytes: ...
 def copy_spans(
     data: _Input, starts: _Numbers, ends: _Numbers, out: _Output, targets: _Numbers, /
 ) -> None: ...

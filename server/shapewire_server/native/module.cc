@@ -1,7 +1,9 @@
 // Binds the loops in this folder to Python. Each runs with the GIL released.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <type_traits>
 
 #include "example.h"
@@ -38,10 +40,35 @@ struct pybind11::detail::type_caster<shapewire::Span<T>> {
   Py_buffer view_{};
 };
 
+// gRPC sends only `bytes`, which Python cannot fill in place. The result is short if the file is.
+static py::bytes pread_after(const std::string& prefix, int descriptor, size_t size, off_t offset) {
+  py::bytes result(nullptr, prefix.size() + size);
+  char* out = PyBytes_AS_STRING(result.ptr());
+  size_t done = 0;
+  int failure = 0;
+  {
+    py::gil_scoped_release no_gil;
+    prefix.copy(out, prefix.size());
+    while (done < size && !failure) {
+      ssize_t count = pread(descriptor, out + prefix.size() + done, size - done, offset + done);
+      if (count == 0) break;
+      if (count > 0) done += size_t(count);
+      else if (errno != EINTR) failure = errno;
+    }
+  }
+  if (failure) {
+    errno = failure;
+    PyErr_SetFromErrno(PyExc_OSError);
+    throw py::error_already_set();
+  }
+  return done == size ? result : py::bytes(out, prefix.size() + done);
+}
+
 PYBIND11_MODULE(_loops, m) {
   using namespace shapewire;
   const py::call_guard<py::gil_scoped_release> no_gil;
 
+  m.def("pread_after", &pread_after);
   m.def("copy_spans", &copy_spans, no_gil);
 
   py::enum_<NumberKind>(m, "NumberKind")

@@ -37,6 +37,11 @@ struct NumberFormat {
 
 using Cursor = const uint8_t*;
 
+// Every one that a double holds exactly.
+constexpr double kPowersOfTen[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                   1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                   1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+
 inline bool is_digit(uint8_t c) { return uint8_t(c - '0') < 10; }
 inline bool is_letter(uint8_t c) { return uint8_t((c | 0x20) - 'a') < 26; }
 inline bool is_hex_digit(uint8_t c) { return is_digit(c) || uint8_t((c | 0x20) - 'a') < 6; }
@@ -122,9 +127,6 @@ inline bool parse_hex(Cursor& p, double& value) {
 
 // Reads an unsigned, finite number as the nearest double.
 inline bool parse_double(Cursor& p, double& value) {
-  static constexpr double kPowersOfTen[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                            1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-                                            1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
   if (p[0] == '0' && (p[1] | 0x20) == 'x') return parse_hex(p, value);
   Cursor start = p;
   uint64_t mantissa = 0;
@@ -230,6 +232,48 @@ inline Parsed parse_complex(Cursor& p, const NumberFormat& format, uint8_t* out)
 // Writes format.size() bytes.
 inline Parsed parse_element(Cursor& p, const NumberFormat& format, uint8_t* out) {
   return format.is_complex ? parse_complex(p, format, out) : parse_part(p, format, out);
+}
+
+// Reads up to eight digits with no branch, and returns how many. Eight bytes must be readable.
+[[gnu::always_inline]] inline unsigned read_digits(Cursor& p, uint64_t& value) {
+  constexpr uint64_t kEachByte = 0x0101010101010101;
+  uint64_t digits = load<uint64_t>(p) ^ '0' * kEachByte;
+  uint64_t others = ((digits + 0x76 * kEachByte) | digits) & 0x80 * kEachByte;
+  unsigned count = others ? unsigned(__builtin_ctzll(others)) / 8 : 8;
+  // Shifting out the rest leaves leading zeros. Then neighbours combine: 2, 4 and 8 digits wide.
+  digits = digits << 4 * (8 - count) << 4 * (8 - count);
+  digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
+  digits = (digits * 100 + (digits >> 16)) & 0x0000ffff0000ffff;
+  value = (digits * 10000 + (digits >> 32)) & 0xffffffff;
+  p += count;
+  return count;
+}
+
+constexpr ptrdiff_t kShortF32LookAhead = 1 + 8 + 1 + 16 + 1;
+
+// The usual f32, such as -0.333333343. Returns false, leaving `start` alone, for anything else.
+inline bool parse_short_f32(Cursor& start, const NumberFormat& format, uint8_t* out) {
+  if (format.mantissa_bits != 23 || format.is_complex) return false;
+  Cursor p = start;
+  bool negative = *p == '-';
+  p += negative;
+  uint64_t whole, high, low = 0;
+  unsigned digits = read_digits(p, whole);
+  if (!accept(p, '.')) return false;
+  unsigned first = read_digits(p, high), second = read_digits(p, low);  // 0 unless first is 8.
+  unsigned decimals = first + second;
+  if (digits + decimals - 1 >= 15 || is_letter(*p)) return false;
+  // Under 10^15, so every step is exact until the division, which rounds once.
+  double value = (double(int64_t(whole)) * kPowersOfTen[decimals] +
+                  double(int64_t(high)) * kPowersOfTen[second] + double(int64_t(low))) /
+                 kPowersOfTen[decimals];
+  if ((load<uint64_t>(reinterpret_cast<Cursor>(&value)) & 0x1fffffff) == 0x10000000) {
+    return false;  // A midpoint between two floats: see `narrow`.
+  }
+  float rounded = float(value);
+  store(out, load<uint32_t>(reinterpret_cast<Cursor>(&rounded)) | uint32_t(negative) << 31, 4);
+  start = p;
+  return true;
 }
 
 }  // namespace shapewire

@@ -22,11 +22,13 @@ enum class LineFault {
 
 class LineParser {
  public:
-  LineParser(const NumberFormat& format, Numbers sizes, Numbers strides, uint8_t newline)
-      : format_(format), sizes_(sizes), strides_(strides), newline_(newline) {}
+  LineParser(const NumberFormat& format, Numbers sizes, Numbers strides, uint8_t newline,
+             Cursor end)
+      : format_(format), sizes_(sizes), strides_(strides), newline_(newline), end_(end) {}
 
   // Leaves `p` on the newline, or where the fault is.
-  LineFault parse(Cursor& p, int64_t& position, uint8_t* value) const {
+  LineFault parse(Cursor& p, int64_t& position, uint8_t* value) {
+    if (parse_usual_line(p, position, value)) return LineFault::kNone;
     if (LineFault fault = parse_index(p, position); fault != LineFault::kNone) return fault;
     if (!skip_to(p, ':')) return LineFault::kNoColon;
     skip_spaces(p);
@@ -50,12 +52,46 @@ class LineParser {
  private:
   bool skip_to(Cursor& p, char c) const { return accept(p, c) || (skip_spaces(p), accept(p, c)); }
 
-  LineFault parse_index(Cursor& p, int64_t& position) const {
+  // Writers list elements in order, so a line mostly starts as the one before did, up to its last
+  // index. This takes such a line if it is spelled as XLA does, and otherwise changes nothing.
+  bool parse_usual_line(Cursor& line, int64_t& position, uint8_t* value) const {
+    if (!prefix_size_ || end_ - line < kLookAhead) return false;
+    uint64_t difference = 0;
+    for (size_t word = 0; word < kPrefixWords; ++word) {
+      difference |= (load<uint64_t>(line + 8 * word) ^ prefix_[word]) & prefix_mask_[word];
+    }
+    Cursor p = line + prefix_size_;
+    uint64_t index;
+    if (difference || read_digits(p, index) - 1u >= 7) return false;
+    if (index >= uint64_t(sizes_.end()[-1]) || std::memcmp(p, "): ", 3) != 0) return false;
+    p += 3;
+    if (!parse_short_f32(p, format_, value) && parse_element(p, format_, value) != Parsed::kOk) {
+      return false;
+    }
+    p += *p == '\r' && newline_ == '\n';
+    if (*p != newline_) return false;
+    position = prefix_position_ + int64_t(index) * strides_.end()[-1];
+    line = p;
+    return true;
+  }
+
+  void remember_prefix(Cursor line, Cursor last_index, int64_t position) {
+    prefix_size_ = size_t(last_index - line);
+    if (prefix_size_ > sizeof prefix_) prefix_size_ = 0;
+    std::memset(prefix_mask_, 0, sizeof prefix_mask_);
+    std::memset(prefix_mask_, 0xff, prefix_size_);
+    std::memcpy(prefix_, line, prefix_size_);
+    prefix_position_ = position;
+  }
+
+  LineFault parse_index(Cursor& p, int64_t& position) {
+    Cursor line = p;
     if (!skip_to(p, '(')) return LineFault::kNoOpening;
     position = 0;
     for (size_t axis = 0; axis < sizes_.size; ++axis) {
       if (axis && !skip_to(p, ',')) return *p == ')' ? LineFault::kIndexCount : LineFault::kBadIndex;
       skip_spaces(p);
+      if (axis + 1 == sizes_.size) remember_prefix(line, p, position);
       bool negative = !is_digit(*p) && accept_sign(p);
       uint64_t index;
       Parsed parsed = parse_magnitude(p, index);
@@ -76,6 +112,12 @@ class LineParser {
   const NumberFormat format_;
   const Numbers sizes_, strides_;
   const uint8_t newline_;
+  const Cursor end_;
+  static constexpr size_t kPrefixWords = 3;
+  static constexpr ptrdiff_t kLookAhead = 8 * kPrefixWords + 8 + 3 + kShortF32LookAhead;
+  uint64_t prefix_[kPrefixWords] = {}, prefix_mask_[kPrefixWords] = {};
+  size_t prefix_size_ = 0;
+  int64_t prefix_position_ = 0;
 };
 
 // Parses whole lines into each one's position in the array and its value.
@@ -88,7 +130,7 @@ inline std::tuple<size_t, size_t, LineFault, size_t, size_t> parse_lines(
   require(text.size && text.end()[-1] == newline && (newline == '\n' || newline == '\r'));
   require(sizes.size == strides.size && positions.size > text.size / 5);  // "():1\n" is shortest.
   require(values.size >= positions.size * size);
-  const LineParser parser(format, sizes, strides, newline);
+  LineParser parser(format, sizes, strides, newline, text.end());
   size_t count = 0, lines = 0;
   for (Cursor p = text.begin(); p != text.end(); ++p, ++lines) {
     Cursor line = p;

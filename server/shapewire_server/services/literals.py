@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sized
 from dataclasses import replace
+from typing import Any, TypeVar
 
 from shapewire._buffers import Bytes, view_bytes
 from shapewire._errors import InvalidArgumentError
+from shapewire._frames import FramedChunk
 from shapewire._limits import CHUNK_BYTES
 from shapewire._literal import Literal
 from shapewire._shape import Layout, Shape
@@ -16,6 +18,10 @@ from shapewire_server.call import Call
 from shapewire_server.formats.packed import PackedElements, too_short
 from shapewire_server.formats.text_literal import Block, LineCutter, TextLiteral, read_header
 from shapewire_server.sources import Source, each, open_source
+
+Piece = TypeVar("Piece", bound=Sized)
+
+_SHAPE_BYTES_ON_THE_LOOP = 256  # Handing less to a worker costs more than parsing it.
 
 
 async def read_literal(call: Call) -> bytes:
@@ -39,29 +45,31 @@ async def read_literal_stream(call: Call) -> None:
 
 async def _read(
     call: Call, request: decoder_pb2.ReadLiteralRequest
-) -> tuple[decoder_pb2.LiteralHeader, AsyncIterator[Bytes]]:
+) -> tuple[decoder_pb2.LiteralHeader, AsyncIterator[Any]]:
     if not request.WhichOneof("format"):
         raise InvalidArgumentError("the request has no format; set packed or text")
     source = await open_source(call, request.source, request.compression)
-    blocks: AsyncIterator[Bytes]
+    blocks: AsyncIterator[Bytes | FramedChunk]
     if request.HasField("text"):
         text = await parse_text(call, source.blocks())
         shape, missing = text.shape, await call.work.run(text.finish, request.text.allow_missing)
         blocks = each([text.memory.data])
     else:
-        shape, missing = await _packed_shape(call, request.packed), 0
-        blocks = _read_packed(call, source, shape, request.packed)
+        packed, missing = request.packed, 0
+        is_short = packed.ByteSize() < _SHAPE_BYTES_ON_THE_LOOP
+        shape = _packed_shape(packed) if is_short else await call.work.run(_packed_shape, packed)
+        blocks = _read_packed(call, source, shape, packed)
     header = decoder_pb2.LiteralHeader(
         tensor=array_info(shape), missing_elements=missing, source_bytes=source.size
     )
     return header, blocks
 
 
-async def _packed_shape(call: Call, packed: decoder_pb2.PackedFormat) -> Shape:
+def _packed_shape(packed: decoder_pb2.PackedFormat) -> Shape:
     if packed.HasField("shape_text"):
-        shape = await call.work.run(Shape.parse, packed.shape_text)
+        shape = Shape.parse(packed.shape_text)
     elif packed.HasField("shape"):
-        shape = await call.work.run(Shape.from_proto, packed.shape)
+        shape = Shape.from_proto(packed.shape)
     else:
         raise InvalidArgumentError("a packed literal needs a shape; set shape or shape_text")
     if packed.HasField("layout"):
@@ -71,16 +79,16 @@ async def _packed_shape(call: Call, packed: decoder_pb2.PackedFormat) -> Shape:
 
 def _read_packed(
     call: Call, source: Source, shape: Shape, packed: decoder_pb2.PackedFormat
-) -> AsyncIterator[Bytes]:
+) -> AsyncIterator[Bytes | FramedChunk]:
     elements = PackedElements(shape, packed.big_endian)
     call.allowance.produce(shape._host_bytes, shape._brief)
     if source.size is not None and source.size - packed.offset < shape.byte_size:
         raise too_short(shape, packed.offset, source.size - packed.offset)
     _check_unary_fit(call, shape)
 
-    async def stored() -> AsyncIterator[Bytes]:
+    async def stored(read: Callable[[int, int], AsyncIterator[Piece]]) -> AsyncIterator[Piece]:
         size = 0
-        async for block in source.blocks(packed.offset, packed.offset + shape.byte_size):
+        async for block in read(packed.offset, packed.offset + shape.byte_size):
             size += len(block)
             yield block
         if size < shape.byte_size:
@@ -88,7 +96,7 @@ def _read_packed(
 
     async def whole_units() -> AsyncIterator[Bytes]:
         rest, step = b"", CHUNK_BYTES // elements.growth
-        async for block in stored():
+        async for block in stored(source.blocks):
             data = memoryview(rest + block if rest else block)
             end = len(data) - len(data) % elements.unit
             for at in range(0, end, step):
@@ -104,7 +112,10 @@ def _read_packed(
             yield block[:remaining]
             remaining -= len(block)
 
-    return converted() if elements.needs_conversion else stored()
+    if elements.needs_conversion:
+        return converted()
+    is_one_frame = call.is_unary or shape.byte_size < CHUNK_BYTES
+    return stored(source.blocks if is_one_frame else source.blocks_to_send)
 
 
 async def parse_text(call: Call, blocks: AsyncIterator[Bytes]) -> TextLiteral:

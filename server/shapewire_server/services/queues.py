@@ -98,5 +98,6 @@ QUEUES = Service(
         "FillQueue": fill_queue,
         "Settle": queue_transfers.settle,
     },
+    reusable=("Enqueue", "Dequeue"),
     needs_admission=False,  # A waiting call must hold nothing. Elements have their own budget.
 )

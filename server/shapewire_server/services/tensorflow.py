@@ -7,11 +7,19 @@ from collections.abc import AsyncIterator
 import numpy as np
 
 from shapewire._buffers import Bytes
+from shapewire._errors import InvalidArgumentError
+from shapewire._limits import MAX_LENGTH_BYTES
 from shapewire._strings import Offsets, StringTensor
-from shapewire._tensors import string_count, strings_to_message, tensor_bytes, tensor_info
+from shapewire._tensors import (
+    row_major_info,
+    string_count,
+    strings_to_message,
+    tensor_bytes,
+    tensor_info,
+)
 from shapewire.v1 import decoder_pb2, stream_pb2
 from shapewire_server.call import Call
-from shapewire_server.formats.string_list import MAX_LENGTH_BYTES, LengthsDecoder, encode_lengths
+from shapewire_server.formats.string_list import LengthsDecoder, encode_lengths
 from shapewire_server.formats.tensor_proto import read_tensor_proto
 from shapewire_server.services.string_messages import (
     receive_offsets,
@@ -55,6 +63,9 @@ async def decode_string_list(call: Call) -> decoder_pb2.DecodeStringListResponse
 async def decode_string_list_stream(call: Call) -> None:
     request = await call.stream.header(decoder_pb2.DecodeStringListRequest)
     offsets, blocks = await _decode(call, request)
+    if request.offsets_only:
+        await call.finish(row_major_info("s64", offsets.shape), offsets.view(np.uint8).data)
+        return
     info = stream_pb2.StringsInfo(dimensions=[request.count], data_bytes=int(offsets[-1]))
     await call.send(stream_pb2.TensorInfo(strings=info), offsets.view(np.uint8).data)
     async for block in call.work.ahead(blocks):
@@ -73,7 +84,9 @@ async def _decode(
 ) -> tuple[Offsets, AsyncIterator[Bytes]]:
     source = await open_source(call, request.source)
     lengths = LengthsDecoder(request.count, source.size, call.allowance)
-    blocks = source.blocks()
+    if request.offsets_only and (call.is_unary or source.size is None):
+        raise InvalidArgumentError("offsets_only needs the streaming RPC, and a source with a size")
+    blocks = source.blocks(0, MAX_LENGTH_BYTES * request.count if request.offsets_only else None)
     first: Bytes = b""
     while not lengths.is_done and (block := await anext(blocks, None)) is not None:
         first = await call.work.run(lengths.feed, block)
@@ -81,6 +94,9 @@ async def _decode(
     if source.size is not None:
         lengths.check_rest(source.size - lengths.bytes_read)
     call.allowance.produce(total, _LIST)
+    if request.offsets_only:
+        async for _ in blocks:
+            pass
 
     async def strings() -> AsyncIterator[Bytes]:
         size, block = 0, first

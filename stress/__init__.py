@@ -1,0 +1,1 @@
+"""Checks that take minutes: fuzzing and the overload soak. See `docs/development.md`."""

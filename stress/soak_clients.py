@@ -1,0 +1,197 @@
+"""The soak's clients. Each piece of work checks its own result."""
+
+import asyncio
+import collections
+import gzip
+import random
+import time
+import zlib
+from contextlib import aclosing, contextmanager, suppress
+from pathlib import Path
+
+import grpc
+import numpy as np
+
+import shapewire as sw
+from shapewire.v1 import decoder_pb2, decoder_pb2_grpc
+
+SAMPLES = Path(__file__).parent.parent / "tests" / "data" / "samples"
+NUMBERS = np.arange(4 << 20, dtype=np.uint32)
+TEXT = b"s32[100000]\n" + b"".join(b"(%d): %d\n" % (n, -n) for n in range(100_000))
+PLAIN = [NUMBERS[n : n + 2000].tobytes() for n in range(200)]
+ITEMS = sw.StringTensor.from_values([zlib.compress(item, 1) for item in PLAIN])
+BOMB = gzip.compress(bytes(1 << 20)) * 1000
+IDS = {"id": sw.Feature("s64[]"), "depth": sw.Feature("u16[4,4]", "raw", "ZLIB")}
+# What an overloaded server may rightly answer to anything.
+REFUSALS = (sw.ResourceExhaustedError, sw.DeadlineExceededError, sw.UnavailableError)
+
+
+def write_files(folder):
+    NUMBERS.tofile(folder / "numbers")
+    (folder / "text.gz").write_bytes(gzip.compress(TEXT))
+    (folder / "examples").write_bytes((SAMPLES / "examples.tfrecord").read_bytes() * 1000)
+
+
+@contextmanager
+def failing(kind):
+    try:
+        yield
+    except kind:
+        return
+    raise AssertionError(f"wanted {kind.__name__}")
+
+
+async def packed(own):
+    count = own.chance.randrange(len(NUMBERS))
+    source = own.chance.choice([NUMBERS, sw.ServerFile("numbers")])
+    assert np.array_equal(await own.client.read_literal(source, f"u32[{count}]"), NUMBERS[:count])
+
+
+async def text(own):
+    source, compression = own.chance.choice([(TEXT, None), (sw.ServerFile("text.gz"), "GZIP")])
+    literal = await own.client.read_text_literal(source, compression=compression)
+    assert np.array_equal(literal, -np.arange(100_000))
+
+
+async def compressed(own):
+    assert (await own.client.decode_compressed(ITEMS, "AUTO")).tolist() == PLAIN
+    assert (await own.client.decode_arrays(ITEMS, "u32[2000]", "ZLIB")).tobytes() == b"".join(PLAIN)
+    async with own.client.open_packed(gzip.compress(b"\1\2"), compression="GZIP") as reader:
+        assert (await reader.read("u16[]")).to_numpy() == 0x0201
+
+
+async def strings(own):
+    encoded = await own.client.encode_string_list(PLAIN)
+    assert encoded == b"\xc0\x3e" * 200 + b"".join(PLAIN)
+    assert (await own.client.decode_string_list(encoded, 200)).tolist() == PLAIN
+
+
+async def tensors(own):
+    values = NUMBERS[: own.chance.randrange(1, len(NUMBERS))]
+    assert np.array_equal(await own.client.parse_tensor(sw.to_tensor_proto(values)), values)
+    loaded = await own.client.load(sw.Literal.from_numpy(values.view("f4")).to_proto_bytes())
+    assert np.array_equal(loaded["literal"].to_numpy().view("u4"), values)
+
+
+async def records(own):
+    batches = own.client.read_examples(sw.ServerFile("examples"), IDS)
+    assert [n async for batch in batches for n in batch["id"].tolist()] == list(range(6)) * 1000
+    assert (await own.client._inspect_records(sw.ServerFile("examples"))).record_count == 6000
+
+
+async def queues(own):
+    name = f"{own.name}-{own.chance.random()}"
+    queue = await own.client.queue(name, ["s64", "u16"], [[], [4, 4]], capacity=1000)
+    try:
+        await queue.enqueue([7, np.zeros((4, 4), "u2")])
+        async with queue.lease() as (number, _):
+            assert (number, await queue.size()) == (7, 0)
+        await queue.fill(SAMPLES / "examples.tfrecord", IDS)
+        await queue.close()
+        assert [batch.tolist() async for batch, _ in queue.batches(4)] == [[0, 1, 2, 3], [4, 5]]
+    finally:
+        await own.client.delete_queue(name)
+
+
+async def unary(own):
+    stub, hello = own.stub, zlib.compress(b"hello")
+    request = decoder_pb2.ReadLiteralRequest(source={"data": TEXT}, text={})
+    assert (await stub.ReadLiteral(request)).s32s[99] == -99
+    request = decoder_pb2.DecodeCompressedRequest(
+        input={"lengths": [len(hello)], "data": hello}, compression=1
+    )
+    assert (await stub.DecodeCompressed(request)).output.data == b"hello"
+    request = decoder_pb2.EncodeStringListRequest(strings={"lengths": [1], "data": b"a"})
+    assert (await stub.EncodeStringList(request)).encoded == b"\1a"
+    request = decoder_pb2.DecodeStringListRequest(source={"data": b"\1a"}, count=1)
+    assert (await stub.DecodeStringList(request)).strings.data == b"a"
+
+
+async def bad_input(own):
+    kind, call = own.chance.choice(
+        [
+            (
+                sw.InvalidArgumentError,
+                lambda: own.client.read_text_literal(TEXT + b"?\n" + TEXT * 4),
+            ),
+            (
+                sw.DataLossError,
+                lambda: own.client.decode_compressed([*ITEMS, ITEMS[0][:-1]], "ZLIB"),
+            ),
+            (sw.ResourceExhaustedError, lambda: own.client.decode_compressed([BOMB], "GZIP")),
+            (sw.OutOfRangeError, lambda: own.client.read_literal(b"", "f32[9]")),
+            (sw.InvalidArgumentError, lambda: own.client.load(own.chance.randbytes(100_000))),
+        ]
+    )
+    with failing(kind):
+        await call()
+
+
+async def cancelled(own):
+    with suppress(TimeoutError):
+        work = own.chance.choice([packed, text, compressed, tensors, records])
+        await asyncio.wait_for(work(own), own.chance.uniform(0, 0.5))
+
+
+async def stalled_reader(own):
+    if own.chance.random() < 0.2:
+        batches = own.client.read_records([sw.ServerFile("examples")] * 50)
+        async with aclosing(batches):
+            assert len(await anext(batches)) == 256
+            await asyncio.sleep(3)
+
+
+async def shrinking_file(own):
+    path = own.folder / f"shrinking-{own.name}"
+    NUMBERS.tofile(path)
+    asyncio.get_running_loop().call_later(own.chance.uniform(0, 0.5), path.write_bytes, b"")
+    try:
+        with suppress(sw.DataLossError, sw.OutOfRangeError):
+            literal = await own.client.read_literal(
+                sw.ServerFile(path.name), f"u32[{len(NUMBERS)}]"
+            )
+            assert np.array_equal(literal, NUMBERS)
+    finally:
+        await asyncio.sleep(0.5)
+
+
+WORK = [packed, text, compressed, strings, tensors, records, queues, unary, bad_input, cancelled]
+WORK += [stalled_reader, shrinking_file]
+Own = collections.namedtuple("Own", "name chance folder client stub")
+
+
+async def one_client(address, folder, name, ends, counts):
+    async with (
+        sw.aio.connect(address, retries=2) as client,
+        grpc.aio.insecure_channel(address) as bare,
+    ):
+        own = Own(name, random.Random(name), folder, client, decoder_pb2_grpc.DecoderStub(bare))
+        while time.time() < ends:
+            work = own.chance.choice(WORK)
+            try:
+                await work(own)
+                counts[work.__name__] += 1
+            except REFUSALS as error:
+                if not error._answered:  # It must be the server itself that says so.
+                    raise
+                counts[f"refused: {error.code.name}"] += 1
+            except grpc.RpcError as error:
+                if error.code() not in (kind.code for kind in REFUSALS):
+                    raise
+                counts[f"refused: {error.code().name}"] += 1
+
+
+def run(address, folder, seed, clients, ends):
+    async def together():
+        names = [f"{seed}-{index}" for index in range(clients)]
+        await asyncio.gather(*(one_client(address, folder, name, ends, counts) for name in names))
+
+    counts = collections.Counter()
+    asyncio.run(together())
+    return counts
+
+
+async def delete_queues(address):
+    async with sw.aio.connect(address) as client:
+        for queue in await client.list_queues():
+            await client.delete_queue(queue.name)

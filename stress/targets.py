@@ -1,0 +1,253 @@
+"""Each parser as a function of bytes, seeded from the test data. Only `sw.Error` may come out."""
+
+import base64
+import functools
+import io
+import itertools
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+import shapewire as sw
+from shapewire._blocking import run as run_blocking
+from shapewire._element_types import ELEMENT_TYPES
+from shapewire._frames import FrameReader
+from shapewire._tensors import tensor_bytes, tensor_info
+from shapewire.cli.writers import WRITERS
+from shapewire.v1 import stream_pb2
+from shapewire_server.formats import complete, dumps
+from shapewire_server.formats.allowance import Allowance
+from shapewire_server.formats.compressed_elements import ElementDecoder
+from shapewire_server.formats.compressed_stream import Inflater
+from shapewire_server.formats.example import Feature, read_columns
+from shapewire_server.formats.example_survey import survey
+from shapewire_server.formats.spans import ItemError, Spans
+from shapewire_server.formats.string_list import LengthsDecoder
+from shapewire_server.formats.tensor_proto import read_tensor_proto
+from shapewire_server.formats.text_literal import LineCutter, TextLiteral, read_header
+from shapewire_server.formats.tfrecord import Records, RecordScanner
+
+DATA = Path(__file__).parent.parent / "tests" / "data"
+_CAP = 1 << 20
+_FEATURES = [
+    Feature("id", "s64", (), is_ragged=True, default=np.zeros(8, np.uint8)),
+    Feature("weight", "f32", (2,)),
+    Feature("embedding", "f32", (3,), is_ragged=True, encoding="tensor_proto"),
+    Feature("embedding", "string", (), is_ragged=True, encoding="tensor_proto"),
+    Feature("depth", "u16", (4, 4), encoding="raw", compression=stream_pb2.COMPRESSION_AUTO),
+    Feature("depth", "string", (), is_ragged=True, default=sw.StringTensor.from_values([b"?"])),
+]
+
+
+class SmallBudget:
+    def __init__(self):
+        self._held = 0
+
+    def hold(self, size):
+        if self._held + size > 64 * _CAP:
+            raise sw.ResourceExhaustedError("past the budget")
+        self._held += size
+
+    def release(self, size):
+        self._held -= size
+        assert self._held >= 0
+
+
+def allowance():
+    return Allowance(_CAP, SmallBudget())
+
+
+def pieces(data):
+    """Cut at places that the input itself decides."""
+    step = 1 + (len(data) + sum(data[:4])) % 97
+    return [data[at : at + step] for at in range(0, len(data), step)]
+
+
+def outcome(function, *arguments):
+    try:
+        return function(*arguments)
+    except sw.Error as error:
+        return error.code
+
+
+def shape_text(data):
+    shape = sw.Shape.parse(data.decode(errors="replace"))
+    assert sw.Shape.parse(str(shape)) == sw.Shape.from_proto(shape.to_proto()) == shape
+
+
+def text_literal(data):
+    """Whole lines take the fast path, and short pieces cannot, so the two check each other."""
+
+    def read(cut):
+        header = read_header(data, is_whole=True)
+        literal, cutter = TextLiteral(header, allowance()), LineCutter(header.newline)
+        for block in itertools.chain(*map(cutter.feed, cut(data[header.size :])), cutter.finish()):
+            literal.check(literal.parse(block))
+        complete(literal.finish(allow_missing=True))
+        return literal.memory.tobytes()
+
+    assert outcome(read, pieces) == outcome(read, lambda body: [body])
+
+
+def string_list(data):
+    decoder = LengthsDecoder(data[0] if data else 0, None, allowance())
+    rest = b"".join(piece if decoder.is_done else decoder.feed(piece) for piece in pieces(data[1:]))
+    decoder.check_rest(len(rest))
+    sw.StringTensor(rest, decoder.offsets)
+
+
+def compressed(data):
+    """libdeflate and the stream decoder must agree."""
+
+    def as_element():
+        decoder = ElementDecoder(stream_pb2.COMPRESSION_AUTO, allowance())
+        try:
+            return complete(decoder.decode_all(Spans.single(data))).data.tobytes()
+        except ItemError as failure:
+            raise failure.error from None
+
+    def as_stream():
+        cap, result = allowance(), b""
+        inflater = Inflater(stream_pb2.COMPRESSION_AUTO, cap, salvage=True)
+        for piece in itertools.chain(*map(inflater.feed, pieces(data)), inflater.finish()):
+            cap.produce(len(piece), "the output")
+            result += piece
+        return result
+
+    first, second = outcome(as_element), outcome(as_stream)
+    assert first == second or not isinstance(second, bytes)
+
+
+def tensor_proto(data):
+    tensor_bytes(read_tensor_proto(data, allowance()))
+
+
+def literal_proto(data):
+    literal = sw.Literal.from_proto(data)
+    assert (
+        sw.Literal.from_proto(literal.to_proto_bytes()).to_proto_bytes() == literal.to_proto_bytes()
+    )
+
+
+def tfrecord(data):
+    def read(blocks, size):
+        scanner = RecordScanner("", size, allowance(), skip_damaged=True)
+        found = [*itertools.chain(*map(scanner.feed, blocks)), *scanner.finish()]
+        return [r for part in found if isinstance(part, Records) for r in part.spans.gather()]
+
+    assert read(pieces(data), len(data)) == read([data], None)
+
+
+def example(data):
+    records = Spans.single(data)[np.zeros(2, np.int64)]
+    complete(survey(records, allowance()))
+    for feature in _FEATURES:
+        with suppress(ItemError):
+            complete(read_columns(records, [feature], allowance()))
+
+
+def frames(data):
+    remaining = data.split(b"\n\n")
+
+    async def receive():
+        return remaining.pop(0) if remaining else None
+
+    async def read():
+        reader = FrameReader(receive)
+        while await reader.next_header(stream_pb2.Source):
+            async for _ in reader.chunks():
+                pass
+
+    run_blocking(read())
+
+
+def dump(name, data):
+    _, entries = complete(dumps.load(memoryview(data), name, allowance()))
+    for entry in entries:
+        if entry.tensor is not None:
+            tensor_info(entry.tensor), tensor_bytes(entry.tensor), entry.name.encode()
+
+
+def _vectors(name, key, decode=base64.b64decode):
+    cases = map(json.loads, (DATA / "vectors" / f"{name}.jsonl").read_text().splitlines())
+    values = [case[key] for case in cases if case.get(key)]
+    return [
+        decode(item) for value in values for item in (value if isinstance(value, list) else [value])
+    ]
+
+
+def _samples(*patterns):
+    return [
+        path.read_bytes()
+        for pattern in patterns
+        for path in sorted((DATA / "samples").glob(pattern))
+    ]
+
+
+def _written(*names):
+    literal = sw.Literal.from_numpy(np.arange(6, dtype="f4").reshape(2, 3))
+    for writer in (writer for writer in WRITERS if writer.name in names):
+        file = io.BytesIO()
+        writer.write(file, {"a": literal})
+        yield file.getvalue()
+
+
+def _examples():
+    scanner = RecordScanner("", None, allowance(), skip_damaged=False)
+    return scanner.feed(*_samples("examples.tfrecord"))[0].spans.gather().tolist()
+
+
+def _typed_texts():
+    lines = "".join(f"({at}): 1\n" for at in range(20))
+    return [
+        f"{name}[20]\n{lines}".replace(": 1", ": (1, 2)" if name[0] == "c" else ": 1").encode()
+        for name in ELEMENT_TYPES
+    ]
+
+
+_PRINTED = [b"(\nf32[2,1]{0,1} {{1}, {nan}},\ntoken,\n(c64[] (1, 2)), s8[<=3](1) {7}\n)"]
+
+# The name, the function, and what gives its seeds.
+TARGETS = {
+    "shape_text": (shape_text, lambda: _vectors("shapes", "text", str.encode)),
+    "text_literal": (
+        text_literal,
+        lambda: _vectors("text_literals", "text", str.encode) + _typed_texts(),
+    ),
+    "string_list": (
+        string_list,
+        lambda: [b"\3" + seed for seed in _vectors("string_lists", "encoded")],
+    ),
+    "compressed": (compressed, lambda: _vectors("decode_compressed", "inputs")),
+    "tensor_proto": (tensor_proto, lambda: _vectors("tensor_protos", "tensor_proto")),
+    "literal_proto": (
+        literal_proto,
+        lambda: _vectors("literals", "literal_proto") + _vectors("literal_protos", "literal_proto"),
+    ),
+    "tfrecord": (tfrecord, lambda: _samples("examples.tfrecord")),
+    "example": (example, _examples),
+    "frames": (frames, lambda: [b"\x0a\x00\x12\x02ab\n\n\x12\x01c\x1a\x02\x08\x03"]),
+    "binary_dumps": (
+        functools.partial(dump, ""),
+        lambda: _samples("*.pb", "*.literal", "*.tensorproto"),
+    ),
+    "array_files": (
+        functools.partial(dump, ""),
+        lambda: list(_written("npy", "npz", "safetensors")),
+    ),
+    "hlo_text": (functools.partial(dump, ""), lambda: _samples("*.hlo.txt") + _PRINTED),
+    "snapshot_text": (
+        functools.partial(dump, "unoptimized_snapshot_text"),
+        lambda: [
+            b"partitions" + text.rpartition(b"partitions")[2]
+            for text in _samples("*.unoptimized.txt")
+        ],
+    ),
+}
+
+
+def run(name, data):
+    with suppress(sw.Error):
+        TARGETS[name][0](data)

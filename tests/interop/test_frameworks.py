@@ -1,0 +1,47 @@
+"""The PyTorch example, and the JAX walk-through in the docs. Optional: see `make interop`."""
+
+import importlib.util
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from support import ROOT
+
+
+def needs(module):
+    reason = f"{module} is not installed; see `make interop`"
+    return pytest.mark.skipif(not importlib.util.find_spec(module), reason=reason)
+
+
+@needs("torch")
+def test_two_dataloader_workers_get_each_record_once():
+    command = [sys.executable, "examples/pytorch_dataset.py", "examples/data/*.tfrecord"]
+    assert subprocess.check_output(command, cwd=ROOT, text=True).splitlines() == [
+        "[0, 2, 4, 6] torch.bfloat16 [0.5, 2.5, 4.5, 6.5]",
+        "[1, 3, 5, 7] torch.bfloat16 [1.5, 3.5, 5.5, 7.5]",
+        "[8] torch.bfloat16 [8.5]",
+        "[9] torch.bfloat16 [9.5]",
+    ]
+
+
+@needs("jax")
+def test_the_documented_steps_find_what_bf16_changes(tmp_path):
+    steps = re.search(r"```sh\n(.*?)```", (ROOT / "docs/dumps.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    done = subprocess.run(
+        ["sh", "-ec", steps],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1, done.stderr
+    assert re.search(
+        r"result: f32\[64,128\]\S* vs bf16\[64,128\]\S*: [1-9]\d* of 8192", done.stdout
+    )
+    assert "1 of 3 tensors differ" in done.stdout
+    assert (tmp_path / "errors.png").exists()
