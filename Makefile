@@ -29,7 +29,7 @@ interop: $(VENV)/peers.ready
 	$(BIN)/pytest tests/interop
 
 fuzz: $(VENV)/dev.ready
-	$(INSTALL) atheris
+	$(INSTALL) atheris==3.0.0
 	scripts/fuzz $(BIN)/python $(ARGS)
 
 sanitize: $(VENV)/dev.ready

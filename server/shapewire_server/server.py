@@ -71,7 +71,7 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     on_ready(address + (f" with metrics on {metrics_address}" if metrics_address else ""))
 
     await stopping.wait()
-    grace_ends = time.monotonic() + (0 if settings.is_private else settings.grace_seconds)
+    grace_ends = time.monotonic() + settings.grace_seconds
     await health.enter_graceful_shutdown()
     for name, count in resources.queues.stop().items():
         if count and not settings.is_private:

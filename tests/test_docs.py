@@ -1,0 +1,48 @@
+"""The documentation's examples run, and its tables are complete."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from shapewire_server.settings import Settings
+from support import ROOT, connected
+
+PAGES = ["README.md", "docs/sdk.md", "docs/records.md", "docs/queues.md"]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_run(tmp_path, page):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    environment = os.environ | {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    ran = 0
+    for language, interpreter in [("python", [sys.executable, "-c"]), ("sh", ["sh", "-ec"])]:
+        blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+        done = subprocess.run(
+            [*interpreter, "".join(blocks)],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+        ran += len(blocks)
+    assert ran
+
+
+def test_every_flag_and_metric_is_documented():
+    flags = {"--" + name.replace("_", "-") for name in Settings.__annotations__} - {"--is-private"}
+    with connected("--metrics-listen", "127.0.0.1:0") as (server, client):
+        client.list_queues()
+        names = (re.sub(r"(_bucket|_count|_sum)?({.*)?$", "", name) for name in server.metrics())
+        metrics = {name for name in names if re.fullmatch(r"shapewire_.*(?<!_created)", name)}
+    page = (ROOT / "docs/deployment.md").read_text()
+    assert [name for name in flags | metrics if f"`{name}`" not in page] == []
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
