@@ -41,6 +41,7 @@ def _install_command(*options: str) -> str:
     elif origin.get("dir_info", {}).get("editable"):
         target = ["-e", f"{unquote(url.removeprefix('file://'))}[server]"]
     elif vcs := origin.get("vcs_info"):
+        url = url.replace("file:///", "file://localhost/")  # Older pips insist on a host.
         target = [f"shapewire[server] @ {vcs['vcs']}+{url}@{vcs['commit_id']}"]
     else:
         target = [f"shapewire[server] @ {url}"]
