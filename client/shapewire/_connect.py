@@ -35,9 +35,13 @@ def open_session(
             raise InvalidArgumentError("a token or TLS needs an address; a private server has none")
         server = PrivateServer()
         return Session(transport(Endpoint(server.address)), timeout, retries, server)
-    if not address.strip() or address.lower().startswith(("http:", "https:", "grpc:")):
+    if (
+        not isinstance(address, str)
+        or not address.strip()
+        or address.lower().startswith(("http:", "https:", "grpc:"))
+    ):
         raise InvalidArgumentError(
-            f"an address is HOST:PORT or unix:PATH, but got {quote(address)}"
+            f"an address is HOST:PORT or unix:PATH, but got {quote(str(address))}"
         )
     if token is not None and not _TOKEN.fullmatch(token := token.strip()):
         raise InvalidArgumentError("a token is one or more printable ASCII characters, no spaces")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 import random
 import time
 from collections import deque
@@ -37,8 +38,8 @@ class Deadline:
     """A timeout that several attempts share."""
 
     def __init__(self, timeout: float | None) -> None:
-        if timeout is not None and not timeout >= 0:
-            raise InvalidArgumentError(f"timeout must be None or at least 0, but is {timeout}")
+        if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) >= 0):
+            raise InvalidArgumentError(f"timeout must be None or at least 0, but is {timeout!r}")
         # gRPC overflows on timeouts of centuries, which mean "none" anyway.
         self._end = math.inf if timeout is None or timeout > 1e9 else time.monotonic() + timeout
 
@@ -85,6 +86,8 @@ class Session:
         self.is_private = server is not None
         self.on_bytes: Callable[[int], None] | None = None  # Hears of each frame's size.
         self.received: deque[bytes] = deque()  # Dequeues that are yet to be acknowledged.
+        self.dequeues: dict[bytes, int] = {}  # Unfinished ones and leases, with their process.
+        self.is_closing = False
         self._timeout = timeout
         self._retries = retries
         self._server = server
@@ -93,7 +96,7 @@ class Session:
     def __getstate__(self) -> dict[str, Any]:
         if self._server:
             self._server.wait_until_ready()
-        return vars(self) | {"_server": None, "on_bytes": None, "received": deque()}
+        return vars(self) | {"_server": None, "on_bytes": None, "received": deque(), "dequeues": {}}
 
     def deadline(self, timeout: float | None) -> Deadline:
         return Deadline(self._timeout if timeout is None else timeout)
@@ -143,13 +146,13 @@ class Session:
         deadline: Deadline,
         read_reply: Callable[[FrameReader], Awaitable[T]],
     ) -> T:
-        """`exchange` for an RPC whose stream can be used again, and whose server ends any wait."""
+        """`exchange` for an RPC whose stream can be used again. The deadline may run a little over."""
         request = _Upload(parts, None).single_frame()
         if request is None:
             async with self.exchange(method, parts, deadline) as reply:
                 return await read_reply(reply)
         await self.ready()
-        line = self.transport.take_line(method)
+        line = self.transport.take_line(method, deadline.remaining)
 
         async def receive() -> bytes:
             if frame := await line.stream.receive():

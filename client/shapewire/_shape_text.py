@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
@@ -32,8 +32,10 @@ def as_shape(shape: str | Shape, layout: str | Layout | Sequence[int] | None = N
     if isinstance(layout, str):
         braced = layout if "{" in layout else f"{{{layout}}}"
         layout = _parse_all(braced, "layout", _Parser.layout)
-    elif not isinstance(layout, Layout):
+    elif isinstance(layout, Iterable):
         layout = Layout(tuple(layout))
+    elif not isinstance(layout, Layout):
+        raise InvalidArgumentError(f"a layout is a Layout, text or a list, but got {layout!r}")
     return replace(shape, layout=layout)
 
 

@@ -136,7 +136,7 @@ class _Path(_Upload):
 def as_source(source: SourceLike, *, private: bool) -> Source:
     """`private` says that the server can open this process's files."""
     if isinstance(source, ServerFile):
-        path = os.fspath(source.path)
+        path = os.fsdecode(source.path)
         if not path.isprintable():
             raise InvalidArgumentError(f"the path {quote(path)} has control characters")
         return Source(stream_pb2.Source(path=path))

@@ -209,7 +209,12 @@ def _flatten(values: Any) -> tuple[tuple[int, ...], list[Any]]:
 
 def _as_bytes(value: object, index: int) -> bytes:
     if isinstance(value, str):
-        return value.encode(errors="surrogateescape")
+        try:
+            return value.encode()
+        except UnicodeEncodeError as error:
+            raise InvalidArgumentError(
+                f"element {index} is not valid text: {error.reason}"
+            ) from None
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     raise InvalidArgumentError(f"element {index} must be bytes, but is {type(value).__name__}")

@@ -7,6 +7,7 @@ suspend, so `_blocking.py` runs them to the end without an event loop.
 from __future__ import annotations
 
 import asyncio
+import math
 import os
 import queue
 import time
@@ -24,6 +25,7 @@ from shapewire._errors import (
     ENQUEUED_TRAILER,
     RETRY_TRAILER,
     Error,
+    FailedPreconditionError,
     UnavailableError,
     error_for,
     printable,
@@ -51,6 +53,7 @@ _BROKEN = {
     grpc.StatusCode.CANCELLED,
 }
 _STATUS_SECONDS = 0.5
+_LINE_SLACK_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ class Line(NamedTuple):
 
     send: Callable[[bytes], Awaitable[None]]
     stream: Stream
+    ends: float = math.inf  # Its gRPC deadline.
 
 
 def _path(method: str) -> str:
@@ -101,22 +105,26 @@ class Transport(ABC):
         self, method: str, request: bytes | Iterator[bytes], timeout: float | None
     ) -> Stream: ...
 
-    def take_line(self, method: str) -> Line:
+    def take_line(self, method: str, timeout: float | None) -> Line:
+        """One that gRPC will end no sooner than `timeout`, and not long after."""
+        ends = math.inf if timeout is None else time.monotonic() + timeout
         idle = self._idle_lines.setdefault((self._owner(), method), deque())
         with suppress(IndexError):  # Other threads take from it too.
             while True:
                 since, line = idle.pop()
-                if time.monotonic() - since < IDLE_LINE_SECONDS / 2:
+                is_fresh = time.monotonic() - since < IDLE_LINE_SECONDS / 2
+                if is_fresh and ends <= line.ends <= ends + 2 * _LINE_SLACK_SECONDS:
                     return line
                 line.stream.cancel()
-        return self._open_line(method)
+        line = self._open_line(method, None if timeout is None else timeout + _LINE_SLACK_SECONDS)
+        return line._replace(ends=ends + _LINE_SLACK_SECONDS)
 
     def park_line(self, method: str, line: Line) -> None:
         """If nobody takes it soon, the server ends it."""
         self._idle_lines[self._owner(), method].append((time.monotonic(), line))
 
     @abstractmethod
-    def _open_line(self, method: str) -> Line: ...
+    def _open_line(self, method: str, timeout: float | None) -> Line: ...
 
     @abstractmethod
     def detach(self, method: str, request: bytes, timeout: float) -> None:
@@ -191,10 +199,10 @@ class BlockingTransport(Transport):
         start = channel.unary_stream if isinstance(request, bytes) else channel.stream_stream
         return self._reading(start(_path(method))(request, timeout, self._metadata))
 
-    def _open_line(self, method: str) -> Line:
+    def _open_line(self, method: str, timeout: float | None) -> Line:
         frames: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         start = self._channel().stream_stream(_path(method))
-        call = start(iter(frames.get, None), None, self._metadata)
+        call = start(iter(frames.get, None), timeout, self._metadata)
         call.add_done_callback(lambda _: frames.put(None))  # Ends gRPC's thread for the requests.
 
         async def send(frame: bytes) -> None:
@@ -235,7 +243,9 @@ class AsyncioTransport(Transport):
     async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
         start = self._channel().unary_unary(_path(method))
         try:
-            reply: bytes = await start(request, timeout=timeout, metadata=self._metadata)
+            reply: bytes = await _unless_closed(
+                start(request, timeout=timeout, metadata=self._metadata)
+            )
         except grpc.RpcError as failure:
             raise self._translate(failure) from None
         return reply
@@ -255,8 +265,10 @@ class AsyncioTransport(Transport):
             )
         return self._reading(call)
 
-    def _open_line(self, method: str) -> Line:
-        call = self._channel().stream_stream(_path(method))(metadata=self._metadata)
+    def _open_line(self, method: str, timeout: float | None) -> Line:
+        call = self._channel().stream_stream(_path(method))(
+            timeout=timeout, metadata=self._metadata
+        )
 
         async def send(frame: bytes) -> None:
             with suppress(grpc.RpcError, asyncio.InvalidStateError):  # Reading will say why.
@@ -269,7 +281,7 @@ class AsyncioTransport(Transport):
 
         async def receive() -> bytes | None:
             try:
-                frame = await call.read()
+                frame = await _unless_closed(call.read())
             except grpc.RpcError as failure:
                 raise self._translate(await status.instead_of(failure)) from None
             return frame if isinstance(frame, bytes) else None
@@ -301,6 +313,16 @@ class AsyncioTransport(Transport):
     async def _from_thread(self, frames: Iterator[bytes]) -> AsyncIterator[bytes]:
         while frame := await self.offload(lambda: next(frames, b"")):
             yield frame
+
+
+async def _unless_closed(step: Awaitable[T]) -> T:
+    """When its channel closes, grpc.aio raises CancelledError in tasks that nobody cancelled."""
+    try:
+        return await step
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and not task.cancelling():
+            raise FailedPreconditionError("the client is closed") from None
+        raise
 
 
 class _TrueStatus:

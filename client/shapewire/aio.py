@@ -8,6 +8,7 @@ from shapewire._calls.dumps import DumpCalls
 from shapewire._calls.literals import AsyncPackedReader as PackedReader
 from shapewire._calls.literals import LiteralCalls
 from shapewire._calls.queue_handle import AsyncQueue as Queue
+from shapewire._calls.queue_transfers import settle_all
 from shapewire._calls.queues import QueueCalls
 from shapewire._calls.records import RecordCalls
 from shapewire._calls.tensorflow import AsyncStringListEncoder as StringListEncoder
@@ -24,7 +25,7 @@ class Client(LiteralCalls, TensorFlowCalls, QueueCalls, RecordCalls, DumpCalls):
     async def close(self) -> None:
         """Ends calls in progress, and stops the private server if there is one."""
         try:
-            await self._acknowledge_received()
+            await settle_all(self._session)
         finally:
             await self._session.close()
 

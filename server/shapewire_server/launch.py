@@ -33,8 +33,8 @@ def launch(settings: Settings, on_ready: Callable[[str], None]) -> None:
 
 def _install_command(*options: str) -> str:
     """Installs the server extra from wherever this copy came from (PEP 610)."""
-    recorded = importlib.metadata.distribution("shapewire").read_text("direct_url.json")
-    origin = json.loads(recorded or "{}")
+    installed = next(iter(importlib.metadata.distributions(name="shapewire")), None)
+    origin = json.loads((installed and installed.read_text("direct_url.json")) or "{}")
     url = origin.get("url")
     if url is None:
         target = ["shapewire[server]"]

@@ -25,7 +25,14 @@ def main(folder: str, parent: int) -> None:
     names = [f"SHAPEWIRE_{name}" for name in _INHERITED]
     environment = {name: os.environ[name] for name in names if name in os.environ}
     try:
-        flags = ["--listen", f"unix:{folder}/socket", "--stall-seconds", _NEVER, "--grace-seconds", "1"]
+        flags = [
+            "--listen",
+            f"unix:{folder}/socket",
+            "--stall-seconds",
+            _NEVER,
+            "--grace-seconds",
+            "1",
+        ]
         settings = replace(parse_settings(flags, environment), is_private=True)
         launch(settings, lambda address: print("ready", flush=True))
     except Error as error:

@@ -11,7 +11,7 @@ from grpc import StatusCode
 
 import shapewire as sw
 from shapewire.v1 import queues_pb2, queues_pb2_grpc
-from support import MIB, rpc_error
+from support import MIB, rpc_error, wait_until
 from unreliable import Relay
 
 PRODUCERS, EACH = 3, 1000
@@ -132,3 +132,22 @@ def test_a_settled_request_that_arrives_late_does_nothing(channel, client, name)
     request.header.request_id = b""
     assert [reply.chunk for reply in stub.Dequeue(iter([request]))] == [b"\7\0\0\0"]
     assert queue.size() == 0
+
+
+def test_closing_a_client_returns_what_its_unfinished_dequeues_took(server, client, name):
+    queue = client.queue(name, ["s32"], [[]])
+
+    async def scenario():
+        async with sw.aio.connect(server.address) as own:
+            handle = await own.open_queue(name)
+            await handle.enqueue([1])
+            abandoned = asyncio.create_task(handle.dequeue_many(2))
+            await asyncio.to_thread(wait_until, lambda: queue.size() == 0)
+            queue.enqueue([2])  # Blocks this loop, so the reply is on its way but unread.
+            abandoned.cancel()
+            blocked = asyncio.create_task(handle.dequeue_many(9))
+        return await asyncio.gather(abandoned, blocked, return_exceptions=True)
+
+    cancelled, closed = asyncio.run(scenario())
+    assert (type(cancelled), isinstance(closed, sw.Error)) == (asyncio.CancelledError, True)
+    assert queue.dequeue_many(2, timeout=5)[0].tolist() == [1, 2]

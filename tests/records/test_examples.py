@@ -248,6 +248,11 @@ def test_a_blocked_fill_does_not_hold_up_decoding():
         with ThreadPoolExecutor() as threads:
             fill = threads.submit(queue.fill, tfrecord([b"a", b"b"]))
             wait_until(queue.size)
+            with pytest.raises(sw.DeadlineExceededError) as caught:
+                client.queue("other", ["string"], capacity=1).fill(
+                    tfrecord([b"a", b"b"]), timeout=1
+                )
+            assert caught.value.enqueued == 1
             assert client.read_literal(b"\1", "u8[]").to_numpy() == 1
             queue.close(cancel_pending_enqueues=True)
             assert (type(fill.exception()), fill.exception().enqueued) == (sw.CancelledError, 1)

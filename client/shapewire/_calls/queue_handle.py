@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -110,8 +111,8 @@ class AsyncQueue(Calls):
         Raises:
             FailedPreconditionError: The block overran, so another consumer may repeat its work.
         """
-        if not seconds > 0:
-            raise InvalidArgumentError(f"a lease's seconds must be above 0, but are {seconds}")
+        if not isinstance(seconds, numbers.Real) or not float(seconds) > 0:
+            raise InvalidArgumentError(f"a lease's seconds must be above 0, but are {seconds!r}")
         request = self._request(None if n is None else whole_number("n", n), up_to=True)
         request.lease_seconds = seconds
         components = await self._dequeue(request, timeout)
@@ -120,6 +121,7 @@ class AsyncQueue(Calls):
         except BaseException:
             await queue_transfers.put_back(self._session, request.request_id)
             raise
+        self._session.dequeues.pop(request.request_id, None)
         done = queues_pb2.SETTLEMENT_ACKNOWLEDGE
         if not (await queue_transfers.settle(self._session, request.request_id, done)).acknowledged:
             raise FailedPreconditionError(

@@ -9,15 +9,22 @@ from __future__ import annotations
 import functools
 import math
 import os
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
 from shapewire._buffers import Array, bytes_of, clear_unused_bits
 from shapewire._element_types import element_type_of
-from shapewire._errors import DeadlineExceededError, Error, UnavailableError
+from shapewire._errors import (
+    DataLossError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    UnavailableError,
+)
 from shapewire._frames import FrameReader, Part
-from shapewire._limits import KEEPALIVE_SECONDS, RECOVERY_SECONDS
+from shapewire._limits import KEEPALIVE_SECONDS, RECOVERY_SECONDS, REPLAY_SECONDS
 from shapewire._session import Backoff, Deadline, Session
 from shapewire._strings import StringTensor
 from shapewire._tensors import read_values, row_major_info, tensor_bytes, tensor_info
@@ -26,6 +33,7 @@ from shapewire.v1 import queues_pb2
 Components: TypeAlias = tuple[Array | StringTensor, ...]
 
 _MOST_COLLECTIONS = 10
+_FAREWELL_SECONDS = 2
 _element_type_of = functools.cache(element_type_of)  # NumPy is slow to name a dtype.
 
 
@@ -48,6 +56,7 @@ async def enqueue(
             request_id=os.urandom(16),
             received=take_received(session),
         )
+        sent = time.time()
         parts = _parts(header, [value[done:] for value in components] if done else components)
         try:
             await session.quick_exchange("Queues/Enqueue", parts, beyond(deadline), _read_enqueued)
@@ -57,7 +66,7 @@ async def enqueue(
         if error._answered:
             done += error.enqueued or 0
         else:
-            done += (await settle(session, header.request_id)).enqueued
+            done += (await _outcome(session, header.request_id, sent)).enqueued
             if done == total:
                 return
         try:
@@ -78,7 +87,9 @@ async def dequeue(
     collections = 0  # Attempts at collecting a batch that the server is known to hold.
     while True:
         if not collections:
-            header.request_id = os.urandom(16)
+            session.dequeues.pop(header.request_id, None)
+            header.request_id, sent = os.urandom(16), time.time()
+            session.dequeues[header.request_id] = os.getpid()
         header.received[:] = take_received(session)
         if (remaining := deadline.remaining) is not None:
             header.wait_seconds = remaining
@@ -91,13 +102,14 @@ async def dequeue(
                     if collections or not _took_nothing(error):
                         await put_back(session, header.request_id)
                     await backoff.wait_or_raise(error)
-                elif (await settle(session, header.request_id)).holds_batch:
+                elif (await _outcome(session, header.request_id, sent)).holds_batch:
                     collections += 1
                     continue
                 else:
                     await _before_next_attempt(error, deadline, backoff)
                 collections = 0
         except Error:
+            session.dequeues.pop(header.request_id, None)
             raise
         except BaseException:  # Cancelled, interrupted or out of memory.
             await put_back(session, header.request_id)
@@ -108,11 +120,13 @@ async def settle(
     session: Session,
     request_id: bytes,
     settlement: queues_pb2.Settlement = queues_pb2.SETTLEMENT_UNSPECIFIED,
+    sent: float | None = None,
 ) -> queues_pb2.SettleResponse:
     request = queues_pb2.SettleRequest(request_id=request_id, settlement=settlement)
     deadline = Deadline(RECOVERY_SECONDS)
     backoff = Backoff(session.transport, deadline, math.inf)
     while True:
+        request.age_seconds = 0 if sent is None else time.time() - sent
         try:
             return await session.call("Queues/Settle", request, queues_pb2.SettleResponse, deadline)
         except Error as error:
@@ -125,6 +139,33 @@ async def settle(
                     f"the server was out of reach for {RECOVERY_SECONDS} seconds, so the call may "
                     f"or may not have taken effect: {error}"
                 ) from None
+
+
+async def _outcome(session: Session, request_id: bytes, sent: float) -> queues_pb2.SettleResponse:
+    """`sent` is by the wall clock, which alone keeps running while the machine sleeps."""
+    outcome = await settle(session, request_id, sent=sent)
+    late = f"the connection broke, and this process did not ask within {REPLAY_SECONDS} seconds"
+    if outcome.is_forgotten:
+        raise UnavailableError(f"{late}, so the call may or may not have taken effect")
+    if outcome.acknowledged:
+        raise DataLossError(f"{late}, so the server has dropped the batch that it sent")
+    return outcome
+
+
+async def settle_all(session: Session) -> None:
+    """Before closing: returns what unfinished dequeues took, and acknowledges what others did."""
+    session.is_closing = True
+    requests = [
+        queues_pb2.SettleRequest(request_id=request_id, settlement=queues_pb2.SETTLEMENT_RETURN)
+        for request_id in list(session.dequeues)
+        if session.dequeues.pop(request_id, None) == os.getpid()
+    ]
+    if received := take_received(session):
+        requests.append(queues_pb2.SettleRequest(received=received))
+    with suppress(Error):
+        for request in requests:
+            deadline = Deadline(_FAREWELL_SECONDS)
+            await session.call("Queues/Settle", request, queues_pb2.SettleResponse, deadline)
 
 
 def take_received(session: Session) -> list[bytes]:
@@ -144,12 +185,16 @@ def beyond(deadline: Deadline) -> Deadline:
 async def _receive(
     session: Session, header: queues_pb2.DequeueHeader, deadline: Deadline
 ) -> Components:
+    if session.is_closing:
+        raise FailedPreconditionError("the client is closed")
     dequeued, components = await session.quick_exchange(
         "Queues/Dequeue", [header], deadline, _read_dequeued
     )
     # Nothing may wait from here on: a cancellation could no longer put the batch back.
     if header.lease_seconds:
         return components
+    if not session.dequeues.pop(header.request_id, None):  # `settle_all` got there first.
+        raise FailedPreconditionError("the client was closed, and the batch went back to its queue")
     if dequeued.acknowledge_soon:
         request = queues_pb2.SettleRequest(received=[header.request_id]).SerializeToString()
         session.transport.detach("Queues/Settle", request, RECOVERY_SECONDS)
@@ -176,6 +221,7 @@ def _took_nothing(error: Error) -> bool:
 async def put_back(session: Session, request_id: bytes) -> None:
     with suppress(Error):
         await session.transport.shielded(settle(session, request_id, queues_pb2.SETTLEMENT_RETURN))
+    session.dequeues.pop(request_id, None)
 
 
 async def _before_next_attempt(error: Error, deadline: Deadline, backoff: Backoff) -> None:

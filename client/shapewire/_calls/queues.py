@@ -10,16 +10,13 @@ from numpy.typing import DTypeLike
 
 from shapewire._calls import Calls
 from shapewire._calls.queue_handle import AsyncQueue
-from shapewire._calls.queue_transfers import take_received
 from shapewire._element_types import type_name_of
-from shapewire._errors import Error, InvalidArgumentError, NotFoundError, quote
+from shapewire._errors import InvalidArgumentError, NotFoundError, quote
 from shapewire._options import QUEUE_KINDS, choose
-from shapewire._session import Deadline
 from shapewire._shape import whole_number
 from shapewire.v1 import queues_pb2
 
 _INT64_MIN = -(1 << 63)
-_FAREWELL_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -67,6 +64,8 @@ class QueueCalls(Calls):
         """
         if not isinstance(dtypes, list | tuple):
             raise InvalidArgumentError(f"dtypes must be a list, but is {quote(str(dtypes))}")
+        if not isinstance(shapes, list | tuple | None):
+            raise InvalidArgumentError(f"shapes must be a list, but is {quote(str(shapes))}")
         if shapes is not None and len(shapes) != len(dtypes):
             raise InvalidArgumentError(f"got {len(dtypes)} types, but {len(shapes)} shapes")
         spec = queues_pb2.QueueSpec(
@@ -108,18 +107,6 @@ class QueueCalls(Calls):
         request = queues_pb2.OpenQueueRequest(name=name, spec=spec)
         reply = await self._call("Queues/OpenQueue", request, queues_pb2.OpenQueueResponse, timeout)
         return AsyncQueue(self._session, reply.info)
-
-    async def _acknowledge_received(self) -> None:
-        """Spares the server holding this client's last batches until they expire."""
-        if received := take_received(self._session):
-            request, deadline = (
-                queues_pb2.SettleRequest(received=received),
-                Deadline(_FAREWELL_SECONDS),
-            )
-            with suppress(Error):
-                await self._session.call(
-                    "Queues/Settle", request, queues_pb2.SettleResponse, deadline
-                )
 
 
 def _component_shape(sizes: Sequence[int | None]) -> queues_pb2.ComponentShape:

@@ -212,4 +212,5 @@ def _feature_messages(features: Mapping[str, Feature]) -> list[records_pb2.Featu
                 f"features must map names to Features, but {quote(str(name))} "
                 f"maps to {type(feature).__name__}"
             )
+    StringTensor.from_values(list(features))  # Refuses a name that is not valid text.
     return [feature._message(name) for name, feature in features.items()]

@@ -181,24 +181,28 @@ class Dequeued(_message.Message):
     def __init__(self, components: _Optional[_Iterable[_Union[_stream_pb2.TensorInfo, _Mapping]]] = ..., acknowledge_soon: bool = ...) -> None: ...
 
 class SettleRequest(_message.Message):
-    __slots__ = ("request_id", "settlement", "received")
+    __slots__ = ("request_id", "settlement", "received", "age_seconds")
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     SETTLEMENT_FIELD_NUMBER: _ClassVar[int]
     RECEIVED_FIELD_NUMBER: _ClassVar[int]
+    AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     request_id: bytes
     settlement: Settlement
     received: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, request_id: _Optional[bytes] = ..., settlement: _Optional[_Union[Settlement, str]] = ..., received: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    age_seconds: float
+    def __init__(self, request_id: _Optional[bytes] = ..., settlement: _Optional[_Union[Settlement, str]] = ..., received: _Optional[_Iterable[bytes]] = ..., age_seconds: _Optional[float] = ...) -> None: ...
 
 class SettleResponse(_message.Message):
-    __slots__ = ("enqueued", "holds_batch", "acknowledged")
+    __slots__ = ("enqueued", "holds_batch", "acknowledged", "is_forgotten")
     ENQUEUED_FIELD_NUMBER: _ClassVar[int]
     HOLDS_BATCH_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
+    IS_FORGOTTEN_FIELD_NUMBER: _ClassVar[int]
     enqueued: int
     holds_batch: bool
     acknowledged: bool
-    def __init__(self, enqueued: _Optional[int] = ..., holds_batch: bool = ..., acknowledged: bool = ...) -> None: ...
+    is_forgotten: bool
+    def __init__(self, enqueued: _Optional[int] = ..., holds_batch: bool = ..., acknowledged: bool = ..., is_forgotten: bool = ...) -> None: ...
 
 class FillQueueHeader(_message.Message):
     __slots__ = ("queue", "records", "close")

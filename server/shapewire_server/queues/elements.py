@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shapewire._buffers import Bytes
@@ -49,11 +49,11 @@ class Block:
     columns: Sequence[Column]
     count: int
     discarded: int = 0
+    weight: int = field(init=False)
 
-    @property
-    def weight(self) -> int:
+    def __post_init__(self) -> None:
         size = sum(column.byte_size for column in self.columns)
-        return weight_of(max(size, self.count), len(self.columns), blocks=1)
+        self.weight = weight_of(max(size, self.count), len(self.columns), blocks=1)
 
 
 class Run(NamedTuple):

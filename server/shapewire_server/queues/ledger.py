@@ -31,6 +31,7 @@ class Outcome(NamedTuple):
     enqueued: int = 0
     holds_batch: bool = False
     acknowledged: bool = False
+    is_forgotten: bool = False
 
 
 @dataclass
@@ -40,6 +41,8 @@ class _Entry:
     lease_seconds: float
     size: int = 0
     senders: int = 0
+    is_claimed: bool = False  # Its caller has been told that the batch is held for it.
+    may_have_arrived: bool = False  # A reply got as far as its End.
     expiry: asyncio.TimerHandle | None = None  # Set once a reply has been tried.
 
 
@@ -67,7 +70,7 @@ class Ledger:
             if not request.is_done:
                 await self._wait(queue, request, wait_seconds)
         except asyncio.CancelledError:
-            self.settle(request_id, put_back=True)
+            self.abandon(request_id)
             raise
         if request.error or not isinstance(request, Dequeue):
             self.settle(request_id)
@@ -94,14 +97,25 @@ class Ledger:
         assert isinstance(entry.request, Dequeue)
         if entry.expiry:
             entry.expiry.cancel()
+        entry.is_claimed |= bool(entry.senders or entry.expiry)
         entry.senders += 1
         try:
             yield entry.queue, entry.request
         finally:
             entry.senders -= 1
-            if request_id in self._open and not entry.senders:
-                seconds = entry.lease_seconds or REPLAY_SECONDS
-                entry.expiry = self._loop.call_later(seconds, self._expire, request_id)
+            self._start_expiry(request_id)
+
+    def abandon(self, request_id: bytes) -> None:
+        """A call gives up before sending anything. Its batch goes back, unless another wants it."""
+        entry = self._open.get(request_id)
+        if entry and entry.is_claimed:
+            self._start_expiry(request_id)
+        else:
+            self.settle(request_id, put_back=True)
+
+    def note_last_frame(self, request_id: bytes) -> None:
+        if entry := self._open.get(request_id):
+            entry.may_have_arrived = True
 
     def note_size(self, request_id: bytes, size: int) -> None:
         if entry := self._open.get(request_id):
@@ -109,19 +123,23 @@ class Ledger:
             entry.size = size
 
     def settle(
-        self, request_id: bytes, *, consume: bool = False, put_back: bool = False
+        self, request_id: bytes, *, consume: bool = False, put_back: bool = False, age: float = 0
     ) -> Outcome:
+        """`age` is how long ago the request was sent, which tells forgotten from never seen."""
         if not request_id:
             return Outcome()
         _check_length(request_id)
         entry = self._open.get(request_id)
         if entry is None:
-            _, outcome = self._outcomes.get(request_id, (0, Outcome()))
+            _, outcome = self._outcomes.get(
+                request_id, (0, Outcome(is_forgotten=age >= REPLAY_SECONDS))
+            )
             return self._record(request_id, outcome)
         queue, request = entry.queue, entry.request
         if not request.is_done:
             queue.withdraw(request, CancelledError("the request was settled while it waited"))
         if _is_batch(request) and not consume and not put_back:
+            entry.is_claimed = True
             return Outcome(holds_batch=True)
         self.held_bytes -= self._open.pop(request_id).size
         if entry.expiry:
@@ -152,10 +170,19 @@ class Ledger:
             if not request.is_done:
                 queue.withdraw(request, DeadlineExceededError(_timed_out(queue, request)))
 
+    def _start_expiry(self, request_id: bytes) -> None:
+        entry = self._open.get(request_id)
+        if entry and not entry.senders:
+            if entry.expiry:
+                entry.expiry.cancel()
+            seconds = entry.lease_seconds or REPLAY_SECONDS
+            entry.expiry = self._loop.call_later(seconds, self._expire, request_id)
+
     def _expire(self, request_id: bytes) -> None:
-        # A plain batch most likely arrived, so returning it would hand it out twice.
-        is_lease = bool(self._open[request_id].lease_seconds)
-        self.settle(request_id, consume=not is_lease, put_back=is_lease)
+        # Returning a plain batch that may have arrived could hand it out twice.
+        entry = self._open[request_id]
+        is_spent = entry.may_have_arrived and not entry.lease_seconds
+        self.settle(request_id, consume=is_spent, put_back=not is_spent)
 
     def _record(self, request_id: bytes, outcome: Outcome) -> Outcome:
         now = self._loop.time()

@@ -15,7 +15,7 @@ from shapewire_server.queues.elements import Block, Column, weight_of
 from shapewire_server.queues.queue import Close, Enqueue, Queue
 from shapewire_server.queues.spec import FREE
 from shapewire_server.services.feature_messages import features_from
-from shapewire_server.services.queue_transfers import add_to_queue, find_queue
+from shapewire_server.services.queue_transfers import add_to_queue, find_queue, seconds_to_reply
 from shapewire_server.services.record_files import list_files
 from shapewire_server.services.record_runs import RAW_RECORD, Run, decoded_runs
 
@@ -46,7 +46,8 @@ class _Filler:
         try:
             await self._add_all(queue, header)
         except BaseException as error:
-            if header.close and self.enqueued:
+            # A mistake in the request leaves the queue open, for the corrected one.
+            if header.close and (self.enqueued or isinstance(error, DataLossError)):
                 cause = error.message if isinstance(error, Error) else "its caller went away"
                 message = (
                     f"queue {quote(queue.name)} is incomplete, since filling it failed: {cause}"
@@ -78,7 +79,7 @@ class _Filler:
         call, copies = self._call, self._copies
         request = Enqueue(await call.work.run(_blocks, queue, run, components, copies))
         try:
-            await add_to_queue(call, b"", queue, request, copies, None)
+            await add_to_queue(call, b"", queue, request, copies, seconds_to_reply(call))
         finally:
             self.enqueued += request.enqueued
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from shapewire._buffers import Bytes
 from shapewire._element_types import ELEMENT_TYPES, STRING
 from shapewire._errors import InvalidArgumentError
+from shapewire._frames import Part
 from shapewire._limits import CHUNK_BYTES
 from shapewire._strings import check_offsets, string_dimensions
 from shapewire._tensors import announced_shape, read_offsets, row_major_info, string_count
@@ -37,11 +38,15 @@ def wait_seconds(
     call: Call,
     request: queues_pb2.EnqueueHeader | queues_pb2.DequeueHeader | queues_pb2.CloseQueueRequest,
 ) -> float | None:
-    """Ends before the call's deadline, so that a reply never races it."""
     limits = [_seconds("wait_seconds", request.wait_seconds)] * request.HasField("wait_seconds")
-    if (remaining := call.context.time_remaining()) is not None:
-        limits.append(remaining - min(_REPLY_MARGIN_SECONDS, remaining / 2))
-    return min(limits, default=None)
+    latest = seconds_to_reply(call)
+    return min(limits if latest is None else [*limits, latest], default=None)
+
+
+def seconds_to_reply(call: Call) -> float | None:
+    """Ends before the call's deadline, so that a reply never races it."""
+    remaining: float | None = call.context.time_remaining()
+    return remaining and remaining - min(_REPLY_MARGIN_SECONDS, remaining / 2)
 
 
 async def enqueue(call: Call) -> None:
@@ -95,21 +100,26 @@ async def dequeue(call: Call) -> None:
     _acknowledge(call, header.received)
     ledger = call.resources.queues.ledger
     request_id = header.request_id or secrets.token_bytes(16)
-    is_repeat = ledger.holds_batch(request_id)
-    if not is_repeat:
+    if not ledger.holds_batch(request_id):
         await _take(call, header, request_id)
     with ledger.sending(request_id) as (queue, request):
         try:
             reply, pieces = await _lay_out(call, queue, request, header.HasField("count"))
         except BaseException:
-            if not is_repeat:  # Then nobody can have it.
-                ledger.settle(request_id, put_back=True)
+            ledger.abandon(request_id)
             raise
-        ledger.note_size(request_id, sum(map(len, pieces)))
+        # An element at either end may be all that keeps a far larger block in memory.
+        size, ends = sum(map(len, pieces)), request.taken[:1] + request.taken[-1:]
+        ledger.note_size(request_id, max([size, *(run.block.weight for run in ends)]))
         reply.acknowledge_soon = ledger.held_bytes > call.resources.queues.memory.total // 16
         if not header.request_id:
             call.cleanup.callback(ledger.settle, request_id, consume=True)
-        await call.finish(reply, *pieces)
+        parts: list[Part] = [reply, *pieces]
+        if size > CHUNK_BYTES:
+            await call.send(*parts)
+            parts = []
+        ledger.note_last_frame(request_id)
+        await call.finish(*parts)
 
 
 async def settle(call: Call) -> queues_pb2.SettleResponse:
@@ -119,6 +129,7 @@ async def settle(call: Call) -> queues_pb2.SettleResponse:
         request.request_id,
         consume=request.settlement == queues_pb2.SETTLEMENT_ACKNOWLEDGE,
         put_back=request.settlement == queues_pb2.SETTLEMENT_RETURN,
+        age=request.age_seconds,
     )
     return queues_pb2.SettleResponse(**outcome._asdict())
 
