@@ -146,7 +146,7 @@ class Session:
         deadline: Deadline,
         read_reply: Callable[[FrameReader], Awaitable[T]],
     ) -> T:
-        """`exchange` for an RPC whose stream can be used again. The deadline may run a little over."""
+        """`exchange` for an RPC whose stream can be reused. The deadline may run a little over."""
         request = _Upload(parts, None).single_frame()
         if request is None:
             async with self.exchange(method, parts, deadline) as reply:

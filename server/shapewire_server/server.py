@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import ctypes
 import gc
 import signal
 import time
@@ -13,8 +12,9 @@ from contextlib import suppress
 import grpc
 import uvloop
 
-from shapewire._limits import CHUNK_BYTES, KEEPALIVE_SECONDS, MIB
+from shapewire._limits import CHUNK_BYTES, KEEPALIVE_SECONDS
 from shapewire_server.access import Tokens, listen
+from shapewire_server.allocator import keep_chunks_in_the_heap, return_free_memory
 from shapewire_server.call import Resources
 from shapewire_server.log import Log
 from shapewire_server.rpc import Dispatcher
@@ -70,7 +70,9 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     gc.freeze()  # Collections need not walk the modules again.
     on_ready(address + (f" with metrics on {metrics_address}" if metrics_address else ""))
 
+    trimming = asyncio.create_task(return_free_memory(resources))
     await stopping.wait()
+    trimming.cancel()
     grace_ends = time.monotonic() + settings.grace_seconds
     await health.enter_graceful_shutdown()
     for name, count in resources.queues.stop().items():
@@ -83,12 +85,3 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     await server.stop(max(0, grace_ends - time.monotonic()))
     resources.pool.close()
     log.close()
-
-
-def keep_chunks_in_the_heap() -> None:
-    """glibc would map each chunk anew, and faulting pages in costs more than filling them."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
-        mallopt(mmap_threshold, 8 * MIB)
-        mallopt(trim_threshold, 32 * MIB)
-        mallopt(arena_max, 2)

@@ -1,0 +1,30 @@
+"""Tunes glibc's malloc for a stream of megabyte chunks. Other C libraries are left as they are."""
+
+from __future__ import annotations
+
+import asyncio
+import ctypes
+
+from shapewire._limits import MIB
+from shapewire_server.call import Resources
+from shapewire_server.pool import Work
+
+_LIBC = ctypes.CDLL(None)
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+_TRIM_SECONDS = 5
+
+
+def keep_chunks_in_the_heap() -> None:
+    """glibc would map each chunk anew, and faulting pages in costs more than filling them."""
+    if hasattr(_LIBC, "mallopt"):
+        _LIBC.mallopt(_MMAP_THRESHOLD, 8 * MIB)
+        _LIBC.mallopt(_TRIM_THRESHOLD, 32 * MIB)
+        _LIBC.mallopt(_ARENA_MAX, 2)
+
+
+async def return_free_memory(resources: Resources) -> None:
+    """glibc keeps the holes in its heap. Whenever nothing is being decoded, give them back."""
+    while hasattr(_LIBC, "malloc_trim"):
+        await asyncio.sleep(_TRIM_SECONDS)
+        if not resources.budget.used:
+            await Work(resources.pool, depth=1).run(_LIBC.malloc_trim, 0)
