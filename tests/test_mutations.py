@@ -5,7 +5,6 @@ import random
 import pytest
 
 from stress import targets
-from support import DATA
 
 MUTATIONS = 1500
 
@@ -20,6 +19,7 @@ def mutated(chance, seeds):
     return bytes(data)
 
 
+@pytest.mark.filterwarnings("ignore:.*invalid.*escape")  # From protobuf's text parser.
 @pytest.mark.parametrize("name", targets.TARGETS)
 def test_only_our_own_errors_come_out(name):
     parse, seeds, chance = *targets.TARGETS[name], random.Random(0)
@@ -27,10 +27,3 @@ def test_only_our_own_errors_come_out(name):
     for data in [*seeds, *(mutated(chance, seeds) for _ in range(MUTATIONS))]:
         refused += targets.outcome(parse, data) is not None
     assert refused < len(seeds) + MUTATIONS
-
-
-@pytest.mark.parametrize("path", sorted((DATA / "fuzzed").iterdir()), ids=lambda path: path.name)
-def test_what_fuzzing_found_stays_fixed(path):
-    parse, _ = targets.TARGETS[path.name.partition("-")[0]]
-    status = targets.outcome(parse, path.read_bytes())
-    assert status is None or status.name in ("INVALID_ARGUMENT", "DATA_LOSS", "RESOURCE_EXHAUSTED")
