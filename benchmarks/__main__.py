@@ -92,7 +92,7 @@ def draw(rows, path):
     axes.set_xticks(
         [0.25, 0.5, 1, 2, 5, 10, 20, 50], ["0.25", "0.5", "1", "2", "5", "10", "20", "50"]
     )
-    axes.set_xlim(0.2, 1.6 * max(max(row.ratio, row.target) for row in rows))
+    axes.set_xlim(0.2, 2.5 * max(max(row.ratio, row.target) for row in rows))
     axes.set_xlabel("shapewire's speed over its peer's (orange misses its target)")
     axes.tick_params(axis="y", labelsize=8)
     axes.invert_yaxis()
