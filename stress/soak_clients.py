@@ -10,7 +10,6 @@ import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, contextmanager, suppress
-from pathlib import Path
 
 import grpc
 import numpy as np
@@ -19,8 +18,8 @@ import shapewire as sw
 from shapewire.v1 import decoder_pb2, decoder_pb2_grpc
 from stress import reads
 from stress.reads import ITEMS, NUMBERS, PLAIN, TEXT
+from support import SAMPLES
 
-SAMPLES = Path(__file__).parent.parent / "tests" / "data" / "samples"
 BOMB = gzip.compress(bytes(1 << 20)) * 1000
 IDS = {"id": sw.Feature("s64[]"), "depth": sw.Feature("u16[4,4]", "raw", "ZLIB")}
 RECONNECT_SECONDS = 5

@@ -32,6 +32,8 @@ def outcome(function, *arguments):
     except sw.InternalError:  # A call gives this for any exception that is not ours.
         raise
     except sw.Error as error:
+        if "cannot allocate" in str(error):  # A limit should have refused the input first.
+            raise
         return error.code
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import functools
 from collections.abc import Awaitable
 from typing import Any, TypeVar
 
@@ -44,7 +43,8 @@ class GrpcCall(Call):
         self.context = context
         self.stream = FrameReader(self._receive, hold=self._hold)
         self.bytes_received = self.bytes_sent = 0
-        self._writer = FrameWriter(splits_headers=_has_header_pieces(method))
+        reply_fields = method.output_type.fields_by_name
+        self._writer = FrameWriter(splits_headers="header_piece" in reply_fields)
         self._unsent: list[Part | FramedChunk] = []
         self._unsent_bytes = 0
         self._read_ahead = read_ahead
@@ -130,8 +130,3 @@ class GrpcCall(Call):
             ) from None
         except grpc.aio.InternalError:
             raise asyncio.CancelledError from None  # The client is gone.
-
-
-@functools.cache
-def _has_header_pieces(method: MethodDescriptor) -> bool:
-    return "header_piece" in method.output_type.fields_by_name
