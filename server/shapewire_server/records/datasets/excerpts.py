@@ -76,13 +76,13 @@ class Excerpts:
         return Stored(store, name, Version(message.size, message.version))
 
     def _checked(self, excerpt: int, file: IndexedFile) -> IndexedFile:
-        stated, name = self.messages[excerpt], quote(file.stored.name, 200)
+        stated = self.messages[excerpt]
         if file.index.count != stated.record_count:
-            raise DataLossError(
-                f"{name} has {file.index.count} records, but its data set's description says "
-                f"{stated.record_count}"
-            )
-        if bool(file.index.compression) != stated.is_compressed:
-            state = "compressed" if file.index.compression else "plain"
-            raise DataLossError(f"{name} is {state}, but its data set's description says otherwise")
-        return file
+            found, said = f"has {file.index.count} records", str(stated.record_count)
+        elif bool(file.index.compression) != stated.is_compressed:
+            found, said = "is compressed" if file.index.compression else "is plain", "otherwise"
+        else:
+            return file
+        raise DataLossError(
+            f"{quote(file.stored.name, 200)} {found}, but its data set's description says {said}"
+        )
