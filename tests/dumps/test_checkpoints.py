@@ -13,6 +13,7 @@ import shapewire as sw
 from checkpoints import contents, table, write_checkpoint
 from dump_files import values
 from shapewire_server.formats import snappy
+from shapewire_server.storage.local import LocalFile
 from support import MIB, SAMPLES, expected, field
 
 WEIGHTS = SAMPLES / "weights"
@@ -129,8 +130,9 @@ def test_every_flipped_bit_and_cut_in_an_index_is_data_loss(local, folder):
                 local.open(index.parent)
 
 
-def test_a_large_tensor_is_checked_though_it_is_read_in_parts(client, named, folder):
-    large = np.random.default_rng(0).integers(0, 256, 9 * MIB + 5, np.uint8)
+@pytest.mark.parametrize("size", [9 * MIB + 5, 17 * MIB + 5])
+def test_a_large_tensor_is_checked_though_it_is_read_in_parts(client, named, folder, size):
+    large = np.random.default_rng(0).integers(0, 256, size, np.uint8)
     prefix = write_checkpoint(folder / "c", {"large": large, "small": np.ones(1)})
     tensors = client.open(named(prefix))
     assert np.array_equal(tensors["large"], large)
@@ -138,6 +140,32 @@ def test_a_large_tensor_is_checked_though_it_is_read_in_parts(client, named, fol
     with pytest.raises(sw.DataLossError, match=r"'large': 'c\.data-00000-of-00001'.*checksum"):
         next(tensors.read())
     assert tensors["small"].to_numpy() == 1
+
+
+def test_tensors_that_are_read_ahead_come_in_order_and_are_checked(client, named, folder):
+    random = np.random.default_rng(0)
+    arrays = {name: random.integers(0, 256, 5 * MIB + 1, np.uint8) for name in "abcde"}
+    tensors = client.open(named(write_checkpoint(folder / "c", arrays)))
+    order = ["c", "b", "a", "d", "e"]
+    for wanted, (name, tensor) in zip(order, tensors.read(order), strict=True):
+        assert name == wanted
+        assert np.array_equal(tensor, arrays[name])
+    flip(folder / "c.data-00000-of-00001", 18 * MIB)
+    with pytest.raises(sw.DataLossError, match=r"'d'.*checksum"):
+        list(tensors.read(order))
+
+
+def test_a_shard_that_is_cut_while_it_is_read_is_data_loss(local, folder, monkeypatch):
+    tensors = local.open(write_checkpoint(folder / "c", {"w": np.ones(5 * MIB, np.uint8)}))
+    read_with_crc = LocalFile.read_with_crc
+
+    def cutting(file, offset, target):
+        os.truncate(folder / "c.data-00000-of-00001", MIB)
+        return read_with_crc(file, offset, target)
+
+    monkeypatch.setattr(LocalFile, "read_with_crc", cutting)
+    with pytest.raises(sw.DataLossError, match=r"'w'.*c\.data-00000-of-00001.*changed"):
+        tensors["w"]
 
 
 @pytest.mark.parametrize(("size", "message"), [(None, "is missing"), (900, "cut short")])

@@ -5,11 +5,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <memory>
+#include <optional>
 #include <string>
 #include <system_error>
 
+#include "crc32c.h"
 #include "span.h"
 
 namespace shapewire {
@@ -55,6 +58,17 @@ class OpenFile {
 
   bool read_whole(int64_t offset, Output out) const { return read(offset, out) && is_unchanged(); }
 
+  // `read_whole`, which takes the CRC of each part while that is still in the cache.
+  std::optional<uint32_t> read_with_crc(int64_t offset, Output out, const Crc32c& crc32c) const {
+    uint32_t crc = 0;
+    for (size_t done = 0; done < out.size; done += kCachedBytes) {
+      Output part{&out[done], std::min(kCachedBytes, out.size - done)};
+      if (!read(offset + int64_t(done), part)) return std::nullopt;
+      crc = crc32c.extend(crc, {part.data, part.size});
+    }
+    return is_unchanged() ? std::optional(crc) : std::nullopt;
+  }
+
   // Small reads that hop forward would each wait for the disk.
   void read_ahead([[maybe_unused]] int64_t offset, [[maybe_unused]] int64_t size) const {
 #ifdef POSIX_FADV_WILLNEED
@@ -63,6 +77,8 @@ class OpenFile {
   }
 
  private:
+  static constexpr size_t kCachedBytes = 256 << 10;
+
   struct stat status() const {
     struct stat found;
     if (fstat(descriptor_, &found) != 0) throw std::system_error(errno, std::generic_category());

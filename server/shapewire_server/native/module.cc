@@ -99,7 +99,8 @@ PYBIND11_MODULE(_loops, m) {
       .def_property_readonly("size", &OpenFile::size)
       .def_property_readonly("modified", &OpenFile::modified)
       .def("size_now", &OpenFile::size_now, no_gil)
-      .def("read_whole", &OpenFile::read_whole, no_gil);
+      .def("read_whole", &OpenFile::read_whole, no_gil)
+      .def("read_with_crc", &OpenFile::read_with_crc, no_gil);
 
   py::class_<ClosedFile>(m, "ClosedFile").def(py::init<const OpenFile&, std::string>());
 

@@ -25,6 +25,7 @@ from shapewire_server.runtime.waiting import Waiter
 M = TypeVar("M", bound=Message)
 
 _FILL_BYTES = 4 * MIB  # Whole huge pages, so that two workers seldom fault in the same one.
+_MOST_EARLY_BYTES = 4 * _FILL_BYTES  # Beyond this, one result has enough parts to occupy workers.
 
 
 class _Pause:
@@ -47,6 +48,11 @@ class InProcessCall(Call):
         self.stream = PartReader(receive, InvalidArgumentError)
         self._unread: deque[Part | None] = deque()  # None is the End.
         self._handling = self._handle(handler)
+
+    @property
+    def largest_early_gift(self) -> int:
+        share_of_job = self.budget.total // 8 // (self.work.depth + 1)
+        return min(_MOST_EARLY_BYTES, share_of_job)
 
     @property
     def seconds_left(self) -> float | None:

@@ -148,21 +148,23 @@ async def _send_entries(reply: _Reply, dump: dumps.Dump) -> None:
 async def _send_fetched(
     reply: _Reply, described: IndexedFormat, files: PieceFiles, tensors: Iterable[Placed]
 ) -> None:
-    """Workers read small groups ahead. A large tensor waits for its turn."""
+    """Workers read ahead what the call has room for. A larger tensor waits for its turn."""
     call = reply.call
 
-    def fetch_if_small(group: Group) -> Pausing[tuple[Group, Allowance, list[Fetched]]]:
+    def fetch_early(group: Group) -> Pausing[tuple[Group, Allowance, list[Fetched]]]:
         memory = call.allowance.for_batch()
+        if group.is_large_and_verbatim and group.size <= call.largest_early_gift:
+            return group, memory, [(yield from fetching.fetch_verbatim(files, group.tensors[0]))]
         if group.is_large:
             return group, memory, []
         return group, memory, (yield from fetching.fetch(described, files, group, memory))
 
     groups = await call.work.run(fetching.grouped, tensors, call.allowance)
-    async for group, memory, fetched in call.work.map(fetch_if_small, each(groups)):
-        if group.is_large and group.tensors[0].place.is_verbatim:
+    async for group, memory, fetched in call.work.map(fetch_early, each(groups)):
+        if not fetched and group.is_large_and_verbatim:
             await _send_verbatim(reply, files, group.tensors[0])
             continue
-        if group.is_large:
+        if not fetched and group.is_large:
             fetched += await call.work.run(fetching.fetch, described, files, group, memory)
         await call.send(*reply.parts_of(fetched))
         await call.flush()

@@ -12,6 +12,7 @@ from shapewire._buffers import ByteArray
 from shapewire._errors import NotFoundError, file_changed
 from shapewire._wire.file_lists import inside
 from shapewire._wire.limits import CHUNK_BYTES
+from shapewire_server.native.libraries import CRC32C
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.pool import Pause, Pausing
 
@@ -48,6 +49,11 @@ class StoredFile(ABC):
     def read(self, offset: int, target: ByteArray) -> Pausing[None]:
         """`read_into` for a job, which is paused while a slow store answers."""
         yield from self.read_ranges([(offset, target)])
+
+    def read_with_crc(self, offset: int, target: ByteArray) -> Pausing[int]:
+        """`read`, which also gives the CRC-32C of what it read."""
+        yield from self.read(offset, target)
+        return CRC32C.extend(0, target)
 
     def read_ranges(self, ranges: Iterable[tuple[int, ByteArray]]) -> Pausing[None]:
         """`fill`, for a job that needs the targets only once all of them are full."""

@@ -10,6 +10,8 @@ from shapewire._errors import DataLossError, InvalidArgumentError, file_changed,
 from shapewire._wire.file_lists import matching_paths
 from shapewire._wire.limits import MAX_FILES
 from shapewire_server.native import _loops
+from shapewire_server.native.libraries import CRC32C
+from shapewire_server.runtime.pool import Pausing
 from shapewire_server.storage import Store, StoredFile, Version
 
 _LONGEST_PATH = 4096
@@ -33,11 +35,25 @@ class LocalFile(StoredFile):
     def read_into(self, offset: int, target: ByteArray) -> None:
         try:
             if not self.native.read_whole(offset, target):
-                raise file_changed(self.name, self.version.size, self.native.size_now())
+                raise self._changed()
         except OSError as error:
-            raise DataLossError(
-                f"{quote(self.name, 200)}: at byte {offset}: {error.strerror}"
-            ) from None
+            raise self._unreadable(offset, error) from None
+
+    def read_with_crc(self, offset: int, target: ByteArray) -> Pausing[int]:
+        try:
+            crc = self.native.read_with_crc(offset, target, CRC32C)
+            if crc is None:
+                raise self._changed()
+        except OSError as error:
+            raise self._unreadable(offset, error) from None
+        yield None
+        return crc
+
+    def _changed(self) -> DataLossError:
+        return file_changed(self.name, self.version.size, self.native.size_now())
+
+    def _unreadable(self, offset: int, error: OSError) -> DataLossError:
+        return DataLossError(f"{quote(self.name, 200)}: at byte {offset}: {error.strerror}")
 
 
 class OwnFiles(Store):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from shapewire._buffers import ByteArray, view_bytes
+from shapewire._buffers import ByteArray, allocate, view_bytes
 from shapewire._errors import Error, located, quote
 from shapewire._shape import brief, host_bytes
 from shapewire._wire.tensors import string_count, tensor_bytes, tensor_info
@@ -42,8 +42,12 @@ class Group:
 
     @property
     def is_large(self) -> bool:
-        """Too large to be read before its turn."""
+        """Too large for a job's share of the call's window."""
         return self.size > JOB_BYTES
+
+    @property
+    def is_large_and_verbatim(self) -> bool:
+        return self.is_large and self.tensors[0].place.is_verbatim
 
 
 def grouped(tensors: Iterable[Placed], allowance: Allowance) -> Steps[list[Group]]:
@@ -78,6 +82,16 @@ def fetch(
     return fetched
 
 
+def fetch_verbatim(files: PieceFiles, tensor: Placed) -> Pausing[Fetched]:
+    """A large tensor, as a gift to a caller in this process, and so not charged to the budget."""
+    (piece,) = tensor.place.pieces
+    with naming(tensor):
+        reader = VerbatimPiece(files, piece)
+        yield from reader.fill(0, whole := allocate(piece.size))
+        reader.check()
+    return Fetched(NamedTensor(name=tensor.name, tensor=tensor.tensor), [whole])
+
+
 class VerbatimPiece:
     """A large piece, which several workers read in ranges, each straight into the reply."""
 
@@ -87,9 +101,11 @@ class VerbatimPiece:
         self._crcs: list[tuple[int, int, int]] = []  # The start, CRC and size of each range.
 
     def fill(self, at: int, target: ByteArray) -> Pausing[None]:
-        yield from self.file.read(self._piece.offset + at, target)
         if self._piece.HasField("checksum"):
-            self._crcs.append((at, CRC32C.extend(0, target), len(target)))
+            crc = yield from self.file.read_with_crc(self._piece.offset + at, target)
+            self._crcs.append((at, crc, len(target)))
+        else:
+            yield from self.file.read(self._piece.offset + at, target)
 
     def check(self) -> None:
         """Checks the checksum, once all of the piece has been read."""
