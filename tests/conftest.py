@@ -12,7 +12,8 @@ from hypothesis import HealthCheck, settings
 import shapewire as sw
 from buckets import cloud_at, s3_server
 from gateway import Gateway
-from support import connected, in_process, serving
+from shapewire._rpc import transport
+from support import FIXED_WINDOW, connected, in_process, serving
 
 settings.register_profile(
     "seeded",
@@ -86,6 +87,12 @@ def client_with(request):
             yield client
 
     return remote if request.param == "remote" else in_process
+
+
+@pytest.fixture
+def fixed_window(monkeypatch):
+    """On connections that the test opens, a paused reader is sure to hold its call open."""
+    monkeypatch.setattr(transport, "CHANNEL_OPTIONS", [*transport.CHANNEL_OPTIONS, FIXED_WINDOW])
 
 
 @pytest.fixture(scope="session")

@@ -25,6 +25,8 @@ DATA = ROOT / "tests" / "data"
 SAMPLES = DATA / "samples"
 MIB = 1 << 20
 SHAPEWIRE = [sys.executable, "-m", "shapewire"]
+# Left to itself, gRPC widens its window with the link, and may buffer 60 MB for a paused reader.
+FIXED_WINDOW = ("grpc.http2.bdp_probe", 0)
 
 b64 = base64.b64decode
 

@@ -157,12 +157,13 @@ def test_long_streams_and_errors_pass_through(cluster):
 
 
 def write_records(folder):
-    """Far more than the sockets on the way can hold."""
+    """Far more than a fixed window and the sockets on the way can hold."""
     records = [b"%08d" % number * 8192 for number in range(1000)]
     (folder / "records").write_bytes(tfrecord(records))
     return records
 
 
+@pytest.mark.usefixtures("fixed_window")
 def test_no_call_fails_while_every_replica_is_replaced_under_open_readers(tmp_path):
     records, is_over, calls = write_records(tmp_path), threading.Event(), []
 
@@ -188,6 +189,8 @@ def test_no_call_fails_while_every_replica_is_replaced_under_open_readers(tmp_pa
                 before = len(calls)
                 old.process.terminate()
                 assert old.process.wait(10) == 0
+                # Its reader kept it alive for the whole grace period, and calls went on meanwhile.
+                assert '"ReadRecords", "code": "OK"' not in old.log()
                 assert len(calls) > before + 20
                 # With two replicas a retry would hide that the proxy went on choosing this one.
                 assert old.log().count('"ReadLiteralStream", "code": "UNAVAILABLE"') <= 2
@@ -199,6 +202,7 @@ def test_no_call_fails_while_every_replica_is_replaced_under_open_readers(tmp_pa
         assert all(flat(reader) == records for reader in readers)
 
 
+@pytest.mark.usefixtures("fixed_window")
 def test_only_stall_seconds_ends_a_slow_reader(tmp_path, monkeypatch):
     records = write_records(tmp_path)
     pinging_often = """if True:
@@ -211,7 +215,7 @@ def test_only_stall_seconds_ends_a_slow_reader(tmp_path, monkeypatch):
         name: 1000 if "keepalive" in name or "ping_timeout" in name else value
         for name, value in transport.CHANNEL_OPTIONS
     }
-    monkeypatch.setattr(transport, "CHANNEL_OPTIONS", [*hasty.items(), ("grpc.http2.bdp_probe", 0)])
+    monkeypatch.setattr(transport, "CHANNEL_OPTIONS", list(hasty.items()))
     with (
         running_cluster(tmp_path, "--stall-seconds", 4) as cluster,
         sw.connect(cluster.address, retries=0) as client,  # A resumed read would hide a drop.

@@ -68,19 +68,21 @@ def test_a_resumed_read_never_joins_two_versions_of_a_file(server, data_root, so
     assert records == numbered(1, len(records))
 
 
+@pytest.mark.usefixtures("fixed_window")
 @pytest.mark.parametrize("pack", [bytes, lambda data: zlib.compress(data, 0)])
-def test_a_file_that_is_rewritten_in_place_is_noticed(client, tmp_path, pack):
+def test_a_file_that_is_rewritten_in_place_is_noticed(client_with, tmp_path, pack):
     path = tmp_path / "rewritten"
     path.write_bytes(pack(tfrecord(numbered(1, 10_000))))
     os.utime(path, (1, 1))
-    batches = client.read_records(path, 10, skip_damaged=True)
-    next(batches)
-    with open(path, "r+b") as file:
-        file.write(pack(tfrecord(numbered(2, 10_000))))
     versions = set()
-    with pytest.raises(sw.DataLossError, match="changed"):  # noqa: PT012
-        for batch in batches:
-            versions |= {record[0] for record in batch}
+    with client_with(retries=0) as client:
+        batches = client.read_records(path, 10, skip_damaged=True)
+        next(batches)
+        with open(path, "r+b") as file:
+            file.write(pack(tfrecord(numbered(2, 10_000))))
+        with pytest.raises(sw.DataLossError, match="changed"):  # noqa: PT012
+            for batch in batches:
+                versions |= {record[0] for record in batch}
     assert versions <= {1}
 
 

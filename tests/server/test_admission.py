@@ -14,7 +14,7 @@ from shapewire_server.runtime.budget import MemoryBudget, Reservation
 from shapewire_server.runtime.machine import usable_cpus, usable_memory
 from shapewire_server.runtime.pool import Work, WorkerPool
 from shapewire_server.runtime.waiting import LoopWaiter
-from support import MIB, connected, rpc_error
+from support import FIXED_WINDOW, MIB, connected, rpc_error
 
 ONE_WINDOW = ["--memory-bytes", "8MiB"]
 
@@ -68,7 +68,7 @@ def test_a_stalled_sender_gives_its_memory_back():
 def test_a_stalled_reader_gives_its_memory_back():
     header = {"source": {"data": zlib.compress(bytes(200 * MIB), 1)}, "compression": 1}
     with connected(*ONE_WINDOW, "--stall-seconds", 0.3) as (server, client):
-        stub = decoder_pb2_grpc.DecoderStub(grpc.insecure_channel(server.address))
+        stub = decoder_pb2_grpc.DecoderStub(grpc.insecure_channel(server.address, [FIXED_WINDOW]))
         call = stub.DecompressStream(
             iter([decoder_pb2.DecompressStreamRequest(header=header, end={})])
         )

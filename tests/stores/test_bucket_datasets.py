@@ -60,6 +60,7 @@ def test_an_epoch_goes_on_through_cut_connections(own, shards, gateway):
     assert len(gateway.cuts) >= 4
 
 
+@pytest.mark.usefixtures("fixed_window")
 @pytest.mark.parametrize(
     "pack", [bytes, lambda data: gzip.compress(data, 0)], ids=["plain", "gzip"]
 )
