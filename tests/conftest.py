@@ -41,6 +41,17 @@ def data_root(tmp_path_factory):
     return tmp_path_factory.mktemp("data-root")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def emptied_data_root(data_root):
+    """Chance decides which test files share a worker, so none may meet another's names."""
+    yield
+    for path in data_root.iterdir():
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
 @pytest.fixture(scope="session")
 def server(data_root):
     with serving(
