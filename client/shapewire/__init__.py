@@ -2,7 +2,8 @@
 
 from shapewire import aio
 from shapewire._arrow import to_arrow
-from shapewire._blocking.client import Client, connect
+from shapewire._blocking.client import Client
+from shapewire._blocking.connect import connect
 from shapewire._blocking.dataset import Batches, Dataset
 from shapewire._blocking.handles import PackedReader, StringListEncoder
 from shapewire._blocking.queue import Queue

@@ -17,13 +17,10 @@ from shapewire._calls.queues import QueueInfo
 from shapewire._calls.tensorflow import StringListDecoder
 from shapewire._errors import DataLossError
 from shapewire._literal import Literal
-from shapewire._rpc.blocking_transport import BlockingTransport
-from shapewire._rpc.connect import DEFAULT_RETRIES, open_session
 from shapewire._rpc.coroutines import run
 from shapewire._shape import Layout, Shape
 from shapewire._sources import SourceLike
 from shapewire._strings import StringsLike, StringTensor
-from shapewire._wire.credentials import PemFile
 from shapewire._wire.tensors import Tensor
 
 
@@ -332,34 +329,3 @@ class Client(RecordMethods):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def connect(
-    address: str | None = None,
-    *,
-    token: str | None = None,
-    tls: bool = False,
-    tls_ca: PemFile = None,
-    tls_cert: PemFile = None,
-    tls_key: PemFile = None,
-    timeout: float | None = None,
-    retries: int = DEFAULT_RETRIES,
-) -> Client:
-    """Makes a client. The connection itself opens with the first call.
-
-    Args:
-        address: "HOST:PORT" or "unix:PATH". With None, the services run in this process, and
-            queues on a private server that ends with the client.
-        token: Sent with each call as a bearer token.
-        tls: Uses TLS, trusting the public authorities. Any of the next three implies it.
-        tls_ca: A PEM file of the authorities to trust instead.
-        tls_cert: A PEM file of this client's certificate, for mutual TLS.
-        tls_key: A PEM file of that certificate's key.
-        timeout: Seconds allowed to each call that is given no timeout, retries included.
-            It does not apply to reads of records, or to `fill`.
-        retries: How often a call is repeated while the server is unreachable or busy.
-    """
-    pem_files = tls_ca, tls_cert, tls_key
-    session = open_session(BlockingTransport, address, token, tls, pem_files, timeout, retries)
-    run(session.ready())
-    return Client(aio.Client(session))
