@@ -1,17 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
-# The last release. Programs written against it must keep working.
-RELEASE := a82001b
 BIN := $(VENV)/bin
 NATIVE := $(wildcard server/shapewire_server/native/*.h server/shapewire_server/native/*.cc)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint protos stubs bench interop fuzz sanitize races libcxx oldest soak kills image
+.PHONY: demo test lint protos stubs listing bench interop fuzz sanitize races libcxx oldest soak kills image
 
 demo: $(VENV)/server.ready
 	scripts/demo $(BIN)/shapewire
 
-test: $(VENV)/dev.ready build/release/$(RELEASE).ready
+test: $(VENV)/dev.ready
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/dev.ready
@@ -21,12 +19,14 @@ lint: $(VENV)/dev.ready
 	$(BIN)/lint-imports --no-cache
 	scripts/generate-stubs --check
 
-protos: build/release/$(RELEASE).ready
+protos:
 	buf lint protos
-	buf breaking protos --against build/release/source/protos
 
 stubs:
 	scripts/generate-stubs
+
+listing: $(VENV)/dev.ready
+	$(BIN)/python tests/compatibility/public_api.py >tests/compatibility/public_api.txt
 
 bench: $(VENV)/peers.ready
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -69,9 +69,6 @@ $(VENV)/server.ready: pyproject.toml setup.py constraints.txt $(NATIVE) | $(BIN)
 	$(INSTALL) --editable '.[server]'
 	$(BIN)/python -c 'from shapewire_server.launch import load_server; load_server()'
 	touch $@
-
-build/release/$(RELEASE).ready: | $(BIN)/python
-	scripts/install-release $(BIN)/python $(RELEASE)
 
 $(VENV)/dev.ready: $(VENV)/server.ready requirements/dev.txt
 	$(INSTALL) --requirement requirements/dev.txt

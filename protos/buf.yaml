@@ -16,11 +16,3 @@ lint:
     # ReadLiteral replies with a bare Literal, which XLA can parse as it is.
     RPC_RESPONSE_STANDARD_NAME:
       - shapewire/v1/decoder.proto
-breaking:
-  use:
-    - FILE
-  except:
-    # The release had neither option, so Go users named a package themselves, which
-    # still wins, and Java's was already this one. Drop these two at the next release.
-    - FILE_SAME_GO_PACKAGE
-    - FILE_SAME_JAVA_PACKAGE

@@ -1,14 +1,16 @@
-"""Pickles one of each public value (`dump`), or checks such a pickle on standard input (`load`)."""
+"""Values that a release pickled still load. Clients and handles need not."""
 
 import pickle
-import sys
 
 import numpy as np
+import pytest
 
 import shapewire as sw
+from support import DATA
 
 
 def values():
+    """The calls that made what each file in `tests/data/pickles` holds."""
     strings = sw.StringTensor.from_values([[b"a", b""], [b"\0", b"bc"]])
     dynamic = sw.Literal.from_numpy(np.float32([[1, 2]]), "f32[<=3,2]{0,1}")
     column_major = sw.Literal.from_numpy(np.int8([[1, 2], [3, 4]]), "s8[2,2]{0,1}")
@@ -32,8 +34,9 @@ def values():
     }
 
 
-def check(loaded):
-    fresh = values()
+@pytest.mark.parametrize("release", ["9cef864"])
+def test_each_kind_of_value_loads(release):
+    loaded, fresh = pickle.loads((DATA / "pickles" / f"{release}.pickle").read_bytes()), values()
     for name in ("shape", "layout", "dynamic", "tuple", "strings", "feature", "file", "info"):
         assert loaded[name] == fresh[name], name
         assert repr(loaded[name]) == repr(fresh[name]), name
@@ -46,11 +49,3 @@ def check(loaded):
     assert (error.retryable, error.enqueued) == (True, 3)
     assert type(loaded["warning"]) is sw.DataWarning
     assert list(loaded["decoder"]) == [b"", b"\0", b"bc"]
-
-
-if __name__ == "__main__":
-    if sys.argv[1] == "dump":
-        pickle.dump(values(), sys.stdout.buffer)
-    else:
-        check(pickle.load(sys.stdin.buffer))
-        print("done")
