@@ -25,6 +25,7 @@ import shapewire as sw
 from shapewire.cli import main
 
 ROOT = Path(__file__).parents[2]
+SAMPLES = ROOT / "tests/data/samples"
 PROTOCOL_METHODS = {
     f"__{name}__"
     for names in [
@@ -178,9 +179,7 @@ def json_keys(address):
 
     for name in ("examples.tfrecord", "mixed.snapshot.pb", "strings.tensorproto"):
         with contextlib.redirect_stdout(io.StringIO()) as output:
-            main(
-                ["inspect", str(ROOT / "tests/data/samples" / name), "--json", "--server", address]
-            )
+            main(["inspect", str(SAMPLES / name), "--json", "--server", address])
         yield from keys(f"json of inspect {name}: ", json.loads(output.getvalue()))
 
 

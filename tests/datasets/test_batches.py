@@ -57,16 +57,16 @@ def test_the_order_does_not_depend_on_workers_memory_or_features(client_with, fo
 
 
 @PACKS
-@settings(max_examples=40)
+@settings(max_examples=60)
 @given(
     counts=st.lists(st.integers(0, 60), min_size=1, max_size=6),
     shards=st.integers(1, 4),
     parts=st.integers(1, 3),
-    batch_size=st.integers(1, 20),
+    batch_size=st.integers(1, 4) | st.integers(1, 20),
     seed=st.none() | st.integers(0, 2**64 - 1),
     stop=st.integers(0, 12),
 )
-def test_shards_are_even_parts_are_whole_and_a_state_resumes(
+def test_shards_keep_in_step_and_miss_nothing_and_a_state_resumes(
     local, tmp_path_factory, small_windows, pack, counts, shards, parts, batch_size, seed, stop
 ):
     folder = Folder(tmp_path_factory.mktemp("walk"), "data")
@@ -76,10 +76,27 @@ def test_shards_are_even_parts_are_whole_and_a_state_resumes(
     def walk(shard=0, **options):
         return data.batches(batch_size, seed, shard=(shard, shards), **options)
 
-    each = [numbers(walk(shard)) for shard in range(shards)]
-    assert {len(order) for order in each} == {sum(counts) // shards}
-    assert len(set(itertools.chain(*each)) & set(range(sum(counts)))) == len(each[0]) * shards
-    assert numbers(itertools.chain(*(walk(part=(at, parts)) for at in range(parts)))) == each[0]
+    total = sum(counts)
+    if total % shards and (total < shards or batch_size == 1):
+        with pytest.raises(
+            sw.InvalidArgumentError, match=r"same number of batches.*drop_remainder"
+        ):
+            walk()
+        return
+    each = [[batch["n"].tolist() for batch in walk(shard)] for shard in range(shards)]
+    assert len({len(batches) for batches in each}) == 1
+    assert all(0 < len(batch) <= batch_size for batches in each for batch in batches)
+    assert sorted(n for batches in each for batch in batches for n in batch) == list(range(total))
+    for shard in {0, shards - 1}:
+        stretches = [
+            batch["n"].tolist() for at in range(parts) for batch in walk(shard, part=(at, parts))
+        ]
+        assert stretches == each[shard]
+        for at in range(parts):
+            turns = walk(shard, part=(at, parts), interleave=True)
+            first = [batch["n"].tolist() for batch in itertools.islice(turns, stop)]
+            rest = walk(shard, part=(at, parts), interleave=True, state=turns.state())
+            assert first + [batch["n"].tolist() for batch in rest] == each[shard][at::parts]
     batches = walk(epochs=2)
     list(itertools.islice(batches, stop))
     resumed = walk(epochs=2, state=json.loads(json.dumps(batches.state())))
@@ -155,7 +172,7 @@ def test_a_state_of_another_read_is_refused_with_what_differs(local, folder):
     assert "shard was [0, 1], and is now [1, 2]" in refusal(shard=(1, 2))
     assert "drop_remainder was False" in refusal(drop_remainder=True)
     assert "in epoch 2" in refusal(epochs=2)
-    assert "upgrade" in refusal(state=state | {"version": 2})
+    assert "upgrade" in refusal(state=state | {"version": 3})
     assert "wanted what state() gave" in refusal(state={})
     assert "the state's batch" in refusal(state=state | {"batch": 6})
     folder.write_shards([10, 10], padding=1)
@@ -171,6 +188,42 @@ def test_endless_epochs_of_no_batch_are_refused(local, folder):
     assert list(data.batches(4, epochs=10**9, drop_remainder=True)) == []
     with pytest.raises(sw.InvalidArgumentError, match="make no batch"):
         data.batches(4, epochs=None, drop_remainder=True)
+    with pytest.raises(sw.InvalidArgumentError, match="2 batches leave none for part 2 of 4"):
+        data.batches(2, epochs=None, part=(2, 4))
+
+
+@PACKS
+@pytest.mark.parametrize("seed", [None, 1])
+@pytest.mark.parametrize(
+    ("batch_size", "long", "short"), [(32, [32, 31], [32, 30]), (31, [31, 31, 1], [31, 30, 1])]
+)
+def test_eight_ranks_get_each_of_503_records_once_in_as_many_batches(
+    client, folder, pack, seed, batch_size, long, short
+):
+    data = client.dataset(folder.write_shards([300, 203], pack), NUMBER)
+    ranks = [list(data.batches(batch_size, seed, shard=(rank, 8))) for rank in range(8)]
+    assert [[len(batch["n"]) for batch in batches] for batches in ranks] == [long] * 7 + [short]
+    assert sorted(numbers(itertools.chain(*ranks))) == list(range(503))
+    assert (
+        numbers(data.batches(31, seed, shard=(0, 8), drop_remainder=True)) == numbers(ranks[0])[:62]
+    )
+
+
+def test_shards_that_cannot_keep_in_step_are_refused(client, folder):
+    data = client.dataset(folder.write_shards([3]), NUMBER)
+    with pytest.raises(sw.InvalidArgumentError, match="use at most 3 shards"):
+        data.batches(4, shard=(0, 8))
+    with pytest.raises(sw.InvalidArgumentError, match="use a batch_size of at least 2"):
+        data.batches(1, shard=(0, 2))
+    assert numbers(data.batches(1, shard=(1, 2), drop_remainder=True)) == [1]
+
+
+@PACKS
+@pytest.mark.parametrize("padding", [0, 100_000])
+def test_interleaved_parts_have_every_other_batch(client, folder, pack, padding):
+    data = client.dataset(folder.write_shards([7, 8], pack, padding), NUMBER)
+    parts = [numbers(data.batches(4, part=(at, 2), interleave=True)) for at in range(2)]
+    assert parts == [[0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14]]
 
 
 @PACKS
@@ -182,6 +235,9 @@ def test_an_epoch_goes_on_through_cut_connections(server, folder, pack):
         relay.cut_after(9 * MIB, then=lambda: 9 * MIB)
         assert numbers(data.batches(7, seed=1)) == wanted
         assert relay.cuts >= 2
+        turns = numbers(data.batches(7, seed=1, part=(1, 2), interleave=True))
+        assert turns == [n for at, n in enumerate(wanted) if at // 7 % 2]
+        assert relay.cuts >= 3
 
 
 def test_in_one_compressed_file_no_record_or_stretch_is_always_passed_over(local, folder):

@@ -40,6 +40,6 @@ def test_batches_go_on_from_their_state_after_an_interrupt_at_any_place(tmp_path
         for step in range(300):
             batches = data.batches(1)
             next(batches)
-            interrupt_at(step, batches.__next__)
-            given = batches.state()["batch"]
+            given = 1 + (interrupt_at(step, batches.__next__) is not None)
+            assert batches.state()["batch"] == given
             assert [batch["n"].item() for batch in batches] == list(range(given, 4))

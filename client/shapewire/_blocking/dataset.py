@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from shapewire import aio
+from shapewire._errors import Error
 from shapewire._features import Feature
 from shapewire._rpc.coroutines import run
 
@@ -68,6 +69,7 @@ class Dataset:
         state: Mapping[str, Any] | None = None,
         *,
         part: tuple[int, int] | None = None,
+        interleave: bool = False,
     ) -> Batches:
         """Each record once an epoch. No batch holds records of two epochs.
 
@@ -75,15 +77,18 @@ class Dataset:
             seed: Shuffles, anew each epoch. The order depends only on the data, the seed, the
                 epoch and the shard, and stays the same in later releases.
             epochs: How many, or a range of their numbers from 0. None never ends.
-            shard: `(index, count)`. Each shard gets the same number of batches, and so fewer than
-                `count` records are left out of an epoch.
-            drop_remainder: Leaves out each epoch's last batch if it is short.
+            shard: `(index, count)`. The shards together have each record once, and each has the
+                same number of batches. Their last two batches may be short.
+            drop_remainder: Gives only full batches, and leaves out the records that are left over.
             state: What `Batches.state` gave, to go on from there.
             part: `(index, count)`: one of `count` stretches of the shard's batches. Unlike shards,
-                parts leave no record out, and may differ by a batch.
+                parts may differ by a batch.
+            interleave: Gives a part every `count`-th batch in place of a stretch, so that workers
+                who take turns keep the order. Each then decompresses all of a compressed file.
 
         Raises:
             InvalidArgumentError: The state is of other files or settings. It says what differs.
+                Or the records are too few for every shard to have as many batches.
 
         Example:
             >>> data = client.dataset("examples/data/train.tfrecord", {"id": sw.Feature("s64[]")})
@@ -93,7 +98,16 @@ class Dataset:
             [4, 2]
         """
         return Batches(
-            self._core.batches(batch_size, seed, epochs, shard, drop_remainder, state, part=part)
+            self._core.batches(
+                batch_size,
+                seed,
+                epochs,
+                shard,
+                drop_remainder,
+                state,
+                part=part,
+                interleave=interleave,
+            )
         )
 
 
@@ -115,7 +129,13 @@ class Batches:
         return self
 
     def __next__(self) -> Any:
+        place = self._core._place()
         try:
             return run(anext(self._core))
         except StopAsyncIteration:
             raise StopIteration from None
+        except Error:
+            raise
+        except BaseException:  # Ctrl-C may land after the batch was counted.
+            self._core._go_back(place)
+            raise

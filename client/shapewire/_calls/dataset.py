@@ -79,11 +79,12 @@ class Dataset:
         state: Mapping[str, Any] | None = None,
         *,
         part: tuple[int, int] | None = None,
+        interleave: bool = False,
     ) -> Batches:
         """Each record once an epoch, shuffled if there is a seed."""
-        position = Position(self._contents, batch_size, seed, epochs, shard, part, drop_remainder)
-        if state is not None:
-            position.restore(state)
+        position = Position(
+            self._contents, batch_size, seed, epochs, shard, part, interleave, drop_remainder, state
+        )
         return Batches(self._client._session, self._contents, position)
 
     async def _records(self, indices: Iterable[int]) -> list[Any]:
@@ -130,6 +131,15 @@ class Batches:
             self._position.batch += 1
             return batch
 
+    def _place(self) -> tuple[int, int]:
+        return self._position.epoch, self._position.batch
+
+    def _go_back(self, place: tuple[int, int]) -> None:
+        """Uncounts a batch that never reached the caller."""
+        if place != self._place():
+            self._reading = None
+            self._position.epoch, self._position.batch = place
+
     def _alone(self) -> threading.Lock:
         """For a `with`. Only a bare lock there is sure to be released after Ctrl-C."""
         if self._in_use.locked():
@@ -144,10 +154,8 @@ async def _read_on(session: Session, position: Position) -> AsyncGenerator[list[
     """Whoever takes a batch counts it in `position`."""
     with closing_in_any_order():
         while plan := position.next_plan(private=session.is_private):
-            batcher = Batcher(position.batch_size)
+            batcher = Batcher(plan.batch_sizes)
             async with aclosing(read_runs(session, plan, Deadline(None))) as runs:
                 async for columns, count in runs:
                     for batch in batcher.add(columns, count):
                         yield batch
-            for batch in batcher.remainder():
-                yield batch

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
-from contextlib import aclosing
+from typing import Any
 
 from google.protobuf.message import Message
 
@@ -22,17 +23,18 @@ from shapewire._records.contents import Contents, dataset_request, path_message
 from shapewire._records.info import FileInfo, RecordsInfo, file_info, records_info
 from shapewire._records.plan import OnSkip, RecordsPlan, feature_messages
 from shapewire._records.reading import read_batches, read_one_batch
-from shapewire._rpc.coroutines import closing_in_any_order
+from shapewire._rpc.retries import Deadline
+from shapewire._shape import whole_number
 from shapewire._sources import Sources
 from shapewire._strings import StringsLike, StringTensor
-from shapewire._wire.features import specs_of
+from shapewire._wire.features import FeatureSpec, specs_of
 from shapewire._wire.streams import Part, StreamReader
 from shapewire._wire.tensors import strings_info, tensor_bytes
 from shapewire.v1 import datasets_pb2, records_pb2
 
 
 class RecordCalls(Calls):
-    async def read_records(
+    def read_records(
         self,
         source: Sources,
         batch_size: int = 256,
@@ -47,15 +49,9 @@ class RecordCalls(Calls):
         plan = RecordsPlan(
             source, None, shard, skip_damaged, on_skip, private=self._session.is_private
         )
-        with closing_in_any_order():
-            async with aclosing(
-                read_batches(self._session, plan, batch_size, drop_remainder, timeout)
-            ) as batches:
-                async for (records,) in batches:
-                    assert isinstance(records, StringTensor)
-                    yield records
+        return self._batches(plan, batch_size, operator.itemgetter(0), drop_remainder, timeout)
 
-    async def read_examples(
+    def read_examples(
         self,
         source: Sources,
         features: Mapping[str, Feature],
@@ -71,12 +67,21 @@ class RecordCalls(Calls):
         plan = RecordsPlan(
             source, features or {}, shard, skip_damaged, on_skip, private=self._session.is_private
         )
-        with closing_in_any_order():
-            async with aclosing(
-                read_batches(self._session, plan, batch_size, drop_remainder, timeout)
-            ) as batches:
-                async for columns in batches:
-                    yield dict(zip(features, columns, strict=True))
+        as_batch = functools.partial(_by_name, plan.features)
+        return self._batches(plan, batch_size, as_batch, drop_remainder, timeout)
+
+    def _batches(
+        self,
+        plan: RecordsPlan,
+        size: int,
+        as_batch: Callable[[list[Column]], Any],
+        drop_remainder: bool,
+        timeout: float | None,
+    ) -> AsyncGenerator[Any, None]:
+        """Checks the arguments now. The read, and its timeout, start with the first batch."""
+        plan.request.batch_size = whole_number("batch_size", size, 1)
+        Deadline(timeout)
+        return read_batches(self._session, plan, as_batch, bool(drop_remainder), timeout)
 
     async def parse_examples(
         self, items: StringsLike, features: Mapping[str, Feature], *, timeout: float | None = None
@@ -87,14 +92,15 @@ class RecordCalls(Calls):
             raise InvalidArgumentError(
                 f"wanted a flat list of Examples, but got {list(strings.shape)}"
             )
+        specs = specs_of(messages)
         header = records_pb2.ParseExamplesHeader(features=messages, input=strings_info(strings))
         columns = await self._exchange(
             "Records/ParseExamples",
             lambda: [header, *tensor_bytes(strings)],
-            functools.partial(read_one_batch, specs_of(messages), strings.size),
+            functools.partial(read_one_batch, specs, strings.size),
             timeout,
         )
-        return dict(zip(features, columns, strict=True))
+        return _by_name(specs, columns)
 
     async def inspect_records(
         self, source: Sources, *, on_damage: OnSkip = None, timeout: float | None = None
@@ -139,6 +145,7 @@ class RecordCalls(Calls):
     ) -> Dataset:
         """TFRecord files or a TFDS folder as numbered records, to take or to walk in batches."""
         request = dataset_request(source, features, split, private=self._session.is_private)
+        wanted = dict(features) if isinstance(features, Mapping) else features and list(features)
 
         async def read_reply(reply: StreamReader) -> datasets_pb2.DatasetDescription:
             last = datasets_pb2.DatasetDescription()
@@ -151,7 +158,11 @@ class RecordCalls(Calls):
         description = await self._exchange(
             "Datasets/DescribeDataset", lambda: [request], read_reply, _without_default(timeout)
         )
-        return Dataset(self, Contents(description, features))
+        return Dataset(self, Contents(description, wanted))
+
+
+def _by_name(features: Sequence[FeatureSpec], columns: list[Column]) -> dict[str, Column]:
+    return {feature.name: column for feature, column in zip(features, columns, strict=True)}
 
 
 def _inspection(

@@ -2,43 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from shapewire._errors import DataLossError
 from shapewire._features import Column, Ragged, levels_of, ragged_of, rows_of, shapes_of
 from shapewire._strings import Offsets, StringTensor, offsets_of, trusted_strings
 
 
 class Batcher:
-    def __init__(self, size: int) -> None:
-        self._size = size
+    """Makes a batch of each of `sizes` in turn."""
+
+    def __init__(self, sizes: Iterable[int]) -> None:
+        self._sizes = iter(sizes)
         self._parts: list[list[Column]] = []
-        self._count = 0
+        self._lacking = 0  # How many more records the unfinished batch takes.
 
     def add(self, columns: Sequence[Column], count: int) -> Iterator[list[Column]]:
-        if count == self._size and not self._parts:
-            yield list(columns)
-            return
         start = 0
         while start < count:
-            stop = min(count, start + self._size - self._count)
-            self._parts.append([rows_of(column, start, stop) for column in columns])
-            self._count, start = self._count + stop - start, stop
-            if self._count == self._size:
+            self._lacking = self._lacking or next(self._sizes, 0)
+            if not self._lacking:
+                raise DataLossError("the reply has more records than were asked for")
+            stop = min(count, start + self._lacking)
+            is_all = stop - start == count
+            self._parts.append([c if is_all else rows_of(c, start, stop) for c in columns])
+            self._lacking, start = self._lacking - (stop - start), stop
+            if not self._lacking:
                 yield from self.remainder()
 
     def remainder(self) -> Iterator[list[Column]]:
-        parts, self._parts, self._count = self._parts, [], 0
-        if parts:
+        parts, self._parts = self._parts, []
+        if len(parts) == 1:
+            yield parts[0]
+        elif parts:
             yield [_joined(pieces) for pieces in zip(*parts, strict=True)]
 
 
 def _joined(pieces: Sequence[Any]) -> Any:
     first = pieces[0]
-    if len(pieces) == 1:
-        return first
     if isinstance(first, Ragged):
         values, splits = zip(*pieces, strict=True)
         return ragged_of(_joined(values), _joined_offsets(splits), _joined_shapes(pieces))

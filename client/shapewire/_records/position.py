@@ -1,24 +1,29 @@
 """Where a walk through a data set's batches has got to, and that as a saved state.
 
-Users keep states in their checkpoints, so every later release must read those of this version.
+Users keep states in their checkpoints, so every later release must read each of these formats:
+
+1. Every shard has the same number of records, and no parts are interleaved. A walk that goes on
+   from such a state keeps to those rules, so that its records and their order stay as they were.
+2. The first shards have a spare record each, and the state says whether parts are interleaved.
 """
 
 from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError, quote
 from shapewire._records.contents import Contents
+from shapewire._records.division import ShardBatches
 from shapewire._records.plan import shard_of
 from shapewire._shape import whole_number
 from shapewire._wire.features import FeatureSpec
 from shapewire._wire.streams import Part
 from shapewire.v1 import datasets_pb2, records_pb2
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 _OTHER_DATA = {
     "names": "the files have other names, or come in another order",
     "sizes": "the files have other sizes",
@@ -27,7 +32,8 @@ _OTHER_DATA = {
 
 
 class Position:
-    """
+    """A place in a walk through epochs, which starts at `state` if there is one.
+
     Attributes:
         epoch: That of the last batch that was given, or else the first.
         batch: How many of that epoch have been given.
@@ -41,28 +47,36 @@ class Position:
         epochs: int | range | None = 1,
         shard: tuple[int, int] | None = None,
         part: tuple[int, int] | None = None,
+        interleave: bool = False,
         drop_remainder: bool = False,
+        state: Mapping[str, Any] | None = None,
     ) -> None:
-        self.batch_size = whole_number("batch_size", batch_size, 1)
         self._contents = contents
+        self._batch_size = whole_number("batch_size", batch_size, 1)
         self._seed = None if seed is None else whole_number("seed", seed, 0, (1 << 64) - 1)
         self._shard, self._part = shard_of(shard), shard_of(part, "part")
         self._drop_remainder = bool(drop_remainder)
         self._first_epoch, self._end_epoch = _bounds_of(epochs)
-        self._count = contents.count // self._shard.total
-        spare = 0 if drop_remainder else self.batch_size - 1
-        in_shard, (number, total) = (self._count + spare) // self.batch_size, self._part
-        # Earlier parts take the spare batches, so that workers who take turns end in step.
-        each, longer = divmod(in_shard, total)
-        self._batches = range(*(each * at + min(at, longer) for at in (number, number + 1)))
-        if epochs is None and not in_shard:
-            raise InvalidArgumentError(
-                f"a shard's {self._count} records make no batch, so endless epochs would give none"
-            )
-        self.epoch, self.batch = self._first_epoch, 0
+        self._version = STATE_VERSION if state is None else _version_of(state)
+        self._interleave = bool(interleave) and self._part.total > 1 and self._version > 1
+        if state is not None:
+            self._check_is_of_this_read(state)
+        self._in_shard = ShardBatches.of(
+            contents.count, self._shard, self._batch_size, self._drop_remainder, self._version > 1
+        )
+        self._batches = self._in_shard.of_part(self._part, self._interleave)
+        if epochs is None and not self._batches:
+            cause = f"a shard's {contents.count // self._shard.total} records make no batch"
+            if self._in_shard.count:
+                cause = (
+                    f"a shard's {self._in_shard.count} batches leave none for part "
+                    f"{self._part.number} of {self._part.total}"
+                )
+            raise InvalidArgumentError(f"{cause}, so endless epochs would give none")
+        self.epoch, self.batch = (self._first_epoch, 0) if state is None else self._place_in(state)
 
     def next_plan(self, *, private: bool) -> EpochPlan | None:
-        """For the rest of the epoch that has the next batch, if there is one."""
+        """Asks for the next batches, to the end of their epoch if one request can. None ends."""
         epoch, batch = self.epoch, self.batch
         if batch == len(self._batches):
             epoch, batch = epoch + 1, 0
@@ -76,48 +90,42 @@ class Position:
             epoch=epoch,
             shard_index=self._shard.number,
             shard_count=self._shard.total,
-            start=self._batches[batch] * self.batch_size,
-            stop=min(self._count, self._batches.stop * self.batch_size),
-            batch_size=self.batch_size,
+            batch_size=self._batch_size,
             takes_narrow_integers=not private,
         )
-        return EpochPlan(self._contents, request)
+        in_shard, rest = self._in_shard, self._batches[batch:]
+        if self._interleave and len(rest) > 1:
+            if in_shard.start_of(rest[-1]) % self._batch_size:  # It starts in another's turn.
+                rest = rest[:-1]
+            request.turn_index, request.turn_count = self._part
+            request.start = batch * self._batch_size
+            request.stop = (batch + len(rest) - 1) * self._batch_size + in_shard.size_of(rest[-1])
+        else:
+            request.start, request.stop = map(in_shard.start_of, (rest[0], rest[-1] + 1))
+        return EpochPlan(self._contents, request, map(in_shard.size_of, rest))
 
     def state(self) -> dict[str, Any]:
-        place = {"version": STATE_VERSION, "epoch": self.epoch, "batch": self.batch}
+        place = {"version": self._version, "epoch": self.epoch, "batch": self.batch}
         return place | self._settings() | {"data": dict(self._contents.identity)}
 
-    def restore(self, state: Mapping[str, Any]) -> None:
-        wanted = self.state()
-        if isinstance(state, Mapping) and state.get("version", STATE_VERSION) != STATE_VERSION:
-            raise FailedPreconditionError(
-                f"the state is of format {quote(str(state['version']))}, but this release reads "
-                f"only {STATE_VERSION}; upgrade shapewire"
-            )
-        if not (
-            isinstance(state, Mapping)
-            and state.keys() >= wanted.keys()
-            and isinstance(state["data"], Mapping)
-        ):
-            raise InvalidArgumentError(f"wanted what state() gave, but got {quote(str(state))}")
-        if differences := list(self._differences(state)):
-            raise InvalidArgumentError(f"the state is of another read: {'; '.join(differences)}")
-        epoch = whole_number("the state's epoch", state["epoch"])
-        if not self._first_epoch <= epoch < max(self._end_epoch, self._first_epoch + 1):
-            raise InvalidArgumentError(
-                f"the state is in epoch {epoch}, counted from 0, which `epochs` does not include"
-            )
-        self.batch = whole_number("the state's batch", state["batch"], 0, len(self._batches))
-        self.epoch = epoch
-
     def _settings(self) -> dict[str, Any]:
-        return {
+        settings = {
             "seed": self._seed,
-            "batch_size": self.batch_size,
+            "batch_size": self._batch_size,
             "shard": list(self._shard),
             "part": list(self._part),
             "drop_remainder": self._drop_remainder,
         }
+        return settings | {"interleave": self._interleave} if self._version > 1 else settings
+
+    def _check_is_of_this_read(self, state: Mapping[str, Any]) -> None:
+        if not (
+            state.keys() >= {"epoch", "batch", "data", *self._settings()}
+            and isinstance(state["data"], Mapping)
+        ):
+            raise _not_a_state(state)
+        if differences := list(self._differences(state)):
+            raise InvalidArgumentError(f"the state is of another read: {'; '.join(differences)}")
 
     def _differences(self, state: Mapping[str, Any]) -> Iterable[str]:
         for name, now in self._settings().items():
@@ -128,12 +136,23 @@ class Position:
             if (then := state["data"].get(name)) != now:
                 yield _OTHER_DATA.get(name) or f"it had {str(then)[:50]} {name}, and now has {now}"
 
+    def _place_in(self, state: Mapping[str, Any]) -> tuple[int, int]:
+        epoch = whole_number("the state's epoch", state["epoch"])
+        if not self._first_epoch <= epoch < max(self._end_epoch, self._first_epoch + 1):
+            raise InvalidArgumentError(
+                f"the state is in epoch {epoch}, counted from 0, which `epochs` does not include"
+            )
+        return epoch, whole_number("the state's batch", state["batch"], 0, len(self._batches))
+
 
 class EpochPlan:
     method = "Datasets/ReadEpoch"
     repeatable = True
 
-    def __init__(self, contents: Contents, request: datasets_pb2.EpochRequest) -> None:
+    def __init__(
+        self, contents: Contents, request: datasets_pb2.EpochRequest, batch_sizes: Iterator[int]
+    ) -> None:
+        self.batch_sizes = batch_sizes
         self.features: Sequence[FeatureSpec] = contents.specs
         self._request = request
 
@@ -145,6 +164,21 @@ class EpochPlan:
 
     def report(self, dropped: Iterable[str]) -> None:
         """A data set skips nothing."""
+
+
+def _version_of(state: object) -> int:
+    if not (isinstance(state, Mapping) and "version" in state):
+        raise _not_a_state(state)
+    if state["version"] not in range(1, STATE_VERSION + 1):
+        raise FailedPreconditionError(
+            f"the state is of format {quote(str(state['version']))}, but this release reads "
+            f"only up to {STATE_VERSION}; upgrade shapewire"
+        )
+    return int(state["version"])
+
+
+def _not_a_state(state: object) -> InvalidArgumentError:
+    return InvalidArgumentError(f"wanted what state() gave, but got {quote(str(state))}")
 
 
 def _bounds_of(epochs: int | range | None) -> tuple[int, float]:

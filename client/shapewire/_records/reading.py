@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import os
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import aclosing
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from shapewire._errors import DataLossError, Error
 from shapewire._features import Column
@@ -14,11 +15,12 @@ from shapewire._records.plan import RecordsPlan
 from shapewire._rpc.coroutines import closing_in_any_order
 from shapewire._rpc.retries import Deadline
 from shapewire._rpc.session import Session
-from shapewire._shape import whole_number
 from shapewire._wire.columns import Receiver
 from shapewire._wire.features import RAW_RECORD, FeatureSpec
 from shapewire._wire.streams import Part, StreamReader
 from shapewire.v1 import records_pb2
+
+T = TypeVar("T")
 
 
 class Plan(Protocol):
@@ -39,7 +41,7 @@ async def read_one_batch(
     features: Sequence[FeatureSpec], count: int, reply: StreamReader
 ) -> list[Column]:
     """Joins all the runs of a reply."""
-    receiver, batcher = Receiver(features or [RAW_RECORD]), Batcher(count)
+    receiver, batcher = Receiver(features or [RAW_RECORD]), Batcher([count])
     batches: list[list[Column]] = []
     while run := await reply.next_header(records_pb2.RecordRun):
         batches += batcher.add(await receiver.read(reply, run), run.count)
@@ -49,21 +51,24 @@ async def read_one_batch(
 
 
 async def read_batches(
-    session: Session, plan: RecordsPlan, size: int, drop_remainder: bool, timeout: float | None
-) -> AsyncGenerator[list[Column], None]:
-    plan.request.batch_size = whole_number("batch_size", size, 1)
-    batcher, failure = Batcher(plan.request.batch_size), None
+    session: Session,
+    plan: RecordsPlan,
+    as_batch: Callable[[list[Column]], T],
+    drop_remainder: bool,
+    timeout: float | None,
+) -> AsyncGenerator[T, None]:
+    batcher, failure = Batcher(itertools.repeat(plan.request.batch_size)), None
     with closing_in_any_order():
         async with aclosing(read_runs(session, plan, Deadline(timeout))) as runs:
             try:
                 async for columns, count in runs:
                     for batch in batcher.add(columns, count):
-                        yield batch
+                        yield as_batch(batch)
             except Error as error:
                 failure = error
     if not drop_remainder:
         for batch in batcher.remainder():
-            yield batch
+            yield as_batch(batch)
     if failure:
         raise failure
 

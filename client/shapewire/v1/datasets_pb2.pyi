@@ -76,7 +76,7 @@ class Excerpt(_message.Message):
     def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., size: _Optional[int] = ..., version: _Optional[int] = ..., is_compressed: bool = ..., record_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., name: _Optional[str] = ...) -> None: ...
 
 class EpochRequest(_message.Message):
-    __slots__ = ("excerpts", "features", "seed", "epoch", "shard_index", "shard_count", "start", "stop", "batch_size", "takes_narrow_integers")
+    __slots__ = ("excerpts", "features", "seed", "epoch", "shard_index", "shard_count", "start", "stop", "batch_size", "takes_narrow_integers", "turn_index", "turn_count")
     EXCERPTS_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
@@ -87,6 +87,8 @@ class EpochRequest(_message.Message):
     STOP_FIELD_NUMBER: _ClassVar[int]
     BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     TAKES_NARROW_INTEGERS_FIELD_NUMBER: _ClassVar[int]
+    TURN_INDEX_FIELD_NUMBER: _ClassVar[int]
+    TURN_COUNT_FIELD_NUMBER: _ClassVar[int]
     excerpts: _containers.RepeatedCompositeFieldContainer[Excerpt]
     features: _containers.RepeatedCompositeFieldContainer[_records_pb2.Feature]
     seed: int
@@ -97,7 +99,9 @@ class EpochRequest(_message.Message):
     stop: int
     batch_size: int
     takes_narrow_integers: bool
-    def __init__(self, excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., seed: _Optional[int] = ..., epoch: _Optional[int] = ..., shard_index: _Optional[int] = ..., shard_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., batch_size: _Optional[int] = ..., takes_narrow_integers: bool = ...) -> None: ...
+    turn_index: int
+    turn_count: int
+    def __init__(self, excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., seed: _Optional[int] = ..., epoch: _Optional[int] = ..., shard_index: _Optional[int] = ..., shard_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., batch_size: _Optional[int] = ..., takes_narrow_integers: bool = ..., turn_index: _Optional[int] = ..., turn_count: _Optional[int] = ...) -> None: ...
 
 class TakeRequest(_message.Message):
     __slots__ = ("excerpts", "features", "count")

@@ -10,13 +10,13 @@ import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from shapewire._strings import Offsets
 from shapewire._wire.file_lists import Shard
-from shapewire._wire.limits import MIB
+from shapewire._wire.limits import KIB, MIB
 from shapewire_server.native import _loops
 from shapewire_server.records.datasets.excerpts import Excerpts
 from shapewire_server.runtime.pool import Pause, Pausing
@@ -26,7 +26,9 @@ COMPRESSED_WINDOW_BYTES = 128 * MIB
 WINDOW_RECORDS = 1 << 20
 STRATA = 2048  # At least this many in a window, unless it has fewer records.
 INTERLEAVED_FILES = 16
-_UNSHUFFLED_WINDOW_BYTES = 8 * MIB  # This one may change.
+# These two change no order, and so may change.
+_UNSHUFFLED_WINDOW_BYTES = 8 * MIB
+_LEAST_RANGE_BYTES = 256 * KIB  # A smaller batch is not worth a request of its own.
 
 
 class Window(NamedTuple):
@@ -47,6 +49,25 @@ class _Section(NamedTuple):
     stop: int
 
 
+class Turns(NamedTuple):
+    """Batch `number` of every `total` batches. Its own positions count only their records."""
+
+    number: int = 0
+    total: int = 1
+    batch_size: int = 1
+
+    def count_before(self, position: int) -> int:
+        """How many of the shard's first `position` records are in these batches."""
+        rounds, rest = divmod(position, self.total * self.batch_size)
+        in_last_round = min(max(0, rest - self.number * self.batch_size), self.batch_size)
+        return rounds * self.batch_size + in_last_round
+
+    def in_shard(self, own: Any) -> Any:
+        """Where one of its own positions, or an array of them, lies in the shard's order."""
+        batch, at = divmod(own, self.batch_size)
+        return (batch * self.total + self.number) * self.batch_size + at
+
+
 @dataclass(frozen=True)
 class Epoch:
     excerpts: Excerpts
@@ -56,18 +77,58 @@ class Epoch:
 
     @property
     def count(self) -> int:
-        """How many records each shard has."""
+        """How many records every shard has. The first shards then have one spare record each."""
         return self.excerpts.count // self.shard.total
+
+    @property
+    def length(self) -> int:
+        """How many records this shard has, its spare one included."""
+        return self.count + (self.shard.number < self.excerpts.count % self.shard.total)
 
     def windows(self, start: int, stop: int) -> Windows:
         """The windows that hold these positions of the shard's order."""
+        if start < (even_stop := min(stop, self.count)):
+            if self.seed is None:
+                yield from self._in_file_order(start, even_stop)
+            elif self.excerpts.has_compressed:
+                yield from self._interleaved(start, even_stop)
+            else:
+                yield from self._stratified(start, even_stop)
+        if start <= self.count < stop:
+            yield Window(np.array([self._spare_record()]))
+
+    def windows_in_turns(self, turns: Turns, start: int, stop: int) -> Windows:
+        """`windows`, for positions among the records of `turns`."""
         if start == stop:
-            return iter(())
+            return
+        batch_bytes = turns.batch_size * self.excerpts.stored_bytes // self.excerpts.count
+        reads_past_others = self.excerpts.has_compressed or batch_bytes < _LEAST_RANGE_BYTES
+        first = turns.in_shard(start)
+        for window in self.windows(first, turns.in_shard(stop - 1) + 1):
+            if not isinstance(window, Window):
+                yield window
+                continue
+            order = np.arange(len(window.numbers)) if window.order is None else window.order
+            own = np.arange(turns.count_before(first), turns.count_before(first + len(order)))
+            order, first = order[turns.in_shard(own) - first], first + len(order)
+            if not len(order):
+                yield None
+            elif reads_past_others:
+                yield Window(window.numbers, order)
+            else:
+                yield Window(*np.unique(window.numbers[order], return_inverse=True))
+
+    def _spare_record(self) -> int:
+        """This shard's one of the records that the even shares leave over."""
+        after_shares = self.shard.total * self.count + self.shard.number
         if self.seed is None:
-            return self._in_file_order(start, stop)
-        if self.excerpts.has_compressed:
-            return self._interleaved(start, stop)
-        return self._stratified(start, stop)
+            return after_shares
+        if not self.excerpts.has_compressed:
+            turn = int.from_bytes(self._bytes(8, "strata"), "little")
+            return (after_shares + turn) % self.excerpts.count
+        at = self.shard.number if self.shard.number < self._spares_before_shares() else after_shares
+        (section,) = self._sections(self._shuffled_excerpts(), at, at + 1)
+        return section.start
 
     def _in_file_order(self, start: int, stop: int) -> Windows:
         first = self.shard.number * self.count
@@ -121,14 +182,11 @@ class Epoch:
         The excerpts are shuffled and then divided among the shards. A shard reads its own in
         groups, and each window has the next part of every file of a group.
         """
-        shuffled = self._shuffled(len(self.excerpts.messages), "excerpts").tolist()
-        # So that no shard always has the same stretch, and no record is always left out.
+        # So that no shard always has the same stretch.
         self.excerpts.allowance.hold(8 * self.shard.total)
         stretch = int(self._shuffled(self.shard.total, "stretches")[self.shard.number])
-        spare = self.excerpts.count % self.shard.total
-        passed = int.from_bytes(self._bytes(8, "spare"), "little") % (spare + 1)
-        passed += stretch * self.count
-        sections = self._sections(shuffled, passed, passed + self.count)
+        passed = self._spares_before_shares() + stretch * self.count
+        sections = self._sections(self._shuffled_excerpts(), passed, passed + self.count)
         groups, first = _ceiling(len(sections), INTERLEAVED_FILES), 0
         for group in range(groups):
             own = sorted(
@@ -154,6 +212,15 @@ class Epoch:
                 first += size
                 if first >= stop:
                     return
+
+    def _shuffled_excerpts(self) -> list[int]:
+        excerpts: list[int] = self._shuffled(len(self.excerpts.messages), "excerpts").tolist()
+        return excerpts
+
+    def _spares_before_shares(self) -> int:
+        """In the shuffled excerpts. It is random, so that the spare records are not always last."""
+        spare = self.excerpts.count % self.shard.total
+        return int.from_bytes(self._bytes(8, "spare"), "little") % (spare + 1)
 
     def _sections(self, excerpts: Sequence[int], start: int, stop: int) -> list[_Section]:
         """The records at those positions, if the excerpts are joined in this order."""

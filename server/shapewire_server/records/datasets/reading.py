@@ -19,7 +19,7 @@ from shapewire_server.formats.records.columns import ColumnReader
 from shapewire_server.formats.records.scatter import Scatter
 from shapewire_server.formats.spans import first_true
 from shapewire_server.records.datasets.excerpts import Excerpts
-from shapewire_server.records.datasets.orders import Epoch, Window
+from shapewire_server.records.datasets.orders import Epoch, Turns, Window
 from shapewire_server.records.datasets.windows import PendingWindow, WindowReader
 from shapewire_server.records.decoding import Decoding
 from shapewire_server.records.runs import Run
@@ -37,16 +37,25 @@ def read_epoch(
     epoch = Epoch(
         excerpts, request.seed if request.HasField("seed") else None, request.epoch, shard
     )
-    if shard.number >= shard.total or not request.start <= request.stop <= epoch.count:
+    batch_size = min(request.batch_size, excerpts.count) or 1
+    turns = Turns(request.turn_index, request.turn_count or 1, batch_size)
+    for what, (number, total, *_) in [("shard", shard), ("turn", turns)]:
+        if number >= total:
+            raise InvalidArgumentError(f"there is no {what} {number} among {total}")
+    if not request.start <= request.stop <= (length := turns.count_before(epoch.length)):
         raise InvalidArgumentError(
-            f"there are {shard.total} shards of {epoch.count} records, so shard {shard.number} has "
-            f"no positions from {request.start} to {request.stop}"
+            f"the order has {length} records, and so no positions from {request.start} to "
+            f"{request.stop}"
         )
-    decoding = Decoding(scope, columns, request.start, request.batch_size or 1)
+    if turns.total == 1:
+        windows = epoch.windows(request.start, request.stop)
+    else:
+        windows = epoch.windows_in_turns(turns, request.start, request.stop)
+    decoding = Decoding(scope, columns, request.start, batch_size)
     reader = WindowReader(excerpts, scope.work, scope.allowance)
 
     def started_windows() -> Iterator[PendingWindow | Pause]:
-        for window in epoch.windows(request.start, request.stop):
+        for window in windows:
             if isinstance(window, Window):
                 is_spare = epoch.seed is not None and scope.budget.is_ample
                 yield (yield from reader.start(window, scope.budget.total // 8 if is_spare else 0))

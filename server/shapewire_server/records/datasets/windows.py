@@ -130,8 +130,11 @@ class WindowReader:
         """The record at each of `starts` goes to the same place of `packed` in `memory`."""
         if not file.index.compression:
             return self._work.spawn(_read_ranges(file, starts, packed, memory))
-        stream = self._streams.pop(excerpt, None) or _Stream(file, self._allowance)
-        if starts[0] + len(memory) < file.index.offsets[-1]:
+        stream = self._streams.pop(excerpt, None)
+        if not stream or starts[0] < stream.promised:  # A spare record may lie before the rest.
+            stream = _Stream(file, self._allowance)
+        stream.promised = int(starts[0]) + len(memory)
+        if stream.promised < file.index.offsets[-1]:
             self._streams[excerpt] = stream
             if len(self._streams) > 2 * INTERLEAVED_FILES:
                 del self._streams[next(iter(self._streams))]
@@ -159,6 +162,7 @@ class _Stream:
 
     def __init__(self, file: IndexedFile, allowance: Allowance) -> None:
         self.last_read: Future[None] | None = None
+        self.promised = 0  # Where `last_read` will end.
         self._pieces = _inflated(file, allowance)
         self._piece = view_bytes(b"")
         self._position = 0  # Where `_piece` starts, after decompression.
