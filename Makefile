@@ -4,13 +4,15 @@ BIN := $(VENV)/bin
 NATIVE := $(wildcard server/shapewire_server/native/*.h server/shapewire_server/native/*.cc)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint protos stubs listing bench interop fuzz sanitize races libcxx oldest soak kills image
+.PHONY: demo test pytorch lint protos stubs listing bench interop fuzz sanitize races libcxx oldest soak kills image
 
 demo: $(VENV)/server.ready
 	scripts/demo $(BIN)/shapewire
 
 test: $(VENV)/dev.ready
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+pytorch: $(VENV)/pytorch.ready
 
 lint: $(VENV)/dev.ready
 	$(BIN)/ruff check .
@@ -74,6 +76,10 @@ $(VENV)/dev.ready: $(VENV)/server.ready requirements/dev.txt
 	$(INSTALL) --requirement requirements/dev.txt
 	touch $@
 
-$(VENV)/peers.ready: $(VENV)/dev.ready requirements/peers.txt
+$(VENV)/pytorch.ready: $(VENV)/dev.ready requirements/pytorch.txt
+	$(INSTALL) --requirement requirements/pytorch.txt
+	touch $@
+
+$(VENV)/peers.ready: $(VENV)/pytorch.ready requirements/peers.txt
 	$(INSTALL) --requirement requirements/peers.txt
 	touch $@
