@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import warnings
+from collections.abc import Iterable
 from typing import ClassVar
 
 from grpc import StatusCode
@@ -163,6 +164,11 @@ def quote(text: str | bytes | bytearray | memoryview, limit: int = _QUOTED_LENGT
 
 def shortened(text: str, limit: int) -> str:
     return f"{text[:limit]}..." if len(text) > limit else text
+
+
+def quote_all(names: Iterable[str]) -> str:
+    """As many of the names as a message has room for."""
+    return shortened(", ".join(map(quote, names)), 1000) or "none"
 
 
 def printable(text: str) -> str:

@@ -179,8 +179,9 @@ def feature_message(name: str, feature: Feature) -> records_pb2.Feature:
     return message
 
 
-def feature_of(message: records_pb2.Feature, default: Any = None) -> Feature:
-    """The way back from `feature_message`. `default` stands in if the message has none."""
+def feature_of(message: records_pb2.Feature) -> Feature:
+    """The way back from `feature_message`."""
+    default = None
     if message.HasField("default_strings"):
         default = strings_from_message(message.default_strings).tolist()
     elif message.HasField("default_array"):

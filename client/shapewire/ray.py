@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 import shapewire as sw
+from shapewire._export.tables import TableSchema
 from shapewire._extras import import_extra
 
 _ray_data = import_extra("ray.data", "ray")
@@ -84,6 +85,7 @@ class _Files:
         if not isinstance(features, Mapping):
             features = _inferred(client, sources, features)
         self._files, self._features, self._has_server = files, features, has_server
+        self.schema = TableSchema(features, {})
         self.size = sum(file.size for file in files)
         self.sample = next(client.read_examples(sources, features, _SAMPLE_RECORDS), None)
         self.sample = self.sample or client.parse_examples([], features)
@@ -122,6 +124,10 @@ class _Tfds:
         split: str | None,
     ) -> None:
         data = client.dataset(source, features, split)
+        found = data.features or {}
+        self.schema = TableSchema(found, {} if isinstance(features, Mapping) else found)
+        if self.schema.features != found:
+            data = client.dataset(source, self.schema.features, split)
         if isinstance(source, str | os.PathLike) and "://" not in os.fspath(source):
             source = os.path.abspath(source)  # A worker may have another working folder.
         self._open = functools.partial(_open_tfds, source, data.features, split, repr(data))
@@ -137,10 +143,11 @@ class _ShapewireDatasource(_ray_data.Datasource):  # type: ignore[misc, name-def
     def __init__(self, records: _Files | _Tfds, server: _Server, widen: bool) -> None:
         super().__init__()
         self._records = records
-        self._schema = _block(records.sample, widen).schema
+        as_block = functools.partial(_block, records.schema, widen)
+        self._schema = as_block(records.sample).schema
         # Ray drops as many of a retried task's blocks as it already has, so they must be the same.
         batch_size = min(_MOST_BLOCK_RECORDS, _BLOCK_BYTES // _record_bytes(records.sample) or 1)
-        self._blocks = functools.partial(_blocks, server, batch_size, widen)
+        self._blocks = functools.partial(_blocks, server, batch_size, as_block)
 
     def get_name(self) -> str:
         return "Shapewire"
@@ -164,19 +171,9 @@ class _ShapewireDatasource(_ray_data.Datasource):  # type: ignore[misc, name-def
 
 def _inferred(client: sw.Client, sources: sw.Sources, names: Sequence[str] | None) -> _Features:
     info = client.inspect_records(sources)
-    found, keys = info.features, [key.name for key in info.keys]
-    for name in keys if names is None else names:
-        if name not in found or keys.count(name) > 1:
-            raise sw.InvalidArgumentError(
-                f"feature {name[:200]!r} is in no record, or is not of one kind; pass features"
-            )
-        if found[name].default not in (None, []):  # Zeros would pass for data.
-            raise sw.InvalidArgumentError(
-                f"some records lack the tensor {name[:200]!r}; pass features, with its default"
-            )
-    if not found:
+    if not (found := info.features if names is None else info.pick(names)):
         raise sw.InvalidArgumentError("the files have no Examples to infer features from")
-    return {name: found[name] for name in names or found}
+    return found
 
 
 def _parts(open_data: _OpenData, count: int, size: int) -> Iterator[_Task]:
@@ -223,15 +220,17 @@ def _check_unchanged(files: list[sw.FileInfo], client: sw.Client) -> None:
         raise sw.DataLossError(f"{changed} changed since the read was planned")
 
 
-def _blocks(server: _Server, batch_size: int, widen: bool, task: _Task) -> Iterator[Any]:
+def _blocks(
+    server: _Server, batch_size: int, as_block: Callable[[Any], Any], task: _Task
+) -> Iterator[Any]:
     with _connected(server, workers=1) as client:
         for batch in task.read(client, batch_size):
-            yield _block(batch, widen)
+            yield as_block(batch)
 
 
-def _block(batch: Any, widen: bool) -> Any:
+def _block(schema: TableSchema, widen: bool, batch: Any) -> Any:
     """Numbers of a fixed shape get Ray's tensor type, so that Ray gives them back in that shape."""
-    table = _arrow.Table.from_batches([sw.to_arrow(batch, widen=widen)])
+    table = _arrow.Table.from_batches([schema.to_arrow(batch, widen=widen)])
     for at, (name, column) in enumerate(batch.items()):
         if isinstance(column, np.ndarray) and column.ndim > 1 and column.dtype.kind != "c":
             values = table[name].chunk(0)

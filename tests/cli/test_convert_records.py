@@ -96,14 +96,14 @@ def test_a_feature_that_is_always_empty_can_be_read_back(convert, tmp_path):
 
 def test_a_feature_of_two_kinds_is_not_left_out_silently(convert, tmp_path):
     (tmp_path / "mixed").write_bytes(tfrecord([example(n=[1], x=[1]), example(n=[2], x=[0.5])]))
-    assert "'x' is not of one kind" in convert("mixed", "out.parquet", status=1)
+    assert "inferred for 'x': each is not of one kind" in convert("mixed", "out.parquet", status=1)
     convert("mixed", "out.parquet", "--feature", "n")
     assert table() == {"n": [1, 2]}
 
 
 def test_other_records_are_kept_whole_and_none_need_features(convert, tmp_path):
     (tmp_path / "raw").write_bytes(tfrecord([b"\xff", b"\xfe"]))
-    assert "kept whole" in convert("raw", "out.parquet")
+    convert("raw", "out.parquet")
     assert table() == {"record": [b"\xff", b"\xfe"]}
     (tmp_path / "empty").touch()
     assert "no records" in convert("empty", "out.parquet", status=1)

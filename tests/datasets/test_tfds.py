@@ -11,6 +11,8 @@ from PIL import Image
 
 import shapewire as sw
 from support import SAMPLES
+from tfds_folders import write_tfds
+from tfrecords import example
 
 TFDS = SAMPLES / "tfds"
 IMAGES = ("image", "labeled_image", "png16", "video", "depth", "wrist_image")
@@ -158,15 +160,15 @@ def test_a_shard_that_disagrees_with_its_stated_length_is_data_loss(client, copi
             read()
 
 
-def test_a_kind_that_is_not_known_is_named_and_spares_the_others(local, copied):
+def test_a_kind_that_is_not_known_is_an_error_unless_it_is_not_chosen(client, local, copied):
     folder = copied("detect/small/1.0.0")
     odd = {"pythonClassName": "my.module.PointCloud", "jsonFeature": {"json": "{}"}}
     edit(
         folder.path / "features.json",
         lambda root: root["featuresDict"]["features"].update(label=odd),
     )
-    with pytest.warns(sw.DataWarning, match="'label' is left out; it is a PointCloud"):
-        assert "label" not in local.dataset(folder.path)[0]
+    with pytest.raises(sw.InvalidArgumentError, match=r"'label' is a PointCloud.*others are 'id'"):
+        client.dataset(folder.source)
     assert local.dataset(folder.path, ["id"])[0] == {"id": 6}
     for names, message in [(["label"], "PointCloud"), (["ID"], "no feature 'ID'; it has 'id'")]:
         with pytest.raises(sw.InvalidArgumentError, match=message):
@@ -223,3 +225,54 @@ def test_lengths_that_would_hide_records_are_refused(local, tmp_path, lengths, e
 def test_two_slices_do_not_pass_for_each_other(local):
     first, second = (local.dataset(TFDS / "detect", split=f"train[{s}]") for s in (":2", "1:3"))
     assert repr(first) != repr(second)
+
+
+@pytest.mark.parametrize(("node", "unreadable"), [("id", "id"), ("objects", "objects/label")])
+def test_a_class_from_outside_tfds_is_read_only_as_a_given_feature(
+    client, copied, node, unreadable
+):
+    folder = copied("detect/small/1.0.0")
+    declared = client.dataset(folder.source, [unreadable])
+    stored = declared[0][unreadable].tolist()
+    edit(
+        folder.path / "features.json",
+        lambda root: root["featuresDict"]["features"][node].update(pythonClassName="ours.Millis"),
+    )
+    for names in (None, [unreadable]):
+        with pytest.raises(sw.InvalidArgumentError, match=f"'{unreadable}' is a Millis"):
+            client.dataset(folder.source, names)
+    assert client.dataset(folder.source, declared.features)[0][unreadable].tolist() == stored
+    info = client.inspect_records(folder.source)
+    assert [key.feature for key in info.keys if key.name == unreadable] == [None]
+    assert info.pick(["label"]) == {"label": sw.Feature("s64[]")}
+
+
+@pytest.mark.parametrize("names", [None, ["steps/action"]])
+def test_a_wrong_width_shows_in_the_length_of_the_steps(client, copied, names):
+    """Its actions have 4 numbers, and features.json says 2. TFDS refuses it too."""
+    source = copied("stale_features").source
+    data = client.dataset(source, names)
+    message = r"00000-of-00001'.*record 0.*'steps/action' has 4 items.*'steps/is_last' has 2"
+    for read in (lambda: data[0], lambda: next(data.batches(2))):
+        with pytest.raises(sw.InvalidArgumentError, match=message):
+            read()
+    mended = client.dataset(source, data.features | {"steps/action": sw.Feature("f32[?,4]")})
+    assert mended[0]["steps/action"].shape == (2, 4)
+    assert mended[0].keys() == data.features.keys()
+
+
+def test_inner_sequences_must_agree_too(client, folder):
+    def nested(**lengths):
+        keys = {f"{name}/ragged_row_lengths_0": own for name, own in lengths.items()}
+        keys |= {f"{name}/ragged_flat_values": [7] * sum(own) for name, own in lengths.items()}
+        return example(**keys)
+
+    number = {"tensor": {"dtype": "int64"}}
+    root = {"featuresDict": {"features": {"a": number, "b": number}}}
+    for _ in range(2):
+        root = {"sequence": {"feature": root, "length": -1}}
+    records = [nested(a=[1, 2, 1], b=[1, 2, 1]), nested(a=[1, 2], b=[2, 1])]
+    batches = client.dataset(write_tfds(folder, root, records)).batches(1)
+    assert next(batches)["b"].tolist() == [[[7], [7, 7], [7]]]
+    with pytest.raises(sw.InvalidArgumentError, match=r"record 1.*'a' has 1 items.*'b' has 2"):
+        next(batches)

@@ -18,6 +18,7 @@ from buckets import cloud_at
 from datasets_on_disk import NUMBER, Folder
 from local_ray import local_ray
 from support import ROOT, SAMPLES
+from tfds_folders import WITH_NONES, write_with_nones
 from tfrecords import example, tfrecord
 
 pytest.importorskip("ray.data", reason="Ray is not installed; see `make interop`")
@@ -147,3 +148,14 @@ def test_the_example_in_the_docs():
 def test_a_missing_extra_gives_its_command():
     program = "import sys; sys.modules['ray'] = None; import shapewire.ray"
     assert b"[ray]" in subprocess.run([sys.executable, "-c", program], capture_output=True).stderr
+
+
+def test_nothing_is_made_up_for_a_missing_value(tmp_path):
+    folder = Folder(tmp_path, "optional")
+    write_with_nones(folder)
+    (block,) = shapewire.ray.read_examples(folder.path).iter_batches(batch_format="pyarrow")
+    assert block.to_pydict() == WITH_NONES
+    records = [example(x=[sw.to_tensor_proto(np.float32([3, 4]))]), example()]
+    (tmp_path / "file").write_bytes(tfrecord(records))
+    (block,) = shapewire.ray.read_examples(tmp_path / "file").iter_batches(batch_format="pyarrow")
+    assert block.to_pydict() == {"x": [[[3, 4]], []]}

@@ -215,3 +215,19 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
         idle = server.peak_memory()
         assert sum(map(len, client.read_records(sw.ServerFile("large.gz"), 5000))) == 600_000
         assert server.peak_memory() - idle < 80e6  # A few batches of 5 MB.
+
+
+def test_arguments_are_copied_and_checked_at_the_call(client):
+    features = {"a": sw.Feature("s64[]"), "b": sw.Feature("s64[]")}
+    sources = [tfrecord([example(a=[1], b=[2])] * 2)]
+    batches = client.read_examples(sources, features, 1)
+    sources.clear()
+    for _ in range(2):
+        features["a"] = features.pop("a")
+        assert {name: column.item() for name, column in next(batches).items()} == {"a": 1, "b": 2}
+    for read in (
+        client.read_records,
+        lambda *given: client.read_examples(given[0], features, given[1]),
+    ):
+        with pytest.raises(sw.InvalidArgumentError, match="batch_size"):
+            read(b"", 0)

@@ -68,7 +68,9 @@ def tfds_runs(
     contents = client.dataset(folder, features or _ANY_FEATURE, split)._core._contents
     start = Position(contents if features else contents.raw(), batch_size=1)
     plan = start.next_plan(private=client._core._session.is_private)
-    return _runs(client, plan) if plan else iter(())
+    runs = _runs(client, plan) if plan else ()
+    # Columns after those of `features` were read only to check them.
+    return ((columns[: len(features or ()) or 1], count) for columns, count in runs)
 
 
 def _runs(client: Client, plan: Plan) -> Runs:

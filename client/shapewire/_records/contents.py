@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shapewire._errors import InvalidArgumentError, OutOfRangeError, quote, shortened, warn
-from shapewire._features import Column, Feature, Ragged, feature_of
+from shapewire._element_types import STRING
+from shapewire._errors import InvalidArgumentError, OutOfRangeError, quote, quote_all, shortened
+from shapewire._features import Column, Feature, Ragged, feature_message, feature_of
 from shapewire._records.plan import feature_messages, listed
 from shapewire._rpc.sources import as_source
 from shapewire._sources import ServerFile, Sources
@@ -23,7 +24,7 @@ from shapewire._wire.file_lists import is_plain_text
 from shapewire._wire.streams import Part
 from shapewire._wire.tensors import offsets_bytes
 from shapewire._wire.urls import is_url
-from shapewire.v1 import datasets_pb2, stream_pb2
+from shapewire.v1 import datasets_pb2, records_pb2, stream_pb2
 
 _Wanted: TypeAlias = Mapping[str, Feature] | Sequence[str] | None
 
@@ -37,6 +38,7 @@ class Contents:
         self.excerpts = description.excerpts
         self.features = _chosen(description, wanted)
         self.messages = [] if self.features is None else feature_messages(self.features)
+        self.messages += _join_sequences(self.messages, description.features)
         self.specs = specs_of(self.messages)
         self.label_names = {
             name: list(labels.names) for name, labels in sorted(description.label_names.items())
@@ -99,9 +101,10 @@ class Contents:
         return [header, offsets_bytes(numbers - self._bounds[owners] + firsts[places])]
 
     def batch(self, columns: Sequence[Column]) -> Any:
-        return (
-            columns[0] if self.features is None else dict(zip(self.features, columns, strict=True))
-        )
+        """Names the columns. Any after the features' own were read only as a check."""
+        if self.features is None:
+            return columns[0]
+        return dict(zip(self.features, columns, strict=False))
 
     def records(self, batch: Any, count: int) -> list[Any]:
         if self.features is None:
@@ -164,17 +167,42 @@ def _chosen(
         return None
     known = {message.name: message for message in description.features}
     left_out = dict(sorted(description.left_out.items()))
+    if unreadable := [name for name in wanted or left_out if name in left_out]:
+        causes = "; ".join(f"{quote(name)} is {left_out[name]}" for name in unreadable)
+        raise InvalidArgumentError(
+            f"some features cannot be read: {shortened(causes, 1000)}. Name the features that you "
+            "want, or give each as a Feature to get its stored values (--feature NAME[=SHAPE]). "
+            f"The others are {quote_all(known)}"
+        )
     for name in wanted or ():
-        if name in left_out:
-            raise InvalidArgumentError(
-                f"feature {quote(name)} cannot be read; it is {left_out[name]}"
-            )
         if name not in known:
-            names = shortened(", ".join(map(quote, known)), 1000)
-            raise InvalidArgumentError(f"there is no feature {quote(str(name))}; it has {names}")
-    for name, what in left_out.items() if wanted is None else ():
-        warn(f"feature {quote(name)} is left out; it is {what}")
+            raise InvalidArgumentError(
+                f"there is no feature {quote(str(name))}; it has {quote_all(known)}"
+            )
     return {name: feature_of(known[name]) for name in wanted or known}
+
+
+def _join_sequences(
+    messages: Sequence[records_pb2.Feature], declared: Sequence[records_pb2.Feature]
+) -> list[records_pb2.Feature]:
+    """Marks the sequences of the features that are read as declared, so their lengths are checked.
+
+    Returns the features to read as well: for a sequence whose length would rest only on declared
+    widths, one that has a plain number for each item.
+    """
+    by_name = {message.name: message for message in messages}
+    unchecked: set[int] = set()
+    counted: set[int] = set()
+    counters: dict[int, records_pb2.Feature] = {}
+    for feature in (feature for feature in declared if feature.sequences):
+        sequence, has_width = feature.sequences[0], len(feature.dimensions) > 1
+        if not (own := by_name.get(feature.name)):
+            if not (has_width or feature.encoding or feature.type == STRING):
+                counters[sequence] = feature
+        elif own == feature_message(feature.name, feature_of(feature)):
+            own.sequences.extend(feature.sequences)
+            (unchecked if has_width else counted).add(sequence)
+    return [counters[sequence] for sequence in sorted(unchecked - counted) if sequence in counters]
 
 
 def _rows(column: Column, count: int) -> list[Any]:

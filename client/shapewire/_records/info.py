@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from shapewire._element_types import STRING
+from shapewire._errors import InvalidArgumentError, NotFoundError, quote, quote_all
 from shapewire._features import Feature, feature_of
-from shapewire._shape import FREE
 from shapewire._sources import ServerFile
 from shapewire._wire.options import COMPRESSION_NAMES
 from shapewire._wire.urls import without_secrets
@@ -39,7 +39,8 @@ class FeatureInfo:
         kinds: Such as "int64_list", "null" or "feature_list"; several if the records differ.
         records: How many have it.
         min_length: The fewest values in its list, or steps in its feature list.
-        feature: Reads it from every record. None if they differ in kind.
+        feature: Reads it from every record. If some lack it, it is ragged and their rows are
+            empty. None if they differ in kind, or if only a Python class of its own can decode it.
     """
 
     name: str
@@ -67,11 +68,35 @@ class RecordsInfo:
 
     @property
     def features(self) -> dict[str, Feature]:
-        """For `read_examples`. Of a name in both a context and a feature list, the context's."""
-        features: dict[str, Feature] = {}
+        """For `read_examples`: `pick` of all the keys."""
+        return self.pick(key.name for key in self.keys)
+
+    def pick(self, names: Iterable[str]) -> dict[str, Feature]:
+        """The features of these names, for `read_examples`.
+
+        Raises:
+            NotFoundError: No record has one of them.
+            InvalidArgumentError: No one Feature reads all that the records have under a name.
+        """
+        by_name: dict[str, Feature | None] = {}
         for key in self.keys:
-            if key.feature:
-                features.setdefault(key.name, key.feature)
+            by_name[key.name] = None if key.name in by_name else key.feature
+        features, unclear = {}, []
+        for name in dict.fromkeys(names):
+            if name not in by_name:
+                raise NotFoundError(
+                    f"no record has a feature {quote(str(name))}; they have {quote_all(by_name)}"
+                )
+            if feature := by_name[name]:
+                features[name] = feature
+            else:
+                unclear.append(name)
+        if unclear:
+            raise InvalidArgumentError(
+                f"no feature can be inferred for {quote_all(unclear)}: each is not of one kind, or "
+                "needs its own Python class. Name the features that you want, or give each as a "
+                "Feature (--feature NAME[=SHAPE])"
+            )
         return features
 
 
@@ -88,17 +113,9 @@ def records_info(summary: records_pb2.RecordsSummary) -> RecordsInfo:
             key.record_count,
             key.min_length,
             key.max_length,
-            _feature(key, summary.record_count) if key.HasField("reader") else None,
+            feature_of(key.reader) if key.HasField("reader") else None,
         )
         for key in summary.features
     )
     compression = COMPRESSION_NAMES.get(summary.compression)
     return RecordsInfo(summary.record_count, compression, summary.holds_examples, tuple(keys))
-
-
-def _feature(key: records_pb2.FeatureSummary, total: int) -> Feature:
-    is_ragged = FREE in key.reader.dimensions
-    if key.record_count == total and (is_ragged or "null" not in key.kinds):
-        return feature_of(key.reader)
-    filler = {STRING: "", "pred": False, "f8e8m0fnu": 1}.get(key.reader.type, 0)
-    return feature_of(key.reader, [] if is_ragged else filler)

@@ -35,6 +35,7 @@ class FeatureSpec:
     default: Values | None = None  # Its elements, or one element to fill a fixed shape with.
     needs_steps: bool = False  # Whether only a feature list will do.
     row_lengths: int = 0
+    sequences: tuple[int, ...] = ()  # Those whose lengths its leading sizes are.
 
     @cached_property
     def levels(self) -> int:
@@ -97,6 +98,7 @@ def _spec_of(message: records_pb2.Feature) -> FeatureSpec:
         message.compression,
         needs_steps=bool(message.feature_list_type),
         row_lengths=message.row_lengths,
+        sequences=tuple(message.sequences[: len(message.dimensions)]),
     )
     if len(message.dimensions) >= MAX_RANK or (spec.is_ragged and 0 in known):
         raise InvalidArgumentError(f"{spec} has too many dimensions, or ragged rows of nothing")

@@ -6,23 +6,21 @@ import argparse
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from shapewire import Client
-from shapewire._arrow import RAW_COLUMN, to_arrow
+from shapewire._arrow import RAW_COLUMN
 from shapewire._blocking.for_commands import Runs, file_runs, tfds_runs
 from shapewire._errors import (
     DataLossError,
     InvalidArgumentError,
-    NotFoundError,
     TfdsFolderError,
     UnimplementedError,
     located,
     quote,
-    shortened,
     warn,
 )
+from shapewire._export.tables import TableSchema
 from shapewire._features import Column, Feature
 from shapewire._sources import ServerFile, SourceLike
 from shapewire._wire.flags import UsageError
@@ -64,14 +62,14 @@ class RecordInput:
 
     def tables(self) -> Iterator[Any]:
         """At least one `pyarrow.RecordBatch`."""
-        features = self._features()
-        names = list(features or [RAW_COLUMN])
-        for columns in self._columns(features):
-            yield to_arrow(dict(zip(names, columns, strict=True)), widen=self._options.widen)
+        schema, widen = self._schema(), self._options.widen
+        for columns in self._columns(schema.features or None):
+            batch = dict(zip(schema.features or [RAW_COLUMN], columns, strict=True))
+            yield schema.to_arrow(batch, widen=widen)
         if not self.count:
-            if not features:
+            if not schema.features:
                 raise InvalidArgumentError("there are no records; give --feature NAME=SHAPE")
-            yield to_arrow(self._client.parse_examples([], features), widen=self._options.widen)
+            yield schema.to_arrow(self._client.parse_examples([], schema.features), widen=widen)
 
     def _columns(self, features: dict[str, Feature] | None) -> Iterator[list[Column]]:
         for columns, count in self._runs(features):
@@ -91,19 +89,18 @@ class RecordInput:
         self.skips += 1
         warn(damage.message)
 
-    def _features(self) -> dict[str, Feature] | None:
+    def _schema(self) -> TableSchema:
         chosen = dict(map(_parsed, self._options.feature or ()))
-        typed = {name: feature for name, feature in chosen.items() if feature}
-        if chosen and len(typed) == len(chosen):
-            return typed
-        untyped = [name for name in chosen if name not in typed]
-        if self._is_tfds:
+        untyped = [name for name, feature in chosen.items() if not feature]
+        if chosen and not untyped:
+            found = {}
+        elif self._is_tfds:
             data = self._client.dataset(self._sources, untyped or None, self._options.split)
             found = data.features or {}
         else:
             found = self._inferred(untyped)
-        features = {name: typed.get(name) or found[name] for name in chosen or found}
-        return features or None
+        features = {name: chosen.get(name) or found[name] for name in chosen or found}
+        return TableSchema(features, found if self._is_tfds else {})
 
     def _inferred(self, wanted: list[str]) -> dict[str, Feature]:
         try:
@@ -113,24 +110,7 @@ class RecordInput:
                 f"{damage.message}; features cannot be inferred past that: repair the file first "
                 "(to .tfrecord, with --skip-damaged), or give each as --feature NAME=SHAPE"
             ) from None
-        names = [key.name for key in info.keys]
-        for name in wanted:
-            if name not in names:
-                known = shortened(", ".join(map(quote, names)), 1000) or "none"
-                raise NotFoundError(f"no record has a feature {quote(name)}; they have {known}")
-        if info.count and not names:
-            warn(f"the records hold no Example's features, and are kept whole as {RAW_COLUMN!r}")
-        features = {}
-        for key in info.keys:
-            if wanted and key.name not in wanted:
-                continue
-            if not key.feature or key.name in features:
-                raise InvalidArgumentError(
-                    f"feature {quote(key.name)} is not of one kind; choose the columns with "
-                    "--feature NAME or --feature NAME=SHAPE"
-                )
-            features[key.name] = _never_filled_in(key.feature)
-        return features
+        return info.pick(wanted) if wanted else info.features
 
 
 def is_tfds(client: Client, sources: list[SourceLike]) -> bool:
@@ -154,11 +134,3 @@ def _parsed(text: str) -> tuple[str, Feature | None]:
         return match[1], Feature(match[2], match[3] or None, match[4])
     except InvalidArgumentError as error:
         raise located(error, f"--feature {quote(text)}") from None
-
-
-def _never_filled_in(feature: Feature) -> Feature:
-    """A zero in place of a missing tensor would pass for data, so it gets a list of one or none."""
-    if feature.default in (None, []):
-        return feature
-    shape = str(feature.shape).replace("[", "[?,").replace(",]", "]")
-    return replace(feature, shape=shape, default=[])

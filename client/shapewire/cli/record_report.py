@@ -50,9 +50,7 @@ def print_records(report: dict[str, Any]) -> None:
             start = "    # " if arguments.get("sequence") else "    "
             print(f"{start}{feature['name']!r}: sw.Feature({', '.join(spelled)}),{note}")
         else:
-            print(
-                f"    # {feature['name']!r} is not the same kind of list in every record or step."
-            )
+            print(f"    # {feature['name']!r} is not of one kind, or needs its own Python class.")
     print("}")
 
 

@@ -20,7 +20,7 @@ ENCODING_TENSOR_PROTO: Encoding
 ENCODING_RAW_WITH_SHAPE: Encoding
 
 class Feature(_message.Message):
-    __slots__ = ("name", "type", "dimensions", "encoding", "compression", "default_array", "default_strings", "feature_list_type", "row_lengths")
+    __slots__ = ("name", "type", "dimensions", "encoding", "compression", "default_array", "default_strings", "feature_list_type", "row_lengths", "sequences")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
@@ -30,6 +30,7 @@ class Feature(_message.Message):
     DEFAULT_STRINGS_FIELD_NUMBER: _ClassVar[int]
     FEATURE_LIST_TYPE_FIELD_NUMBER: _ClassVar[int]
     ROW_LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCES_FIELD_NUMBER: _ClassVar[int]
     name: str
     type: str
     dimensions: _containers.RepeatedScalarFieldContainer[int]
@@ -39,7 +40,8 @@ class Feature(_message.Message):
     default_strings: _stream_pb2.StringTensor
     feature_list_type: str
     row_lengths: int
-    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., dimensions: _Optional[_Iterable[int]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., default_array: _Optional[_Union[_xla_data_pb2.Literal, _Mapping]] = ..., default_strings: _Optional[_Union[_stream_pb2.StringTensor, _Mapping]] = ..., feature_list_type: _Optional[str] = ..., row_lengths: _Optional[int] = ...) -> None: ...
+    sequences: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., dimensions: _Optional[_Iterable[int]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., default_array: _Optional[_Union[_xla_data_pb2.Literal, _Mapping]] = ..., default_strings: _Optional[_Union[_stream_pb2.StringTensor, _Mapping]] = ..., feature_list_type: _Optional[str] = ..., row_lengths: _Optional[int] = ..., sequences: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class RecordsRequest(_message.Message):
     __slots__ = ("sources", "features", "shard_index", "shard_count", "skip_damaged", "resume_from", "cursor", "batch_size", "takes_narrow_integers")

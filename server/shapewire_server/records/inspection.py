@@ -8,14 +8,16 @@ from contextlib import suppress
 import numpy as np
 
 from shapewire._errors import DataLossError, Error, InvalidArgumentError
-from shapewire._shape import FREE
+from shapewire._features import Feature, feature_message
+from shapewire._shape import FREE, spell
 from shapewire._wire.features import specs_of
-from shapewire._wire.options import ENCODINGS
+from shapewire._wire.options import COMPRESSION_NAMES
 from shapewire.v1 import records_pb2, stream_pb2
 from shapewire_server.formats import Steps
-from shapewire_server.formats.records.example_lists import FEATURES, KIND_NAMES, NULL
+from shapewire_server.formats.records.example_lists import FEATURES, KIND_NAMES
 from shapewire_server.formats.records.example_survey import Survey, merge, survey
 from shapewire_server.formats.records.plans import keys_of
+from shapewire_server.formats.records.tfds_features import TfdsFeatures
 from shapewire_server.formats.spans import Spans
 from shapewire_server.records.datasets.describing import tfds_folder
 from shapewire_server.records.reading import Read
@@ -27,12 +29,12 @@ async def inspect_files(
     inputs: Inputs, sources: Sequence[stream_pb2.Source]
 ) -> tuple[records_pb2.RecordsSummary, DataLossError | None]:
     """The summary is of the records before the damage, if there is any."""
-    work, declared = inputs.scope.work, []
+    work, declared = inputs.scope.work, None
     if folder := await work.run(tfds_folder, inputs, sources):
         slices = await work.run(folder.slices, "all")
         sources = [beside(sources[0], folder.path_of(part.file.name)) for part in slices]
         with suppress(Error):  # What the records show will do.
-            declared = (await work.run(folder.features)).features
+            declared = await work.run(folder.features)
     read = await Read.start(inputs, records_pb2.RecordsRequest(sources=sources))
     features: Survey = {}
     count, holds_examples, damage = 0, True, None
@@ -79,28 +81,27 @@ def _summary(features: Survey, key: tuple[bytes, int], total: int) -> records_pb
         sizes = list(reader.dimensions)
         if FREE in sizes:
             sizes = [size or FREE for size in sizes]  # Ragged rows cannot be of nothing.
-            if feature.record_count < total or NULL in feature.kinds:
-                sizes[0] = FREE  # Only then can it have a default.
         is_hidden = key[1] != FEATURES and (key[0], FEATURES) in features
-        summary.reader.CopyFrom(
-            records_pb2.Feature(
-                name=name,
-                type="" if is_hidden else reader.type_name,
-                feature_list_type=reader.type_name if is_hidden else "",
-                dimensions=sizes,
-                encoding=ENCODINGS.get(reader.encoding or ""),
-                compression=reader.compression,
-            )
+        inferred = Feature(
+            spell(reader.type_name, sizes),
+            reader.encoding,
+            COMPRESSION_NAMES.get(reader.compression),
+            default=[] if feature.record_count < total else None,
+            sequence=is_hidden,
         )
+        summary.reader.CopyFrom(feature_message(name, inferred))
     return summary
 
 
 def _as_declared(
-    summaries: list[records_pb2.FeatureSummary], declared: list[records_pb2.Feature]
+    summaries: list[records_pb2.FeatureSummary], declared: TfdsFeatures
 ) -> list[records_pb2.FeatureSummary]:
     """A TFDS folder says what its keys mean."""
     by_key = {summary.name: summary for summary in summaries}
-    for feature in declared:
+    for key, summary in by_key.items():
+        if any(key == name or key.startswith(f"{name}/") for name in declared.left_out):
+            summary.ClearField("reader")
+    for feature in declared.features:
         *_, values = [by_key.pop(key.name, None) for key in keys_of(specs_of([feature])[0])]
         by_key[feature.name] = summary = values or records_pb2.FeatureSummary()
         summary.name = feature.name

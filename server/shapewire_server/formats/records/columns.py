@@ -17,6 +17,7 @@ from shapewire_server.formats.records.example_faults import explain_lack, explai
 from shapewire_server.formats.records.example_lists import not_an_example
 from shapewire_server.formats.records.finishing import LackError, finish_pieces, nest
 from shapewire_server.formats.records.plans import is_encoded, keys_of, native_pass, needs_python
+from shapewire_server.formats.records.sequences import SequenceCheck
 from shapewire_server.formats.records.splits import Records, between, count_of
 from shapewire_server.formats.spans import ItemError
 from shapewire_server.native._loops import Misfit, RecordFault
@@ -41,6 +42,7 @@ class ColumnReader:
         self._quick = self._thorough = _Pass(keys, [all_in_pieces or needs_python(k) for k in keys])
         if any(map(is_encoded, keys)) and not all_in_pieces:
             self._thorough = _Pass(keys, [is_encoded(key) or needs_python(key) for key in keys])
+        self._sequences = SequenceCheck(features)
         self._is_all_in_pieces = all_in_pieces
         self._is_all_fixed = bool(keys) and all(map(_has_fixed_size, keys))
         # Output bytes, beyond the fixed ones, for each input byte. Each run corrects this guess.
@@ -59,7 +61,9 @@ class ColumnReader:
         lack = None
         if fault == RecordFault.NONE:
             try:
-                return (yield from self._finish(used, buffers, allowance))
+                buffers = yield from self._finish(used, buffers, allowance)
+                self._sequences.check(buffers)
+                return buffers
             except LackError as failure:
                 index, lack = failure.index, failure.with_traceback(None)
         (split,) = between(splits, index, index + 1)

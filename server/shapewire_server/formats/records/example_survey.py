@@ -79,7 +79,7 @@ class FeatureSurvey:
         is_alike = self.record_count == total_records and NULL not in self.kinds
         count = self.max_length if is_alike and self.min_length == self.max_length else FREE
         if encoded := _common(self.value_readers):
-            if self.max_length == 1 and (self.min_length == 1 or NULL in self.kinds):
+            if count == 1:
                 return encoded
             return replace(encoded, dimensions=(count, *encoded.dimensions))
         return Reader(LIST_TYPES[min(kinds, default=INT64_LIST)], () if count == 1 else (count,))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from shapewire._wire.limits import MAX_FEATURES, MAX_TUPLE_DEPTH
 from shapewire.v1 import records_pb2
 
 _ENCODINGS = {"none": (None, None), "bytes": ("raw", None), "zlib": ("raw", "ZLIB")}
+_TFDS_PACKAGE = "tensorflow_datasets."
 _TENSORS = ("tensor", "audio", "boundingBox")
 
 
@@ -35,41 +37,69 @@ def read_features(root: Any) -> TfdsFeatures:
             "(`shapewire inspect` on a shard prints some), or save it again with TFDS 4.5 or later"
         )
     found = TfdsFeatures()
-    _visit(found, root, (), (), 0)
+    _visit(found, root, _Within(itertools.count()))
     return found
 
 
-def _visit(
-    found: TfdsFeatures, node: Any, path: tuple[str, ...], lengths: tuple[int, ...], depth: int
-) -> None:
-    """`lengths` are those of the sequences that the node lies in."""
-    if depth > MAX_TUPLE_DEPTH or len(found.features) > MAX_FEATURES:
+class _Within(NamedTuple):
+    """Where a node lies."""
+
+    numbers: Iterator[int]  # Gives each sequence its own.
+    path: tuple[str, ...] = ()
+    lengths: tuple[int, ...] = ()  # Of the sequences around it.
+    sequences: tuple[int, ...] = ()  # Their numbers.
+    depth: int = 0
+    foreign_class: str = ""  # The outermost class around it that is not one of TFDS's own.
+
+    def member(self, name: str) -> _Within:
+        return self._replace(path=(*self.path, name), depth=self.depth + 1)
+
+    def sequence(self, length: int) -> _Within:
+        return self._replace(
+            lengths=(*self.lengths, length),
+            sequences=(*self.sequences, next(self.numbers)),
+            depth=self.depth + 1,
+        )
+
+
+def _visit(found: TfdsFeatures, node: Any, within: _Within) -> None:
+    if within.depth > MAX_TUPLE_DEPTH or len(found.features) > MAX_FEATURES:
         raise InvalidArgumentError(
             f"it has over {MAX_FEATURES} features, or nests them over {MAX_TUPLE_DEPTH} deep"
         )
+    own_class = str(node.get("pythonClassName") or _TFDS_PACKAGE + "feature")
+    if not (own_class.startswith(_TFDS_PACKAGE) or within.foreign_class):
+        within = within._replace(foreign_class=own_class)
     if "featuresDict" in node:
         for name, child in node["featuresDict"].get("features", {}).items():
-            _visit(found, child, (*path, name), lengths, depth + 1)
+            _visit(found, child, within.member(name))
     elif "sequence" in node:
         length = int(node["sequence"].get("length", 0))
-        _visit(found, node["sequence"]["feature"], path, (*lengths, length), depth + 1)
+        _visit(found, node["sequence"]["feature"], within.sequence(length))
     elif "translation" in node:
         varies = node["translation"].get("variableLanguagesPerExample")
+        within = within.sequence(FREE) if varies else within
         for name in ("language", "translation") if varies else node["translation"]["languages"]:
-            own = (*lengths, FREE) if varies else lengths
-            _visit(found, {"text": {}}, (*path, name), own, depth + 1)
+            _visit(found, {"text": {}}, within.member(name))
     else:
-        try:
-            message = feature_message("/".join(path), _leaf(node, lengths))
-            specs_of([message])
-        except InvalidArgumentError as error:
-            kind = str(node.get("pythonClassName", "feature")).rpartition(".")[2]
-            found.left_out["/".join(path)] = f"a {kind[:100]}: {error}"
-            return
-        found.features.append(message)
-        if "classLabel" in node or "label" in node.get("image", {}):
-            stem = "-".join(name.replace("/", ".") for name in path)
-            found.label_files[message.name] = f"{stem}.labels.txt"
+        _add_leaf(found, node, within, within.foreign_class or own_class)
+
+
+def _add_leaf(found: TfdsFeatures, node: Any, within: _Within, python_class: str) -> None:
+    name = "/".join(within.path)
+    try:
+        if within.foreign_class:
+            raise InvalidArgumentError("only its own Python class knows what its values mean")
+        message = feature_message(name, _leaf(node, within.lengths))
+        message.sequences.extend(within.sequences)
+        specs_of([message])
+    except InvalidArgumentError as error:
+        found.left_out[name] = f"a {python_class.rpartition('.')[2][:100]}: {error}"
+        return
+    found.features.append(message)
+    if "classLabel" in node or "label" in node.get("image", {}):
+        stem = "-".join(part.replace("/", ".") for part in within.path)
+        found.label_files[name] = f"{stem}.labels.txt"
 
 
 def _leaf(node: Any, lengths: tuple[int, ...]) -> Feature:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from shapewire._errors import InvalidArgumentError, quote, shortened
+from shapewire._errors import InvalidArgumentError, quote, quote_all
 from shapewire._wire.limits import MAX_FILE_RECORDS, MAX_FILES
 
 _USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
@@ -62,7 +62,7 @@ def read_splits(info: Any) -> dict[str, list[ShardFile]]:
 
 def slices_of(splits: dict[str, list[ShardFile]], wanted: str) -> Iterator[Slice]:
     """`wanted` is such as "train[:10%]+test". It may be empty if there is only one split."""
-    names = shortened(", ".join(map(quote, splits)), 300) or "none"
+    names = quote_all(splits)
     if not wanted.strip() and len(splits) != 1:
         raise InvalidArgumentError(f"say which split to read, or 'all'; it has {names}")
     for part in "".join((wanted.strip() or "all").split()).split("+"):
