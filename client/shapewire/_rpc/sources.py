@@ -6,8 +6,9 @@ import io
 import os
 import stat
 import threading
+import zlib
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from google.protobuf.message import Message
@@ -23,10 +24,13 @@ from shapewire._errors import (
     quote,
 )
 from shapewire._sources import ServerFile, SourceLike
-from shapewire._wire.limits import CHUNK_BYTES
+from shapewire._wire.file_versions import is_same_content, tag_of
+from shapewire._wire.limits import CHUNK_BYTES, KIB
 from shapewire._wire.streams import Part
 from shapewire._wire.urls import is_url, parse_url
 from shapewire.v1 import stream_pb2
+
+_END_BYTES = 4 * KIB
 
 
 class Source:
@@ -86,7 +90,7 @@ class _File(_Upload):
         self.version = _version_of(file)
         size = file.getbuffer().nbytes if isinstance(file, io.BytesIO) else None
         if self.version:
-            size = self.version[0]
+            size = self.version.size
         super().__init__(
             own_name if isinstance(own_name, str) else name, size and max(0, size - self._origin)
         )
@@ -118,8 +122,8 @@ class _File(_Upload):
                 if self.repeatable:
                     self._file.seek(self._origin + position)
                 chunk = self._file.read(size)
-            if self.version and (now := _version_of(self._file)) != self.version:
-                raise file_changed(self._name, self.version[0], now[0] if now else 0)
+            if self.version:
+                self.version.check(self._name, _version_of(self._file))
         except OSError as error:
             raise file_error(error, self._name) from error
         if not isinstance(chunk, bytes | bytearray):
@@ -132,16 +136,21 @@ class _File(_Upload):
 class _Path(_Upload):
     def __init__(self, path: str, status: os.stat_result) -> None:
         self.repeatable = stat.S_ISREG(status.st_mode)
-        self._version = _version_from(status)
-        super().__init__(path, self._version[0] if self._version else None)
+        self._version = None
+        if self.repeatable:
+            try:
+                with open(path, "rb", buffering=0) as file:
+                    self._version = _version_of(file)
+            except OSError as error:
+                raise file_error(error, path) from None
+        super().__init__(path, self._version.size if self._version else None)
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[Bytes]:
         try:
             with open(self._name, "rb") as file:
                 opened = _File(file, self._name)
-                if self._version and opened.version != self._version:
-                    size_now = opened.version[0] if opened.version else 0
-                    raise file_changed(self._name, self._version[0], size_now)
+                if self._version:
+                    self._version.check(self._name, opened.version)
                 yield from opened.chunks(start, stop)
         except OSError as error:
             raise file_error(error, self._name) from None
@@ -217,16 +226,26 @@ def _local_file(path: str, private: bool) -> Source:
     return _Path(path, status)
 
 
-def _version_of(file: IO[bytes]) -> tuple[int, int] | None:
-    """Only where it is true: a GzipFile has a descriptor too."""
-    is_plain = isinstance(getattr(file, "raw", file), io.FileIO)
-    return _version_from(os.fstat(file.fileno())) if is_plain else None
+class _Version(NamedTuple):
+    size: int
+    tag: int
+
+    def check(self, name: str, now: _Version | None) -> None:
+        """Raises DataLossError unless the file still has this version's content."""
+        if not (now and now.size == self.size and is_same_content(self.tag, now.tag)):
+            raise file_changed(name, self.size, now.size if now else 0)
 
 
-def _version_from(status: os.stat_result) -> tuple[int, int] | None:
-    """The size and the time of change. The files in /proc say that they are empty."""
-    has_size = stat.S_ISREG(status.st_mode) and status.st_size
-    return (status.st_size, status.st_mtime_ns) if has_size else None
+def _version_of(file: IO[bytes]) -> _Version | None:
+    """Only where it is true: a GzipFile has a descriptor too, and files in /proc state no size."""
+    if not (isinstance(getattr(file, "raw", file), io.FileIO) and file.readable()):
+        return None
+    status = os.fstat(file.fileno())
+    if not (stat.S_ISREG(status.st_mode) and status.st_size):
+        return None
+    starts = (0, max(0, status.st_size - _END_BYTES))
+    ends = b"".join(os.pread(file.fileno(), _END_BYTES, start) for start in starts)
+    return _Version(status.st_size, tag_of(status, zlib.crc32(ends)))
 
 
 def _chained(header: Message, chunks: Iterable[Bytes]) -> Iterator[Part]:

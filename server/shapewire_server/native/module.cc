@@ -95,14 +95,14 @@ PYBIND11_MODULE(_loops, m) {
   });
 
   py::class_<OpenFile>(m, "OpenFile")
-      .def(py::init<int>())
+      .def(py::init<int>(), no_gil)
       .def_property_readonly("size", &OpenFile::size)
-      .def_property_readonly("modified", &OpenFile::modified)
+      .def_property_readonly("ends_checksum", &OpenFile::ends_checksum)
       .def("size_now", &OpenFile::size_now, no_gil)
       .def("read_whole", &OpenFile::read_whole, no_gil)
       .def("read_with_crc", &OpenFile::read_with_crc, no_gil);
 
-  py::class_<ClosedFile>(m, "ClosedFile").def(py::init<const OpenFile&, std::string>());
+  py::class_<ClosedFile>(m, "ClosedFile").def(py::init<const OpenFile&, std::string, std::string>());
 
   m.def("permute", &permute, no_gil);
   m.def("blank_bytes", &blank_bytes);

@@ -21,7 +21,7 @@ class Version(NamedTuple):
     """Tells one content of a file from another."""
 
     size: int
-    tag: int  # The time of its last change in nanoseconds, or 63 bits of a hash of its ETag.
+    tag: int  # As `_wire/file_versions.py` makes it, or a hash of an object's ETag.
 
 
 class StoredFile(ABC):
@@ -31,6 +31,10 @@ class StoredFile(ABC):
     name: str  # As the caller gave it, less any secret.
     identity: str  # The same however it was named, and unlike any other file's.
     version: Version
+
+    def has_content_of(self, version: Version) -> bool:
+        """Says whether the file holds the same bytes as it did at an earlier version."""
+        return self.version == version
 
     @abstractmethod
     def read_into(self, offset: int, target: ByteArray) -> None:
@@ -103,6 +107,6 @@ class Store(ABC):
     def reopen(self, name: str, version: Version) -> StoredFile:
         """Raises DataLossError, now or on a read, if the file is no longer that version."""
         file = self.open(name)
-        if file.version != version:
+        if not file.has_content_of(version):
             raise file_changed(name, version.size, file.version.size)
         return file

@@ -35,7 +35,7 @@ class DataRoot(Store):
                     outer, folder = folder, os.open(part, _ENTER | os.O_NOFOLLOW, dir_fd=folder)
                     os.close(outer)
                 real_path = str(root.joinpath(*parts))
-                return open_regular(parts[-1] if parts else ".", name, folder, real_path)
+                return open_regular(parts[-1] if parts else ".", name, folder, real_path, str(root))
             finally:
                 os.close(folder)
         except OSError as error:

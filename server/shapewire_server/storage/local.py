@@ -8,6 +8,7 @@ import stat
 from shapewire._buffers import ByteArray
 from shapewire._errors import DataLossError, InvalidArgumentError, file_changed, file_error, quote
 from shapewire._wire.file_lists import matching_paths
+from shapewire._wire.file_versions import is_same_content, tag_of
 from shapewire._wire.limits import MAX_FILES
 from shapewire_server.native import _loops
 from shapewire_server.native.libraries import CRC32C
@@ -26,11 +27,21 @@ class LocalFile(StoredFile):
         native: Owns the descriptor. The native loops read through it, with no Python between.
     """
 
-    def __init__(self, name: str, descriptor: int, real_path: str = "") -> None:
+    def __init__(self, name: str, descriptor: int, real_path: str = "", root: str = "") -> None:
         self.name = name
         self.identity = real_path
         self.native = _loops.OpenFile(descriptor)
-        self.version = Version(self.native.size, self.native.modified)
+        self._root = root  # What `name` is relative to.
+        tag = tag_of(os.fstat(descriptor), self.native.ends_checksum)
+        self.version = Version(self.native.size, tag)
+
+    def has_content_of(self, version: Version) -> bool:
+        return self.version.size == version.size and is_same_content(version.tag, self.version.tag)
+
+    def way_back(self) -> _loops.ClosedFile:
+        """Returns what the native loops need in order to open this version again."""
+        path = os.path.join(self._root, self.name)
+        return _loops.ClosedFile(self.native, os.fsencode(self.identity), os.fsencode(path))
 
     def read_into(self, offset: int, target: ByteArray) -> None:
         try:
@@ -82,11 +93,13 @@ def check_spelling(path: str) -> None:
         )
 
 
-def open_regular(name: str, shown: str, folder: int | None, real_path: str) -> LocalFile:
+def open_regular(
+    name: str, shown: str, folder: int | None, real_path: str, root: str = ""
+) -> LocalFile:
     # Looking first spares a device the side effects of being opened.
     if stat.S_ISREG(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
         descriptor = os.open(name, _READ | os.O_NOFOLLOW, dir_fd=folder)
         if stat.S_ISREG(os.fstat(descriptor).st_mode):
-            return LocalFile(shown, descriptor, real_path)
+            return LocalFile(shown, descriptor, real_path, root)
         os.close(descriptor)
     raise InvalidArgumentError(f"{quote(shown, 200)} is not a regular file")

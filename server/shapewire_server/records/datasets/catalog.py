@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -71,7 +70,7 @@ class Catalog:
             save_index(self._folder, file, index)
         in_place = None
         if isinstance(file, LocalFile) and not index.compression:
-            in_place = _loops.ClosedFile(file.native, os.fsencode(file.identity))
+            in_place = file.way_back()
         key, indexed = _key(stored), IndexedFile(stored, index, in_place)
         with self._lock():
             if replaced := self._files.pop(key, None):
