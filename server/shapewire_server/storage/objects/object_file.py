@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from shapewire._buffers import ByteArray, allocate, view_bytes
+from shapewire._buffers import ByteArray, Bytes, allocate, view_bytes
 from shapewire._errors import (
+    FailedPreconditionError,
     InvalidArgumentError,
     NotFoundError,
     UnavailableError,
@@ -32,21 +33,43 @@ _LEAST_REQUEST_BYTES = 256 * KIB
 _AHEAD_BYTES = 48 * MIB
 _AHEAD_REQUESTS = 64
 _ARRIVAL_BYTES = 256 * KIB  # What a request holds beside its target.
+_LARGEST_UNMARKED_BYTES = 1 * MIB  # Of a file with no ETag or date, which each read fetches whole.
 
 
 def version_of(meta: Mapping[str, Any]) -> Version:
     # A listing and a download spell one ETag in different ways. A web server may give none.
     mark = (meta["e_tag"] or "").removeprefix("W/").strip('"') or meta["last_modified"].isoformat()
-    return Version(meta["size"], int.from_bytes(hashlib.sha256(mark.encode()).digest()[:8]) >> 1)
+    return Version(meta["size"], _tag_of(mark.encode()))
 
 
 def current_version(name: str, address: Address) -> Version | None:
     """None if there is no such object."""
     with suppress(NotFoundError), explaining_faults(name, address.url):
         client, key = address.locate()
-        # A signature allows GET alone. The body is dropped unread.
-        return version_of(client.get(key).meta if address.url.is_web else client.head(key))
+        if not address.url.is_web:
+            return version_of(client.head(key))
+        # A signature allows GET alone. The body is dropped unread, if the headers are enough.
+        reply = client.get(key)
+        meta = reply.meta
+        if meta["e_tag"] or meta["last_modified"].timestamp():  # For no date, obstore gives 1970.
+            return version_of(meta)
+        if meta["size"] > _LARGEST_UNMARKED_BYTES:
+            raise FailedPreconditionError(
+                f"{quote(name, 200)}: the server gives neither ETag nor Last-Modified, so parts of "
+                f"two versions could be mixed; download it first, since it has {meta['size']} "
+                f"bytes and only {_LARGEST_UNMARKED_BYTES} are read whole"
+            )
+        return _version_by_content(reply.bytes())
     return None
+
+
+def _version_by_content(content: Bytes) -> Version:
+    """For a file with no ETag or date. Its tag is negative, which tells any reader so."""
+    return Version(len(content), ~_tag_of(content))
+
+
+def _tag_of(mark: Bytes) -> int:
+    return int.from_bytes(hashlib.sha256(mark).digest()[:8]) >> 1
 
 
 class _Request(NamedTuple):
@@ -71,6 +94,7 @@ class ObjectFile(StoredFile):
         self.identity = address.identity
         self.version = version
         self._address = address
+        self._is_known_by_content = version.tag < 0
 
     def read_into(self, offset: int, target: ByteArray) -> None:
         for step in self.read(offset, target):
@@ -117,7 +141,7 @@ class ObjectFile(StoredFile):
 
     def _fetch_block(self, offset: int, size: int, interest: _Interest) -> memoryview:
         """Gives obstore's own buffer, which spares a copy. After a broken reply, uses `_fetch`."""
-        if not interest.is_lost:
+        if not interest.is_lost and not self._is_known_by_content:
             with (
                 suppress(UnavailableError, InvalidArgumentError),
                 self._reply(offset, offset + size) as reply,
@@ -130,6 +154,10 @@ class ObjectFile(StoredFile):
 
     def _fetch(self, offset: int, target: ByteArray, interest: _Interest) -> None:
         """Asks again for the rest after each broken reply, for as long as some bytes arrive."""
+        if self._is_known_by_content:
+            if len(target) and not interest.is_lost:
+                target[:] = self._fetch_whole()[offset : offset + len(target)]
+            return
         done = 0
         while done < len(target) and not interest.is_lost:
             done_before = done
@@ -149,6 +177,16 @@ class ObjectFile(StoredFile):
                     # A new version shows as a break that obstore cannot mend, or as a bad range.
                     self._check(current_version(self.name, self._address) or self.version)
                     raise
+
+    def _fetch_whole(self) -> ByteArray:
+        with explaining_faults(self.name, self._address.url):
+            client, key = self._address.locate()
+            reply = client.get(key)
+            if (size := reply.meta["size"]) != self.version.size:
+                raise file_changed(self.name, self.version.size, size)
+            content = reply.bytes()
+        self._check(_version_by_content(content))
+        return view_bytes(content)
 
     @contextmanager
     def _reply(self, start: int, stop: int) -> Iterator[Any]:
