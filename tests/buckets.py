@@ -35,7 +35,7 @@ def cloud_at(address, **changes):
     variables = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("AWS_", "GOOGLE_", "AZURE_", "IDENTITY_"))
+        if not name.startswith(("AWS_", "GOOGLE_", "CLOUDSDK_", "AZURE_", "IDENTITY_"))
         and not name.upper().endswith("_PROXY")
     }
     for cloud in ("AWS", "GOOGLE", "AZURE"):
@@ -45,6 +45,9 @@ def cloud_at(address, **changes):
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
         "AWS_METADATA_ENDPOINT": f"http://{NOWHERE}",
+        "AWS_ENDPOINT_URL_STS": f"http://{NOWHERE}",
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "AWS_CONFIG_FILE": os.devnull,
         "GOOGLE_BASE_URL": f"http://{address}",
         "GOOGLE_SKIP_SIGNATURE": "true",
         "GCE_METADATA_HOST": NOWHERE,
@@ -53,6 +56,7 @@ def cloud_at(address, **changes):
         "AZURE_STORAGE_ENDPOINT": f"http://{address}",
         "AZURE_STORAGE_ACCOUNT_NAME": "dummy",
         "AZURE_SKIP_SIGNATURE": "true",
+        "AZURE_AUTHORITY_HOST": f"http://{NOWHERE}",
         "AZURE_MSI_ENDPOINT": f"http://{NOWHERE}",
     }
     variables = {name: value for name, value in (variables | changes).items() if value is not None}

@@ -19,6 +19,7 @@ from shapewire._errors import FailedPreconditionError
 from shapewire._extras import import_extra
 from shapewire._wire.urls import Url
 from shapewire_server.runtime.locks import ProcessLock
+from shapewire_server.storage.objects.identities import check_identity
 
 Variables: TypeAlias = frozenset[tuple[str, str]]
 
@@ -28,13 +29,14 @@ _RETRIES = {"max_retries": 6, "backoff": {"max_backoff": timedelta(seconds=1)}}
 # Only a path like this comes out of obstore's own encoding just as it was typed.
 _PLAIN_WEB_PATH = re.compile(r"([\w=-][\w.=-]*/)*[\w=-][\w.=-]*", re.ASCII)
 _NAMES_A_SERVICE = re.compile(r"(AWS|AZURE)_.*(ENDPOINT.*|ACCOUNT_NAME)|GOOGLE_BASE_URL")
+_VARIABLE_STARTS = ("AWS_", "GOOGLE_", "CLOUDSDK_", "AZURE_", "SSL_")
 _IMPORTED_BY = os.getpid()
 _LOCK = ProcessLock()
 
 
 def cloud_variables() -> Variables:
-    """The environment variables that obstore reads when it makes a client."""
-    names = (name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "AZURE_", "SSL_")))
+    """The environment variables that bear on a new client."""
+    names = (name for name in os.environ if name.startswith(_VARIABLE_STARTS))
     return frozenset((name, os.environ[name]) for name in names)
 
 
@@ -73,6 +75,7 @@ def _clients(process: int) -> Any:
         if url.is_web:
             options = {"allow_http": url.scheme == "http"}
             return stores.HTTPStore(url.with_secrets, client_options=options, retry_config=_RETRIES)
+        check_identity(url.scheme, dict(variables))
         # Any client_options would take the place of all that the variables set.
         return stores.from_url(url.shown, retry_config=_RETRIES)
 
