@@ -32,7 +32,7 @@ def test_any_iterable_of_paths_is_a_list_of_sources(client, paths, collect):
     assert flat(client.read_records(collect(paths), skip_damaged=True)) == [b"c", b"a", b"b"]
 
 
-def test_globs_pass_over_folders(client, paths, tmp_path):
+def test_globs_pass_over_empty_folders(client, paths, tmp_path):
     assert flat(client.read_records(tmp_path / "*")) == [b"a", b"b", b"c"]
     assert sorted(flat(client.read_records(tmp_path.glob("*.tfrecord")))) == [b"a", b"b", b"c"]
 

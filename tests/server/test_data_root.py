@@ -1,12 +1,14 @@
 import io
 import os
+import shutil
 
 import pytest
 from grpc import StatusCode
 
 import shapewire as sw
 from shapewire.v1 import decoder_pb2
-from support import MIB, connected, rpc_error, wait_until
+from support import MIB, SAMPLES, connected, rpc_error, wait_until
+from tfrecords import flat, tfrecord
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +53,64 @@ def test_files_inside_are_read(client, tree, path):
 def test_nothing_else_is(client, tree, path, error):
     with pytest.raises(error):
         client.read_literal(sw.ServerFile(path.format(**tree)), "u8[]")
+
+
+@pytest.fixture(scope="module")
+def hidden(data_root):
+    folder = data_root / "hidden"
+    for name in (".env", ".git/config", ".config/gcloud/key", ".config/metadata.json", "in/shown"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(tfrecord([name.encode()]))
+    links = {"file": "../.env", "folder": "../.git", ".link": "../in/shown"}
+    (folder / "links").mkdir()
+    for name, target in links.items():
+        (folder / "links" / name).symlink_to(target)
+
+
+@pytest.mark.usefixtures("hidden")
+@pytest.mark.parametrize(
+    "path",
+    [
+        ".env",
+        ".absent",
+        "in/../.env",
+        ".git",
+        ".git/config",
+        ".config/gcloud/key",
+        ".config/*",
+        ".*",
+        "**/.env",
+        "links/.link",
+        "links/file",
+        "links/fi*",
+        "links/folder/config",
+        "links/**/config",
+    ],
+)
+def test_hidden_files_are_not_served(client, path):
+    with pytest.raises(sw.PermissionDeniedError, match="starts with a dot"):
+        flat(client.read_records(sw.ServerFile(f"hidden/{path}")))
+
+
+@pytest.mark.usefixtures("hidden")
+@pytest.mark.parametrize("pattern", ["[.]env", "?env", "*env", "?git/config"])
+def test_no_wildcard_finds_a_hidden_file(client, pattern):
+    with pytest.raises(sw.NotFoundError, match="no file matches"):
+        client.list_files(sw.ServerFile(f"hidden/{pattern}"))
+
+
+@pytest.mark.usefixtures("hidden")
+def test_the_file_that_names_a_default_tfds_config_is_served(client):
+    name = ".config/metadata.json"
+    assert flat(client.read_records(sw.ServerFile(f"hidden/{name}"))) == [name.encode()]
+
+
+def test_a_root_may_lie_in_a_hidden_folder(client_with, local, tmp_path):
+    model = SAMPLES / "weights" / "saved_model"
+    root = shutil.copytree(model, tmp_path / ".cache" / "model")
+    with client_with("--data-root", root) as client:
+        for name in (".", "./", "variables/"):
+            assert client.load(sw.ServerFile(name)) == local.load(model)
 
 
 def test_only_a_private_server_opens_local_paths(decoder, tree):

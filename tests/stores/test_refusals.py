@@ -110,7 +110,8 @@ def test_a_missing_extra_gives_the_command_that_adds_it():
 
 @pytest.fixture(scope="module")
 def rooted(s3):
-    for key in ("root/in/a", "root/in/b", "root-2/a", "outside"):
+    hidden = ("root/.env", "root/in/.env", "root/.git/a")
+    for key in ("root/in/a", "root/in/b", "root-2/a", "outside", *hidden):
         s3.put(key, tfrecord([key.encode()]))
     with cloud_at(s3.address), connected("--data-root", "s3://data/root", retries=0) as pair:
         yield pair
@@ -138,12 +139,28 @@ def test_a_shared_server_reads_under_its_root(rooted, s3):
         ("%2e%2e/outside", sw.NotFoundError),
         ("[.][.]/outside", sw.NotFoundError),
         ("in\\..\\..\\outside", sw.PermissionDeniedError),
-        ("..%2Foutside", sw.NotFoundError),
-        ("..%5Coutside", sw.NotFoundError),
+        ("in%2F..%2F..%2Foutside", sw.NotFoundError),
+        ("in%5C..%5C..%5Coutside", sw.NotFoundError),
     ],
 )
 def test_no_path_leads_outside_the_prefix(rooted, path, kind):
     assert "s3://" not in refusal(rooted[1], sw.ServerFile(path), kind)
+
+
+@pytest.mark.parametrize("path", [".env", "in/.env", ".git/a", ".git", ".*", "**/.e*", "in\\.env"])
+def test_hidden_objects_are_not_served(rooted, path):
+    assert "starts with a dot" in refusal(rooted[1], sw.ServerFile(path), sw.PermissionDeniedError)
+
+
+def test_no_wildcard_finds_a_hidden_object(rooted):
+    assert flat(rooted[1].read_records(sw.ServerFile("*/**"))) == [b"root/in/a", b"root/in/b"]
+    refusal(rooted[1], sw.ServerFile("[.]env"), sw.NotFoundError)
+
+
+def test_a_prefix_may_itself_be_hidden(client_with, s3):
+    s3.put(".cache/root/a", tfrecord([b"a"]))
+    with client_with("--data-root", "s3://data/.cache/root") as client:
+        assert flat(client.read_records(sw.ServerFile("*"))) == [b"a"]
 
 
 def test_a_shared_server_fetches_no_address_that_a_caller_names(rooted, gateway):

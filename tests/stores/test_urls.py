@@ -110,7 +110,8 @@ def test_checkpoints(own, s3, name):
         ("a-*", ["a-0", "a-1", "a-10"]),
         ("a-?", ["a-0", "a-1"]),
         ("[ab]-0", ["a-0", "b-0"]),
-        ("*", ["a-0", "a-1", "a-10", "b-0", "odd[1] %41#é"]),
+        ("[!xy]*", ["a-0", "a-1", "a-10", "b-0", "odd[1] %41#é"]),
+        ("**/a-0", ["a-0", "x/a-0", "y/a-0", "y/z/a-0"]),
         (".*", [".hidden"]),
         ("*/a-0", ["x/a-0", "y/a-0"]),
         ("y//z/../a-*", ["y/a-0"]),
@@ -164,6 +165,39 @@ def test_a_web_server_with_no_etag_or_ranges(own, s3, large, gateway):
     assert flat(own.read_records(f"http://{gateway.address}/data/public/small")) == [b"small"]
     with pytest.raises(sw.FailedPreconditionError, match="does not serve parts"):
         flat(own.read_records(s3.signed("large.tfrecord", gateway.address)))
+
+
+def test_a_small_file_with_no_etag_or_date_is_known_by_its_content(own, s3, gateway):
+    def put(value):
+        tensors = {name: np.full(50_000, value, np.float32) for name in "ab"}
+        s3.put("public/unmarked", safetensors.numpy.save(tensors))
+
+    gateway.hidden = {"etag", "last-modified"}
+    url = f"http://{gateway.address}/data/public/unmarked"
+    put(1)
+    tensors = own.open(url)
+    assert tensors["a"].to_numpy().tolist() == [1] * 50_000
+    put(2)
+    with pytest.raises(sw.DataLossError, match="changed"):
+        tensors["b"]
+    assert own.load(url)["b"].to_numpy().tolist() == [2] * 50_000
+    assert not any(request.range for request in gateway.requests)
+
+
+def test_records_with_no_etag_or_date_are_indexed_anew(own, s3, gateway):
+    gateway.hidden = {"etag", "last-modified"}
+    url = f"http://{gateway.address}/data/public/unmarked-records"
+    for records in ([b"x" * 48] * 2, [b"y" * 16] * 4):
+        s3.put("public/unmarked-records", tfrecord(records))
+        assert list(own.dataset(url)) == flat(own.read_records(url)) == records
+
+
+def test_a_large_file_with_no_etag_or_date_is_refused(client_with, s3, gateway):
+    s3.put("public/unmarked-large", tfrecord([bytes(2 * MIB)]))
+    gateway.hidden = {"etag", "last-modified"}
+    refused = pytest.raises(sw.FailedPreconditionError, match=r"neither ETag.*download it first")
+    with client_with("--data-root", f"http://{gateway.address}/data/public") as client, refused:
+        flat(client.read_records(sw.ServerFile("unmarked-large")))
 
 
 def test_tls_needs_a_certificate_that_is_trusted(own, s3, gateway, tmp_path):

@@ -2,50 +2,64 @@
 
 from __future__ import annotations
 
+import fnmatch
 import glob
-import math
 import os
+import posixpath
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from shapewire._errors import InvalidArgumentError, NotFoundError, ResourceExhaustedError, quote
+from shapewire._errors import InvalidArgumentError, NotFoundError, quote
+from shapewire._wire.globs import ANY_DEPTH, LocalTree, Matches, Tree
+from shapewire._wire.shard_sets import check_shard_sets
 
 T = TypeVar("T")
 
 INDEX_ENDING = ".index"  # After a checkpoint's prefix.
 TFDS_INFO = "dataset_info.json"
+VISIBLE = "[!_.]*"  # The names in a folder that count as data.
 
 
-def matching_paths(
-    pattern: str,
-    root: str = "",
-    check_folder: Callable[[str], object] = lambda folder: None,
-    most: float = math.inf,
-) -> list[str]:
-    """The path itself if it exists or has no wildcard, and otherwise the files that match, by name.
+class _NoMatchError(NotFoundError):
+    """No file matches a pattern."""
+
+
+def matching_paths(pattern: str, tree: Tree | None = None) -> list[str]:
+    """Returns the files that match, by name, or the path itself if it is no pattern.
 
     Args:
-        root: What a relative pattern, and its matches, are relative to.
-        check_folder: Hears of each folder before it is listed, and may refuse it.
+        tree: Where to look, if not among this process's own files.
+
+    Raises:
+        InvalidArgumentError: It matches a folder of files too, and would pass over those.
+        NotFoundError: No file matches, or the matches lack one of their numbered shards.
     """
-    if glob.escape(pattern) == pattern or os.path.lexists(os.path.join(root, pattern)):
+    tree = tree or LocalTree()
+    if not tree.is_pattern(pattern):
         return [pattern]
-    paths = [os.sep if os.path.isabs(pattern) else ""]
-    for part in filter(None, pattern.split(os.sep)):
-        for folder in paths:
-            check_folder(folder or os.curdir)
-        paths = [
-            os.path.join(folder, name)
-            for folder in paths
-            for name in glob.iglob(part, root_dir=os.path.join(root, folder))
-        ]
-        if len(paths) > most:
-            raise ResourceExhaustedError(f"{quote(pattern, 200)} matches over {most} files")
-    paths = [path for path in paths if not os.path.isdir(os.path.join(root, path))]
-    if not paths:
-        raise NotFoundError(f"no file matches {quote(pattern, 200)}")
-    return sorted(paths)
+    found = tree.matches(pattern)
+    _check_subfolders(pattern, found, tree)
+    if not found.files:
+        raise _NoMatchError(f"no file matches {quote(pattern, 200)}")
+    check_shard_sets(found.files, tree.levels(pattern)[1][-1])
+    return found.files
+
+
+def _check_subfolders(pattern: str, found: Matches, tree: Tree) -> None:
+    """Refuses a visible folder that matches and holds files, unless `**` found some in it."""
+    tops = [top for top in found.folders if fnmatch.fnmatchcase(posixpath.basename(top), VISIBLE)]
+    parents = set(map(posixpath.dirname, found.files)) if tops and ANY_DEPTH in pattern else ()
+    entered = set(map(tree.real_path, parents))
+    for top in tops:
+        if entered and not entered.isdisjoint(map(tree.real_path, tree.walk([top], VISIBLE))):
+            continue
+        if any(fnmatch.filter(tree.entries(at).files, VISIBLE) for at in tree.walk([top], VISIBLE)):
+            deep = inside(posixpath.dirname(top) or ".", f"{ANY_DEPTH}/{VISIBLE}")
+            raise InvalidArgumentError(
+                f"the files in the subfolder {quote(top, 200)} would be left out; read every "
+                f"depth with {quote(deep, 200)}, or name the files by a narrower glob or a list"
+            )
 
 
 def is_checkpoint(path: str) -> bool:
@@ -68,8 +82,8 @@ def inside(folder: str, pattern: str) -> str:
 def shards_in(folder: str, matching: Callable[[str], list[str]]) -> list[str]:
     """The record files that a folder stands for."""
     try:
-        paths = matching(inside(folder, "[!_.]*"))
-    except NotFoundError:
+        paths = matching(inside(folder, VISIBLE))
+    except _NoMatchError:
         raise NotFoundError(f"the folder {quote(folder, 200)} has no files of records") from None
     if any(path.rpartition("/")[2] == TFDS_INFO for path in paths):
         raise InvalidArgumentError(

@@ -5,13 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import NamedTuple
 
 from shapewire._buffers import ByteArray
-from shapewire._errors import NotFoundError, file_changed
-from shapewire._wire.file_lists import inside
-from shapewire._wire.limits import CHUNK_BYTES
+from shapewire._errors import file_changed
+from shapewire._wire.file_lists import inside, matching_paths
+from shapewire._wire.globs import Tree
+from shapewire._wire.limits import CHUNK_BYTES, MAX_FILES
 from shapewire_server.native.libraries import CRC32C
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.pool import Pause, Pausing
@@ -79,20 +79,20 @@ class StoredFile(ABC):
         )
 
 
-class Store(ABC):
+class Store(Tree):
+    most_matches = MAX_FILES
+
     def look_up(self, name: str) -> Pause:
         """Asks a slow store about a name, so that the other methods can then answer at once."""
         return None
 
-    @abstractmethod
     def matching(self, pattern: str) -> list[str]:
-        """The name itself if it is a file's or has no wildcard, and otherwise its matches."""
+        """Returns the files that a read of the pattern covers, as `matching_paths` does."""
+        return matching_paths(pattern, self)
 
     def matching_inside(self, folder: str, pattern: str) -> list[str]:
-        """The files in a folder that match, which may be none."""
-        with suppress(NotFoundError):
-            return self.matching(inside(folder, pattern))
-        return []
+        """Returns the files in a folder that match, which may be none, or only part of a set."""
+        return self.matches(inside(folder, pattern)).files
 
     @abstractmethod
     def open(self, name: str) -> StoredFile: ...

@@ -1,26 +1,28 @@
-"""Opens files under --data-root, and nothing outside it."""
+"""Opens files under --data-root, but nothing hidden and nothing outside it."""
 
 from __future__ import annotations
 
-import functools
 import os
+import re
 from pathlib import Path
 
 from shapewire._errors import (
     FailedPreconditionError,
+    NotFoundError,
     PermissionDeniedError,
     file_error,
     quote,
 )
-from shapewire._wire.file_lists import matching_paths
-from shapewire._wire.limits import MAX_FILES
+from shapewire._wire.file_lists import INDEX_ENDING
+from shapewire._wire.globs import LocalTree, has_wildcards
 from shapewire_server.storage import Store
 from shapewire_server.storage.local import LocalFile, check_spelling, open_regular
 
 _ENTER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
+_TFDS_DEFAULTS = [".config", "metadata.json"]  # The one hidden file that is served.
 
 
-class DataRoot(Store):
+class DataRoot(LocalTree, Store):
     def __init__(self, root: Path | None) -> None:
         self._root = root
 
@@ -45,17 +47,28 @@ class DataRoot(Store):
         root, parts = _resolve(self._root, name)
         return os.path.isdir(root.joinpath(*parts))
 
-    def matching(self, pattern: str) -> list[str]:
-        root, _ = _resolve(self._root, pattern)
-        # Each level is checked before it is listed, so no name from outside can show.
-        return matching_paths(pattern, str(root), functools.partial(_resolve, root), MAX_FILES)
+    def is_pattern(self, name: str) -> bool:
+        root, _ = _resolve(self._root, name)
+        return has_wildcards(name) and not os.path.lexists(root / name)
+
+    def place_of(self, folder: str) -> str:
+        """Each folder is checked before it is listed, so no name from outside can show."""
+        root, parts = _resolve(self._root, folder or os.curdir)
+        return str(root.joinpath(*parts))
 
 
-def check_relative(path: str) -> None:
+def check_served(path: str) -> None:
+    """Refuses a path that is absolute or hidden, whether or not there is such a file."""
     if os.path.isabs(path):
         raise PermissionDeniedError(
             f"{quote(path, 200)} is absolute; wanted a path relative to the data root"
         )
+    if not _is_hidden(path):
+        return
+    # Load tries "folder/" and "." as a checkpoint's prefix before it looks inside them.
+    if path.endswith(INDEX_ENDING) and not _is_hidden(path.removesuffix(INDEX_ENDING)):
+        raise NotFoundError(_hidden(path).message)
+    raise _hidden(path)
 
 
 def leads_outside(path: str) -> PermissionDeniedError:
@@ -68,9 +81,27 @@ def _resolve(root: Path | None, path: str) -> tuple[Path, tuple[str, ...]]:
             f"cannot read {quote(path, 200)}: the server was started without --data-root"
         )
     check_spelling(path)
-    check_relative(path)
+    check_served(path)
     resolved = Path(os.path.realpath(root / path))
     # Leaving and coming back by the root's own name would tell a caller what that name is.
     if os.path.normpath(path).split(os.sep)[0] == ".." or not resolved.is_relative_to(root):
         raise leads_outside(path)
-    return root, resolved.relative_to(root).parts
+    parts = resolved.relative_to(root).parts
+    if _is_hidden("/".join(parts)):
+        raise _hidden(path)
+    return root, parts
+
+
+def _is_hidden(path: str) -> bool:
+    # Some object stores take a backslash for a slash.
+    names = [name for name in re.split(r"[/\\]", path) if name not in ("", ".", "..")]
+    if names[-2:] == _TFDS_DEFAULTS:
+        del names[-2:]
+    return any(name.startswith(".") for name in names)
+
+
+def _hidden(path: str) -> PermissionDeniedError:
+    return PermissionDeniedError(
+        f"{quote(path, 200)} is hidden, or leads to something hidden; the data root serves no "
+        "file or folder whose name starts with a dot, so rename it or copy it to a visible name"
+    )

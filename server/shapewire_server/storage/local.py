@@ -7,9 +7,8 @@ import stat
 
 from shapewire._buffers import ByteArray
 from shapewire._errors import DataLossError, InvalidArgumentError, file_changed, file_error, quote
-from shapewire._wire.file_lists import matching_paths
 from shapewire._wire.file_versions import is_same_content, tag_of
-from shapewire._wire.limits import MAX_FILES
+from shapewire._wire.globs import LocalTree
 from shapewire_server.native import _loops
 from shapewire_server.native.libraries import CRC32C
 from shapewire_server.runtime.pool import Pausing
@@ -67,12 +66,12 @@ class LocalFile(StoredFile):
         return DataLossError(f"{quote(self.name, 200)}: at byte {offset}: {error.strerror}")
 
 
-class OwnFiles(Store):
+class OwnFiles(LocalTree, Store):
     """Any file, for services that have their caller's own rights."""
 
-    def matching(self, pattern: str) -> list[str]:
-        check_spelling(pattern)
-        return matching_paths(pattern, most=MAX_FILES)
+    def is_pattern(self, name: str) -> bool:
+        check_spelling(name)
+        return super().is_pattern(name)
 
     def open(self, name: str) -> LocalFile:
         check_spelling(name)

@@ -20,7 +20,7 @@ from shapewire._errors import (
     quote,
     shortened,
 )
-from shapewire._wire.file_lists import TFDS_INFO
+from shapewire._wire.file_lists import TFDS_INFO, VISIBLE
 from shapewire._wire.limits import MAX_FILES, MAX_TFDS_FILE_BYTES
 from shapewire_server.formats.records.tfds_features import TfdsFeatures, read_features
 from shapewire_server.formats.records.tfds_splits import Slice, read_splits, slices_of
@@ -101,7 +101,7 @@ def find_tfds(store: Store, path: str, allowance: Allowance) -> TfdsFolder | Non
     if not store.is_folder(path):
         return None
     path = path.rstrip("/") or path
-    files = store.matching_inside(path, "[!_.]*")
+    files = store.matching_inside(path, VISIBLE)
     if any(posixpath.basename(file) == TFDS_INFO for file in files):
         return TfdsFolder(store, path, allowance)
     version = _highest(store.matching_inside(path, f"*/{TFDS_INFO}"))

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import fnmatch
-import glob
 import posixpath
 import re
-from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import quote as percent_encoded
@@ -15,14 +12,13 @@ from shapewire._errors import (
     InvalidArgumentError,
     NotFoundError,
     PermissionDeniedError,
-    ResourceExhaustedError,
     quote,
 )
-from shapewire._wire.limits import MAX_FILES
+from shapewire._wire.globs import Entries, has_wildcards, levels_of
 from shapewire._wire.urls import Url
 from shapewire_server.runtime.pool import Pause
 from shapewire_server.storage import Store, Version
-from shapewire_server.storage.data_root import check_relative, leads_outside
+from shapewire_server.storage.data_root import check_served, leads_outside
 from shapewire_server.storage.local import check_spelling
 from shapewire_server.storage.objects.clients import Address, cloud_variables
 from shapewire_server.storage.objects.faults import explaining_faults
@@ -58,11 +54,11 @@ class ObjectStore(Store):
 
     def look_up(self, name: str) -> Pause:
         def ask() -> None:
-            if not self._is_pattern(name) and self._version(name):
+            if not self.is_pattern(name) and self._version(name):
                 return
             try:
-                if not self.is_folder(name):
-                    self.matching(name)
+                if not self.is_folder(name) and self.is_pattern(name):
+                    self.matches(name)
             except (NotFoundError, PermissionDeniedError):
                 pass  # Only some callers want a listing. Those ask again.
 
@@ -87,42 +83,16 @@ class ObjectStore(Store):
             return False
         return self._folder(path, name) != _NOTHING
 
-    def matching(self, pattern: str) -> list[str]:
-        if not self._is_pattern(pattern):
-            return [pattern]
-        *levels, last = self._path(pattern).split("/")
-        folders = [""]
-        for level in levels:
-            if glob.escape(level) == level:
-                folders = [posixpath.join(folder, level) for folder in folders]
-            else:
-                folders = self._matches(folders, level, pattern, lambda folder: folder.folders)
-        if paths := self._matches(folders, last, pattern, lambda folder: folder.files):
-            return sorted(self._names_start + path for path in paths)
-        raise NotFoundError(f"no file matches {quote(pattern, 200)}")
+    def entries(self, folder: str) -> Entries:
+        if self._root.is_web:
+            return Entries()
+        return Entries(*self._folder(self._path(folder or "."), folder or "."))
 
-    def _is_pattern(self, name: str) -> bool:
-        return not self._root.is_web and glob.escape(name) != name
+    def is_pattern(self, name: str) -> bool:
+        return not self._root.is_web and has_wildcards(name)
 
-    def _matches(
-        self,
-        folders: list[str],
-        level: str,
-        pattern: str,
-        kind: Callable[[_Folder], Collection[str]],
-    ) -> list[str]:
-        paths: list[str] = []
-        for folder in folders:
-            names = kind(self._folder(folder, pattern))
-            found = [level] if level in names else fnmatch.filter(names, level)
-            # As in a shell, a wildcard passes over hidden names.
-            shown = (name for name in found if level[0] == "." or name[0] != ".")
-            paths += (posixpath.join(folder, name) for name in shown)
-            if len(paths) > MAX_FILES:
-                raise ResourceExhaustedError(
-                    f"{quote(pattern, 200)} matches over {MAX_FILES} files"
-                )
-        return paths
+    def levels(self, pattern: str) -> tuple[str, list[str]]:
+        return self._names_start, levels_of(self._path(pattern))
 
     def _version(self, name: str) -> Version | None:
         path = self._path(name)
@@ -157,7 +127,7 @@ class ObjectStore(Store):
             if self._root.is_web:
                 return path
         else:
-            check_relative(path := name)
+            check_served(path := name)
         path = posixpath.normpath(path).lstrip("/")
         if ".." in re.split(r"[/\\]", path):  # Some servers take a backslash for a slash.
             raise leads_outside(name)
