@@ -5,13 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import NamedTuple
 
 from shapewire._buffers import ByteArray
-from shapewire._errors import NotFoundError, file_changed
-from shapewire._wire.file_lists import inside
-from shapewire._wire.limits import CHUNK_BYTES
+from shapewire._errors import file_changed
+from shapewire._wire.file_lists import inside, matching_paths
+from shapewire._wire.globs import Tree
+from shapewire._wire.limits import CHUNK_BYTES, MAX_FILES
 from shapewire_server.native.libraries import CRC32C
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.pool import Pause, Pausing
@@ -21,7 +21,7 @@ class Version(NamedTuple):
     """Tells one content of a file from another."""
 
     size: int
-    tag: int  # The time of its last change in nanoseconds, or 63 bits of a hash of its ETag.
+    tag: int  # As `_wire/file_versions.py` makes it, or a hash of an object's ETag.
 
 
 class StoredFile(ABC):
@@ -31,6 +31,10 @@ class StoredFile(ABC):
     name: str  # As the caller gave it, less any secret.
     identity: str  # The same however it was named, and unlike any other file's.
     version: Version
+
+    def has_content_of(self, version: Version) -> bool:
+        """Says whether the file holds the same bytes as it did at an earlier version."""
+        return self.version == version
 
     @abstractmethod
     def read_into(self, offset: int, target: ByteArray) -> None:
@@ -75,20 +79,20 @@ class StoredFile(ABC):
         )
 
 
-class Store(ABC):
+class Store(Tree):
+    most_matches = MAX_FILES
+
     def look_up(self, name: str) -> Pause:
         """Asks a slow store about a name, so that the other methods can then answer at once."""
         return None
 
-    @abstractmethod
     def matching(self, pattern: str) -> list[str]:
-        """The name itself if it is a file's or has no wildcard, and otherwise its matches."""
+        """Returns the files that a read of the pattern covers, as `matching_paths` does."""
+        return matching_paths(pattern, self)
 
     def matching_inside(self, folder: str, pattern: str) -> list[str]:
-        """The files in a folder that match, which may be none."""
-        with suppress(NotFoundError):
-            return self.matching(inside(folder, pattern))
-        return []
+        """Returns the files in a folder that match, which may be none, or only part of a set."""
+        return self.matches(inside(folder, pattern)).files
 
     @abstractmethod
     def open(self, name: str) -> StoredFile: ...
@@ -103,6 +107,6 @@ class Store(ABC):
     def reopen(self, name: str, version: Version) -> StoredFile:
         """Raises DataLossError, now or on a read, if the file is no longer that version."""
         file = self.open(name)
-        if file.version != version:
+        if not file.has_content_of(version):
             raise file_changed(name, version.size, file.version.size)
         return file
