@@ -14,7 +14,7 @@ from shapewire_server.formats.records.splits import Origin, Split
 from shapewire_server.formats.records.tfrecord import Damage, RecordScanner
 from shapewire_server.runtime.allowance import Allowance, Unmetered
 from support import MIB, SAMPLES, connected, measures_memory, wait_until
-from tfrecords import flat, header, tfrecord
+from tfrecords import example, flat, header, tfrecord
 from unreliable import Relay
 
 RECORDS = [b"abc", b"", b"\0" * 40, b"last"]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from shapewire._errors import InvalidArgumentError, quote, quote_all
+from shapewire._errors import InvalidArgumentError, quote, quote_all, shortened
 from shapewire._wire.limits import MAX_FILE_RECORDS, MAX_FILES
 
 _USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
