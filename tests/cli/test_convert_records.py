@@ -69,7 +69,7 @@ def test_features_are_chosen_by_name_or_with_a_shape(convert):
     convert("train-*", "out.parquet", "--feature", "xy", "--feature", "n=u8[]")
     assert pq.read_schema("out.parquet").types[1] == pa.uint8()
     assert list(table().items()) == [("xy", COLUMNS["xy"]), ("n", COLUMNS["n"])]
-    convert("train-*", "out.parquet", "--feature", "tags=u8[?]:raw")
+    convert("train-*", "out.parquet", "--feature", "tags=u8[?]:raw", "--overwrite")
     assert table() == {"tags": [[ord("t")] * n for n in range(1, 5)]}
     assert "they have 'n', 'tags'" in convert("train-*", "x.parquet", "--feature", "N", status=1)
 
@@ -106,8 +106,8 @@ def test_other_records_are_kept_whole_and_none_need_features(convert, tmp_path):
     assert "kept whole" in convert("raw", "out.parquet")
     assert table() == {"record": [b"\xff", b"\xfe"]}
     (tmp_path / "empty").touch()
-    assert "no records" in convert("empty", "out.parquet", status=1)
-    convert("empty", "out.parquet", "--feature", "n=s64[]")
+    assert "no records" in convert("empty", "out.parquet", "--overwrite", status=1)
+    convert("empty", "out.parquet", "--feature", "n=s64[]", "--overwrite")
     assert table() == {"n": []}
 
 
@@ -117,7 +117,7 @@ def test_a_tfds_folder(convert, local):
     convert(robot, "out.parquet", "--split", "val")
     (batch,) = local.dataset(robot, split="val").batches(100)
     assert table() == {name: column.tolist() for name, column in batch.items()}
-    convert(SAMPLES / "tfds" / "detect", "out.parquet", "--feature", "id")
+    convert(SAMPLES / "tfds" / "detect", "out.parquet", "--feature", "id", "--overwrite")
     slices = json.loads((SAMPLES / "tfds" / "detect.slices.json").read_text())
     assert sorted(table()["id"]) == sorted(slices["default read order"])
     convert(robot, "out.tfrecord", "--split", "train")

@@ -128,6 +128,8 @@ def save(
 ) -> None:
     """Writes what `shapewire convert` does. The file appears whole or not at all.
 
+    Like `np.save`, it replaces a file that is already there.
+
     Args:
         path: Its ending picks the format: .safetensors, .npz, or one that holds one tensor.
         tensors: Arrays, Literals or strings. An open TensorFile is copied a tensor at a time. A
@@ -153,4 +155,4 @@ def save(
     if metadata is not None:
         writers.check_metadata(writer, metadata)
         source = replace(source, metadata=metadata)
-    writers.write(path, writer, writers.fitted(writer, source, widen=widen))
+    writers.write(path, writer, writers.fitted(writer, source, widen=widen), overwrite=True)

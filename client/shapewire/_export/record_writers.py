@@ -11,7 +11,6 @@ from shapewire._extras import import_extra
 from shapewire._strings import StringTensor
 from shapewire._wire.limits import MIB
 
-PARQUET_MAGIC = b"PAR1"
 WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}  # The compressions that TensorFlow reads.
 
 _ROW_GROUP_BYTES = 64 * MIB

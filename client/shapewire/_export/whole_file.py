@@ -11,47 +11,99 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from shapewire._errors import InvalidArgumentError, file_error
+from shapewire._errors import FailedPreconditionError, InvalidArgumentError, file_error, quote
 from shapewire._wire.urls import is_url
+
+# The last two lead to a file that exists, if the shell has redirected the output.
+_STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
 
 
 @contextmanager
-def whole_file(path: str, *, replace: bool = True) -> Iterator[IO[bytes]]:
-    """A seekable file that reaches `path`, or standard output for "-", if the block succeeds."""
-    if path == "-" and sys.__stdout__ is None:
+def whole_file(path: str, *, overwrite: bool) -> Iterator[IO[bytes]]:
+    """Gives a seekable file that reaches `path`, or standard output for "-", if the block succeeds.
+
+    Without `overwrite`, a file at `path` is kept, even one that appears while the block runs.
+    """
+    if path in _STANDARD_OUTPUT and sys.__stdout__ is None:
         raise InvalidArgumentError("standard output is closed; name a file to write")
     if is_url(path):
         raise InvalidArgumentError("the output is a URL; write a local file, and upload that")
     try:
-        if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+        if path in _STANDARD_OUTPUT or (os.path.exists(path) and not os.path.isfile(path)):
             yield from _spooled(path)
         else:
-            yield from _renamed(os.path.realpath(path), replace)
+            yield from _renamed(os.path.realpath(path), overwrite)
     except (BrokenPipeError, TimeoutError):
         raise
+    except FileExistsError:
+        raise already_exists(path) from None
     except OSError as error:
         raise file_error(error, path) from None
 
 
-def _renamed(path: str, replace: bool) -> Iterator[IO[bytes]]:
-    partial = os.path.join(os.path.dirname(path), f".shapewire-{secrets.token_hex(8)}")
+def would_replace(path: str) -> bool:
+    """Tells whether writing to `path` would replace a file. A pipe or a device is not replaced."""
+    return path not in _STANDARD_OUTPUT and os.path.isfile(path)
+
+
+def already_exists(path: str) -> FailedPreconditionError:
+    return FailedPreconditionError(
+        f"{quote(path, 200)} exists, and is not overwritten; name a new file as the output, "
+        "or pass --overwrite"
+    )
+
+
+def _renamed(path: str, overwrite: bool) -> Iterator[IO[bytes]]:
+    folder = os.path.dirname(path)
+    partial = os.path.join(folder, f".shapewire-{secrets.token_hex(8)}")
     try:
         with open(partial, "xb") as file:
             with suppress(FileNotFoundError):
                 shutil.copymode(path, partial)
             yield file
-        if not replace and os.path.exists(path):
-            raise FileExistsError("it appeared meanwhile, and is not overwritten")
-        os.replace(partial, path)
+            file.flush()
+            os.fsync(file.fileno())  # Or else a crash could leave the name without the bytes.
+        if overwrite:
+            os.replace(partial, path)
+        else:
+            _link_if_absent(partial, path)
     finally:
         with suppress(FileNotFoundError):
             os.remove(partial)
+    _sync_folder(folder)
+
+
+def _link_if_absent(partial: str, path: str) -> None:
+    """Raises FileExistsError if the name is taken. The check and the taking are one step."""
+    try:
+        os.link(partial, path)
+    except FileExistsError:
+        raise
+    except OSError:  # FAT and mounted buckets have no hard links, so an empty file takes the name.
+        open(path, "xb").close()
+        try:
+            os.replace(partial, path)
+        except OSError:
+            os.remove(path)
+            raise
+
+
+def _sync_folder(folder: str) -> None:
+    with suppress(OSError):  # Not every file system can, and the file is whole either way.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _spooled(path: str) -> Iterator[IO[bytes]]:
     # What went down a pipe cannot be taken back, so nothing goes until all of it is known good.
+    is_standard = path in _STANDARD_OUTPUT
     with tempfile.TemporaryFile() as spool:
         yield spool
         spool.seek(0)
-        with open(sys.stdout.fileno() if path == "-" else path, "wb", closefd=path != "-") as out:
+        with open(
+            sys.stdout.fileno() if is_standard else path, "wb", closefd=not is_standard
+        ) as out:
             shutil.copyfileobj(spool, out)

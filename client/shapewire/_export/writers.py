@@ -91,9 +91,9 @@ def check_metadata(writer: Writer, metadata: Mapping[str, str]) -> None:
             )
 
 
-def write(path: str, writer: Writer, tensors: Outgoing) -> None:
+def write(path: str, writer: Writer, tensors: Outgoing, *, overwrite: bool) -> None:
     """Takes what `fitted` gave."""
-    with whole_file(path) as file:
+    with whole_file(path, overwrite=overwrite) as file:
         writer.write(file, tensors)
 
 

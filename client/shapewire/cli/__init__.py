@@ -12,6 +12,7 @@ import shapewire
 from shapewire._errors import Error, printable
 from shapewire._wire.flags import Parser, UsageError
 from shapewire.cli import convert, decompress, diff, health, index, inspect, queues, read
+from shapewire.cli.signals import Terminated, raising_on_termination
 
 _COMMANDS = [read, decompress, inspect, index, convert, diff, queues, health]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -29,7 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if arguments[:1] == ["serve"]:
             return _serve(arguments[1:])
         options = _parser().parse_args(arguments)
-        status: int | None = options.run(options)
+        with raising_on_termination():
+            status: int | None = options.run(options)
         sys.stdout.flush()
         return status or 0
     except UsageError as error:
@@ -44,6 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (OSError, MemoryError) as error:
         _report(str(error) or "out of memory")
         return trouble
+    except Terminated as termination:
+        return termination.exit_status
     except KeyboardInterrupt:
         return _INTERRUPTED
 

@@ -15,6 +15,7 @@ from shapewire.cli.convert_records import (
     convert_records,
     record_format,
 )
+from shapewire.cli.output import add_overwrite_argument, check_output
 from shapewire.cli.progress import Progress
 from shapewire.cli.selection import Selection, add_selection_arguments
 
@@ -30,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--widen", action="store_true", help="store bf16, f8, s4, ... as f32 or s8")
     parser.add_argument("--format", help="of FILE, if its content leaves doubt")
     parser.add_argument("--to", choices=formats, help="whatever OUT's ending")
+    add_overwrite_argument(parser)
     add_selection_arguments(parser, rename="the names")
     add_record_arguments(parser)
     add_server_arguments(parser)
@@ -40,6 +42,7 @@ def run(options: argparse.Namespace) -> None:
         convert_records(options, file_format)
         return
     writer = writer_for(options.output, options.to, _RECORD_ENDINGS)
+    check_output(options.output, [options.file], options)
     selection, progress = Selection(options), Progress(sys.stderr)
     with connected(options, progress=progress) as client:
         source = source_named(options.file, options)
@@ -49,4 +52,5 @@ def run(options: argparse.Namespace) -> None:
             counted = replace(
                 tensors, read=lambda order: progress.counting(tensors.read(order), len(names))
             )
-            write(options.output, writer, counted.renamed(selection.old_names(names)))
+            renamed = counted.renamed(selection.old_names(names))
+            write(options.output, writer, renamed, overwrite=options.overwrite)

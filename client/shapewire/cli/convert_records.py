@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
 import sys
 from contextlib import ExitStack
 
-from shapewire._errors import FailedPreconditionError, file_error, quote
-from shapewire._export.record_writers import (
-    PARQUET_MAGIC,
-    WINDOW_BITS,
-    write_parquet,
-    write_tfrecord,
-)
+from shapewire._export.record_writers import WINDOW_BITS, write_parquet, write_tfrecord
 from shapewire._export.whole_file import whole_file
 from shapewire._extras import import_extra
 from shapewire._wire.flags import UsageError
 from shapewire.cli.connection import compression_by_ending, connected, rereadable, source_named
+from shapewire.cli.output import check_output
 from shapewire.cli.progress import Progress
 from shapewire.cli.record_input import RecordInput
 
@@ -71,16 +65,17 @@ def record_format(options: argparse.Namespace) -> str | None:
 
 def convert_records(options: argparse.Namespace, file_format: str) -> None:
     is_parquet, progress = file_format == "parquet", Progress(sys.stderr)
-    _check_output(options.output, is_parquet)
+    names = [options.file, *options.more]
+    check_output(options.output, names, options, of_records=True)
     if is_parquet:
         import_extra("pyarrow", "arrow")  # Now, and not after a pass over the records.
     with ExitStack() as stack:
         client = stack.enter_context(connected(options, progress=progress))
-        sources = [source_named(name, options) for name in (options.file, *options.more)]
+        sources = [source_named(name, options) for name in names]
         if is_parquet:
             sources = [stack.enter_context(rereadable(source)) for source in sources]
         records = RecordInput(client, sources, options, progress)
-        with whole_file(options.output, replace=is_parquet) as file:
+        with whole_file(options.output, overwrite=options.overwrite) as file:
             if is_parquet:
                 write_parquet(file, records.tables())
             else:
@@ -94,19 +89,3 @@ def _compression(options: argparse.Namespace) -> str | None:
     if compression == "ZSTD":
         raise UsageError("TensorFlow reads no ZSTD records; write .gz or .zlib")
     return compression if compression in WINDOW_BITS else None
-
-
-def _check_output(path: str, is_parquet: bool) -> None:
-    """An unquoted glob makes its last shard the output, and a damaged shard is hard to know."""
-    if path == "-" or not os.path.isfile(path):
-        return
-    try:
-        with open(path, "rb") as file:
-            start = file.read(len(PARQUET_MAGIC))
-    except OSError as error:
-        raise file_error(error, path) from None
-    if not (is_parquet and start == PARQUET_MAGIC):
-        raise FailedPreconditionError(
-            f"{quote(path, 200)} exists and may hold records, so it is not overwritten; "
-            "name a new file last, or remove it"
-        )

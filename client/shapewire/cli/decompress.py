@@ -12,6 +12,7 @@ from shapewire.cli.connection import (
     connected,
     source_named,
 )
+from shapewire.cli.output import add_overwrite_argument, check_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,11 +21,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--compression", help="ZLIB, GZIP, ZSTD, AUTO or NONE (by FILE's ending, or else AUTO)"
     )
+    add_overwrite_argument(parser)
     add_server_arguments(parser)
 
 
 def run(options: argparse.Namespace) -> None:
+    check_output(options.output, [options.file], options)
     source = source_named(options.file, options)
     compression = options.compression or compression_by_ending(options.file) or "AUTO"
-    with whole_file(options.output) as file, connected(options) as client:
+    with (
+        whole_file(options.output, overwrite=options.overwrite) as file,
+        connected(options) as client,
+    ):
         decompress(client, source, compression, file)

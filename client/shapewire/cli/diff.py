@@ -18,6 +18,7 @@ from shapewire._wire.flags import UsageError
 from shapewire._wire.tensors import Tensor
 from shapewire.cli.comparison import Comparison, compare
 from shapewire.cli.connection import add_server_arguments, connected, open_tensors, source_named
+from shapewire.cli.output import add_overwrite_argument, check_output
 from shapewire.cli.progress import Progress
 from shapewire.cli.selection import Selection, add_selection_arguments
 from shapewire.cli.statistics import describe_shape
@@ -42,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--format", help="of both files, if their content leaves doubt")
     parser.add_argument("--plot", metavar="OUT.png", help="draw where the errors lie")
+    add_overwrite_argument(parser)
     add_selection_arguments(parser, rename="A's names")
     add_server_arguments(parser)
 
@@ -50,6 +52,7 @@ def run(options: argparse.Namespace) -> int:
     if not (0 <= options.atol < math.inf and 0 <= options.rtol < math.inf):
         raise UsageError("--atol and --rtol must be finite, and at least 0")
     if options.plot:
+        check_output(options.plot, [options.a, options.b], options)
         import_extra("matplotlib", "plot")  # Now, and not after the comparison.
     selection, progress = Selection(options), Progress(sys.stderr)
     with connected(options, progress=progress) as client:
@@ -86,7 +89,8 @@ def run(options: argparse.Namespace) -> int:
     if options.plot:
         from shapewire.cli.plot import plot_errors
 
-        plot_errors(options.plot, {n: v.comparison for n, v in verdicts.items() if v.comparison})
+        comparisons = {n: v.comparison for n, v in verdicts.items() if v.comparison}
+        plot_errors(options.plot, comparisons, overwrite=options.overwrite)
     return 1 if different else 2 if left_out else 0
 
 

@@ -18,7 +18,7 @@ from shapewire.cli.comparison import Comparison, map_extent
 _MOST_PANELS = 6
 
 
-def plot_errors(path: str, comparisons: Mapping[str, Comparison]) -> None:
+def plot_errors(path: str, comparisons: Mapping[str, Comparison], *, overwrite: bool) -> None:
     maps = {n: c for n, c in comparisons.items() if c.error_map is not None and c.error_map.any()}
     shown = sorted(maps, key=lambda name: -maps[name].outside - maps[name].nan_disagreements)
     shown = [name for name in maps if name in shown[:_MOST_PANELS]]
@@ -30,7 +30,7 @@ def plot_errors(path: str, comparisons: Mapping[str, Comparison]) -> None:
     for number, name in enumerate(shown, 1):
         _draw(figure, figure.add_subplot(len(shown), 1, number), name, maps[name])
     ending = PurePath(path).suffix.lower().lstrip(".")
-    with whole_file(path) as file:
+    with whole_file(path, overwrite=overwrite) as file:
         figure.savefig(file, format=ending if ending in ("svg", "pdf") else "png", dpi=110)
 
 

@@ -6,8 +6,8 @@ import argparse
 
 import numpy as np
 
-from shapewire import save
-from shapewire._export.writers import widened, writer_for
+from shapewire._export.outgoing import of_values
+from shapewire._export.writers import fitted, widened, write, writer_for
 from shapewire._literal import Literal, view_of
 from shapewire._shape import element_of
 from shapewire._wire.flags import UsageError
@@ -17,6 +17,7 @@ from shapewire.cli.connection import (
     connected,
     source_named,
 )
+from shapewire.cli.output import add_overwrite_argument, check_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", metavar="OUT", help="write .npy, .safetensors, ...")
     parser.add_argument("--widen", action="store_true", help="store bf16, f8, s4, ... as f32 or s8")
+    add_overwrite_argument(parser)
     add_server_arguments(parser)
 
 
@@ -39,6 +41,8 @@ def run(options: argparse.Namespace) -> None:
     if options.shape is None and packed_only != (None, None, None):
         raise UsageError("--layout, --offset and --byte-order need --shape")
     writer = writer_for(options.output) if options.output else None
+    if writer:
+        check_output(options.output, [options.file], options)
     source = source_named(options.file, options)
     compression = options.compression or compression_by_ending(options.file)
     with connected(options) as client:
@@ -56,7 +60,8 @@ def run(options: argparse.Namespace) -> None:
                 compression=compression,
             )
     if writer:
-        save(options.output, {"literal": literal}, widen=options.widen)
+        tensors = fitted(writer, of_values({"literal": literal}, ["literal"]), widen=options.widen)
+        write(options.output, writer, tensors, overwrite=options.overwrite)
     print(literal.shape if writer else f"{literal.shape}\n{_preview(literal)}")
 
 
