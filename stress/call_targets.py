@@ -53,7 +53,7 @@ def _call(method, *parts):
 def packed(data):
     """A shape's text, a newline, and the elements."""
     shape, _, elements = data.partition(b"\n")
-    _client().read_literal(elements, shape.decode(errors="replace"))
+    _client().read_literal(elements, shape.decode(errors="replace"), offset=0)
 
 
 def record_file(data):

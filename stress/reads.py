@@ -115,7 +115,7 @@ def opened(client, chance):
 
 def literals(client, chance):
     count = chance.randrange(len(NUMBERS))
-    literal = client.read_literal(sw.ServerFile("numbers"), f"u32[{count}]")
+    literal = client.read_literal(sw.ServerFile("numbers"), f"u32[{count}]", offset=0)
     assert np.array_equal(literal, NUMBERS[:count])
     literal = client.read_text_literal(sw.ServerFile("text.gz"), compression="GZIP")
     assert np.array_equal(literal, -np.arange(100_000))

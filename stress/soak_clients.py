@@ -60,7 +60,8 @@ def failing(kind):
 async def packed(own):
     count = own.chance.randrange(len(NUMBERS))
     source = own.chance.choice([NUMBERS, sw.ServerFile("numbers")])
-    assert np.array_equal(await own.client.read_literal(source, f"u32[{count}]"), NUMBERS[:count])
+    literal = await own.client.read_literal(source, f"u32[{count}]", offset=0)
+    assert np.array_equal(literal, NUMBERS[:count])
 
 
 async def text(own):

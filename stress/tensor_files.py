@@ -17,7 +17,7 @@ from shapewire._wire.protobuf import parse_message
 from shapewire._wire.tensors import announced_shape, tensor_bytes, tensor_info
 from shapewire.v1.dumps_pb2 import FetchHeader, NamedTensor
 from shapewire.v1.tensorflow_data_pb2 import TensorProto
-from shapewire.v1.tensorflow_models_pb2 import GraphDef
+from shapewire.v1.tensorflow_models_pb2 import GraphDef, SavedModel
 from shapewire.v1.xla_dumps_pb2 import (
     HloProto,
     HloSnapshot,
@@ -26,7 +26,7 @@ from shapewire.v1.xla_dumps_pb2 import (
 )
 from shapewire_server.formats import complete, dumps, snappy
 from shapewire_server.formats.dumps import fetching
-from shapewire_server.formats.dumps.checkpoint_names import find_index
+from shapewire_server.formats.dumps.checkpoint_names import find_model
 from shapewire_server.formats.dumps.entries import Entry
 from shapewire_server.formats.dumps.pieces import PieceFiles
 from shapewire_server.formats.text_proto import to_wire_format
@@ -117,11 +117,20 @@ def checkpoint_state(data):
         "f/ckpt-1.index": MemoryFile(b""),
     }.get
     try:
-        complete(find_index(store, "f", allowance()))
+        complete(find_model(store, "f", allowance()))
     finally:
         for (name,), _ in store.open.call_args_list[1:]:
             assert name.startswith("f/")
             assert ".." not in name.split("/")
+
+
+def saved_model(data):
+    complete(dumps.read_constants(memoryview(data), "saved_model.pb", None, allowance()))
+
+
+def _saved_models():
+    models = (SavedModel(meta_graphs=[{"graph_def": GraphDef.FromString(g)}]) for g in _graphs())
+    return [model.SerializeToString() for model in models]
 
 
 def snappy_block(data):
@@ -198,7 +207,7 @@ def _messages():
 
 
 def _binary_dumps():
-    files = samples("*.pb", "*.literal", "*.tensorproto")
+    files = samples("*.pb", "donated/*.pb", "*.literal", "*.tensorproto")
     return files + [message.SerializeToString() for message in _messages()]
 
 
@@ -220,6 +229,7 @@ TENSOR_FILE_TARGETS = {
     "array_files": (_guessed, _array_files),
     "hlo_text": (_guessed, lambda: samples("*.hlo.txt") + _HLO_TEXTS),
     "graph_def": (_guessed, _graphs),
+    "saved_model": (saved_model, _saved_models),
     "checkpoint_index": (
         checkpoint_index,
         lambda: [checkpoints.table(_checkpoint()[0]), *samples("weights/*/*.index")],

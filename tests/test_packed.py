@@ -4,10 +4,12 @@ import os
 import threading
 import zlib
 
+import grpc
 import numpy as np
 import pytest
 
 import shapewire as sw
+from shapewire.v1.decoder_pb2 import ReadLiteralRequest
 from support import MIB, SAMPLES, assert_matches, b64, connected, expected, measures_memory, vectors
 
 SIX = bytes(range(6))
@@ -50,8 +52,8 @@ def as_source(request, data_root):
         ("u16[2]", {"offset": 1, "byte_order": " Big"}, [0x0102, 0x0304]),
         ("u8[]", {"offset": 5}, 5),
         ("u8[0,4]", {"offset": 6}, []),
-        ("u8[<=2]", {}, [0, 1]),
-        ("pred[3]", {}, [False, True, True]),
+        ("u8[<=2]", {"offset": 0}, [0, 1]),
+        ("pred[3]", {"offset": 0}, [False, True, True]),
         ("s2[6]", {}, [0, 1, -2, -1, 0, 1]),
         ("pred[10]{0:E(1)}", {"offset": 3}, [1, 1, 0, 0, 0, 0, 0, 0, 0, 0]),
         ("u2[5]{0:E(2)}", {"offset": 4}, [0, 1, 0, 0, 1]),
@@ -121,8 +123,8 @@ def test_a_reader_reads_each_byte_once(client):
 def test_a_file_object_is_read_from_its_position_and_left_after_the_literal(client):
     file = io.BytesIO(SIX)
     file.seek(1)
-    assert client.read_literal(file, "u8[2]").to_numpy().tolist() == [1, 2]
-    assert client.read_literal(file, "u8[2]").to_numpy().tolist() == [3, 4]
+    assert client.read_literal(file, "u8[2]", offset=0).to_numpy().tolist() == [1, 2]
+    assert client.read_literal(file, "u8[2]", offset=0).to_numpy().tolist() == [3, 4]
 
 
 def test_a_named_pipe_is_uploaded(client, tmp_path):
@@ -136,6 +138,32 @@ def test_a_short_source_gives_both_sizes(client, as_source, offset, left):
     message = rf"f32\[2\] needs 8 bytes at offset {offset}, but only {left} remain"
     with pytest.raises(sw.OutOfRangeError, match=message):
         client.read_literal(as_source(SIX), "f32[2]", offset=offset)
+
+
+@pytest.mark.parametrize("compression", [None, "GZIP"])
+@pytest.mark.parametrize("size", [0, 6, MIB])
+def test_bytes_left_over_are_an_error_unless_an_offset_is_given(
+    client, as_source, compression, size
+):
+    def read(data, **options):
+        source = as_source(gzip.compress(data) if compression else data)
+        shape = f"u16[{size // 2}]"
+        return client.read_literal(source, shape, compression=compression, **options).to_numpy()
+
+    data = np.random.default_rng(0).bytes(size + 1)
+    for order in ("little", "big"):
+        with pytest.raises(sw.InvalidArgumentError, match=f"takes {size} bytes, but.*offset=0"):
+            read(data, byte_order=order)
+    assert read(data, offset=0).tobytes() == read(data[:-1]).tobytes() == data[:-1]
+
+
+def test_the_rpc_tells_no_offset_from_an_offset_of_zero(decoder):
+    request = ReadLiteralRequest(source={"data": SIX}, packed={"shape_text": "u8[2]"})
+    with pytest.raises(grpc.RpcError, match="takes 2 bytes, but the source has 6") as caught:
+        decoder.ReadLiteral(request)
+    assert caught.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+    request.packed.offset = 0
+    assert decoder.ReadLiteral(request).u8s == SIX[:2]
 
 
 def test_damage_after_the_literal_in_a_compressed_source_is_reported(client, as_source):
@@ -168,7 +196,7 @@ def test_the_cap_is_exact_and_checked_before_reading(client_with):
     with client_with("--max-tensor-bytes", 6) as client:
         assert client.read_literal(SIX, "u8[6]").to_numpy().tobytes() == SIX
         with pytest.raises(sw.ResourceExhaustedError, match=r"7 bytes.*--max-tensor-bytes is 6"):
-            client.read_literal(SIX, "u1[7]{0:E(1)}")
+            client.read_literal(SIX[:1], "u1[7]{0:E(1)}")
         with pytest.raises(sw.ResourceExhaustedError):
             client.read_text_literal(b"f32[1000000,1000000]")
 

@@ -31,7 +31,9 @@ FLOATS = [name for name, element in ELEMENT_TYPES.items() if element.is_float]
 
 def read(client, text):
     with warnings.catch_warnings(action="ignore", category=sw.DataWarning):
-        return client.read_text_literal(text.encode() if isinstance(text, str) else text)
+        return client.read_text_literal(
+            text.encode() if isinstance(text, str) else text, allow_missing=True
+        )
 
 
 def read_values(client, name, values):
@@ -262,14 +264,14 @@ def test_an_error_names_its_cause(client, text, message):
         client.read_text_literal(text)
 
 
-def test_unlisted_elements_warn_or_fail(client):
+def test_unlisted_elements_are_an_error_unless_they_are_allowed(client):
     text = b"f32[2,2]{0,1}\n(0, 0): 1\n(1, 1): 4"
     with pytest.warns(sw.DataWarning, match="2 of the 4 elements") as caught:
-        array = client.read_text_literal(text).to_numpy()
+        array = client.read_text_literal(text, allow_missing=True).to_numpy()
     assert caught[0].filename == __file__
     assert np.isnan(array).tolist() == [[False, True], [True, False]]
-    with pytest.raises(sw.InvalidArgumentError, match=r"the first is \(0, 1\)"):
-        client.read_text_literal(text, allow_missing=False)
+    with pytest.raises(sw.InvalidArgumentError, match=r"the first is \(0, 1\).*allow_missing=True"):
+        client.read_text_literal(text)
 
 
 def test_compressed_text_is_read_and_checked(client):

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from shapewire._buffers import Array
+from shapewire._buffers import Array, bytes_of
 from shapewire._element_types import ELEMENT_TYPES, STRING, ElementType
 from shapewire._errors import InvalidArgumentError
 from shapewire._strings import StringTensor
 
 _PLAIN = {bool, int, float, complex}
+_NEVER_MASKED = {*_PLAIN, bytes, str, np.ndarray}
 
 
 def convert(value: Any, type_name: str) -> Array | StringTensor:
@@ -33,6 +34,21 @@ def convert(value: Any, type_name: str) -> Array | StringTensor:
         ) from None
 
 
+def refuse_masked(value: object) -> None:
+    """Refuses masked elements, even inside lists. NumPy would give the values under the mask."""
+    if type(value) in _NEVER_MASKED:
+        return
+    if isinstance(value, list | tuple):
+        if not set(map(type, value)) <= _NEVER_MASKED:
+            for item in value:
+                refuse_masked(item)
+    elif isinstance(value, np.ndarray) and bytes_of(np.asarray(np.ma.getmask(value))).any():
+        raise InvalidArgumentError(
+            "the array has masked elements, and a tensor has no mask; "
+            "give them a value with array.filled(value)"
+        )
+
+
 def _check_leaves(value: Any, element: ElementType) -> set[type]:
     """Returns the types of the plain numbers in `value`. All else must have the right dtype."""
     if isinstance(value, list | tuple | range):
@@ -42,6 +58,7 @@ def _check_leaves(value: Any, element: ElementType) -> set[type]:
         return set().union(*(_check_leaves(item, element) for item in value))
     if type(value) in _PLAIN:
         return {type(value)}
+    refuse_masked(value)
     dtype = np.asarray(value).dtype
     if dtype != element.dtype and dtype.name != element.numpy_name:
         found = type(value).__name__ if dtype.kind in "OSU" else dtype.name

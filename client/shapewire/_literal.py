@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shapewire._buffers import Array, ByteArray, Bytes, bytes_of, clear_unused_bits, shaped
+from shapewire._conversion import refuse_masked
 from shapewire._element_types import element_type_of
 from shapewire._errors import InvalidArgumentError
 from shapewire._shape import Shape, bounds_of, brief, host_bytes, is_dynamic, layout_of, on_host
 from shapewire._shape_text import as_shape
-from shapewire._wire.limits import MAX_PROTOBUF_BYTES
 from shapewire._wire.protobuf import parse_message
 from shapewire.v1 import xla_data_pb2
 
@@ -43,12 +43,13 @@ class Literal:
 
     @classmethod
     def from_numpy(cls, array: ArrayLike, shape: str | Shape | None = None) -> Literal:
-        """Copies an array.
+        """Copies an array, none of whose elements may be masked.
 
         Args:
             shape: Gives the literal a layout or dynamic bounds. It must fit the array's type and
                 sizes: nothing is cast.
         """
+        refuse_masked(array)
         try:
             values = np.asarray(array)
         except ValueError as error:
@@ -89,16 +90,10 @@ class Literal:
 
     def to_proto(self) -> xla_data_pb2.Literal:
         """The message that XLA writes for this literal. Protobuf limits it to 2 GiB."""
-        data = self.to_proto_bytes()
-        if len(data) > MAX_PROTOBUF_BYTES:
-            raise InvalidArgumentError(f"protobuf cannot hold a message of {len(data)} bytes")
-        return parse_message(xla_data_pb2.Literal, data)
+        return parse_message(xla_data_pb2.Literal, self.to_proto_bytes())
 
     def to_proto_bytes(self) -> bytes:
-        """`to_proto().SerializeToString()`, with one copy of the data instead of four.
-
-        Past 2 GiB, which protobuf's own libraries cannot read, it gives a DataWarning.
-        """
+        """`to_proto().SerializeToString()`, with one copy of the data instead of four."""
         from shapewire._literal_proto import write_literal_proto
 
         return b"".join(write_literal_proto(self))

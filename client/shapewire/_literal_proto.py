@@ -22,13 +22,13 @@ from shapewire._wire.limits import MAX_RANK
 from shapewire._wire.protobuf import (
     NUMBERS,
     Field,
+    check_message_size,
     count_varints,
     decode_varints,
     delimited,
     encode_varints,
     fields,
     parse_message,
-    warn_if_too_large,
 )
 from shapewire.v1 import xla_data_pb2
 
@@ -40,7 +40,7 @@ _VIEW_BYTES = 256  # Of a memoryview in a list.
 def write_literal_proto(literal: Literal) -> list[Bytes]:
     """The serialized message, as pieces to be joined."""
     pieces = _write_message(literal)
-    warn_if_too_large("LiteralProto", pieces)
+    check_message_size("LiteralProto", pieces)
     return pieces
 
 

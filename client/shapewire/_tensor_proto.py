@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shapewire._buffers import Bytes, bytes_of, clear_unused_bits
+from shapewire._conversion import refuse_masked
 from shapewire._element_types import TENSORFLOW_STRING, element_type_of
 from shapewire._errors import InvalidArgumentError
 from shapewire._strings import StringsLike, StringTensor
-from shapewire._wire.protobuf import delimited, varint, warn_if_too_large
+from shapewire._wire.protobuf import check_message_size, delimited, varint
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -22,7 +23,8 @@ _SHAPE, _DIMENSION, _CONTENT, _STRING_VALUE = 2, 2, 4, 8
 def to_tensor_proto(value: ArrayLike | StringsLike) -> bytes:
     """Serializes an array, a Literal or strings as `tf.io.serialize_tensor` does.
 
-    Past 2 GiB, which protobuf's own libraries cannot read, it gives a DataWarning.
+    Raises:
+        InvalidArgumentError: An element is masked, or the message would pass protobuf's 2 GiB.
     """
     return b"".join(write_tensor_proto(value))
 
@@ -30,11 +32,12 @@ def to_tensor_proto(value: ArrayLike | StringsLike) -> bytes:
 def write_tensor_proto(value: ArrayLike | StringsLike) -> list[Bytes]:
     """The serialized message, as pieces to be joined."""
     pieces = _write_message(value)
-    warn_if_too_large("TensorProto", pieces)
+    check_message_size("TensorProto", pieces)
     return pieces
 
 
 def _write_message(value: ArrayLike | StringsLike) -> list[Bytes]:
+    refuse_masked(value)
     if holds_strings(value):
         strings = StringTensor.from_values(value)  # type: ignore[arg-type]
         pieces = _prologue(TENSORFLOW_STRING, strings.shape)

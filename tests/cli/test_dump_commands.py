@@ -15,6 +15,7 @@ from support import SAMPLES, SHAPEWIRE, assert_matches, expected, field, run_cli
 from tfrecords import example, tfrecord
 
 SNAPSHOT = SAMPLES / "mixed.snapshot.pb"
+NAN = np.nan
 
 
 @pytest.fixture
@@ -147,6 +148,11 @@ def test_diff_says_how_much_and_where(cli, saved):
         (np.float32([np.nan, np.inf, 0]), np.float16([np.nan, np.inf, -0.0]), [], 0, "equal"),
         (np.float32([1]), np.float32([np.inf]), ["--rtol", 1], 1, "absolute error: inf"),
         (np.complex64([1j]), np.complex128([2j]), ["--atol", 1], 0, "0 of 1 outside"),
+        (np.array([complex(NAN, 1)]), np.array([complex(5, NAN)]), [], 1, "NaN on one side"),
+        (np.array([complex(NAN, 1)]), np.array([complex(NAN, 3)]), [], 1, "absolute error: 2 at"),
+        (np.array([complex(NAN, 1)]), np.complex64([complex(NAN, 1)]), [], 0, "equal"),
+        (np.array([complex(NAN, 1)]), np.array([NAN]), [], 1, "absolute error: 1 at"),
+        (np.array([complex(np.inf, 1)]), np.array([complex(np.inf, 3)]), [], 1, "error: 2 at"),
         (np.zeros(2), np.zeros((1, 2)), [], 1, "do not pair"),
         (np.zeros(2), np.zeros(2), ["--atol", "nan"], 2, "finite"),
     ],
@@ -161,6 +167,19 @@ def test_diff_pairs_by_name_and_tells_trouble_from_difference(cli):
     assert (status, "result/3: only in A" in shown, "4 of 8 tensors" in shown) == (1, True, True)
     assert cli("diff", *[SAMPLES / "strings.tensorproto"] * 2)[0] == 0
     assert cli("diff", SNAPSHOT, SAMPLES / "packed.bin")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "scope"),
+    [
+        ("module.hlo.pb", "constants only"),
+        ("weights/frozen.pb", "constants only"),
+        ("mixed.unoptimized.pb", "arguments only"),
+    ],
+)
+def test_the_verdict_on_programs_says_what_was_compared(cli, name, scope):
+    status, shown = cli("diff", SAMPLES / name, SAMPLES / name)
+    assert (status, scope in shown.splitlines()[-1]) == (0, True)
 
 
 def test_the_plot_marks_where_the_error_is(cli, saved, tmp_path):
@@ -185,8 +204,8 @@ def test_inspect_and_diff_say_that_a_snapshot_has_no_result(cli, tmp_path):
     argument = sw.Literal.from_numpy(np.int32([5, 6])).to_proto_bytes()
     path = tmp_path / "early.pb"
     path.write_bytes(field(1, field(1, field(1, b"main"))) + field(2, argument))
-    assert "note: the snapshot has no result" in cli("inspect", path)[1]
-    assert "B: the snapshot has no result" in cli("diff", SNAPSHOT, path)[1]
+    assert "left out result: the snapshot has no result" in cli("inspect", path)[1]
+    assert "in B, the snapshot has no result" in cli("diff", SNAPSHOT, path)[1]
     assert "no result" not in cli("inspect", SNAPSHOT)[1]
 
 
@@ -197,7 +216,7 @@ def test_convert_carries_metadata_over_and_keeps_its_name_free(cli, tmp_path):
     with safetensors.safe_open(out, "numpy") as written:
         assert written.metadata() == {"format": "pt"}
     np.savez(tmp_path / "in.npz", __metadata__=np.ones(1))
-    status, shown = cli("convert", tmp_path / "in.npz", out)
+    status, shown = cli("convert", tmp_path / "in.npz", out, "--overwrite")
     assert (status, "keeps the name __metadata__" in shown) == (1, True)
 
 

@@ -14,7 +14,9 @@ TEXT = b"s32[2]\n(0): 7\n(1): -1\n"
 
 
 def test_a_preview_comes_from_a_private_server():
-    done = run_cli("read", SAMPLES / "packed.bin", "--shape", "bf16[2,3]", "--layout", "0,1")
+    done = run_cli(
+        "read", SAMPLES / "packed.bin", "--shape", "bf16[2,3]", "--layout", "0,1", "--offset", "0"
+    )
     assert done.stdout.decode() == "bf16[2,3]{0,1}\n[[-1.5 -0.5  0.5]\n [ 1.5  2.5  3.5]]\n"
 
 
@@ -28,7 +30,8 @@ def test_inputs_may_be_compressed_piped_or_on_the_server(server, data_root, tmp_
 
 
 def test_the_element_type_is_never_silently_dropped(server, tmp_path):
-    read = ["read", SAMPLES / "packed.bin", "--shape", "bf16[2]", "--server", server.address, "-o"]
+    read = ["read", SAMPLES / "packed.bin", "--shape", "bf16[2]", "--offset", "0"]
+    read += ["--server", server.address, "-o"]
     refused = run_cli(*read, tmp_path / "out.npy")
     assert (refused.returncode, os.listdir(tmp_path)) == (1, [])
     assert b".safetensors" in refused.stderr
@@ -47,6 +50,8 @@ def test_the_element_type_is_never_silently_dropped(server, tmp_path):
     [
         (["read", "absent\x1b[0m"], 1, rb"NOT_FOUND: 'absent\x1b[0m'"),
         (["read", "-", "--shape", "f32[99]"], 1, b"OUT_OF_RANGE: f32[99] needs 396 bytes"),
+        (["read", "-", "--shape", "f32[4]"], 1, b"takes 16 bytes, but the source has more"),
+        (["read", "-", "--shape", "u8[]", "--allow-missing"], 2, b"for text literals"),
         (["read", "-", "--offset", "1"], 2, b"need --shape"),
         (["read", "-", "-o", "out.xyz"], 2, b".npy"),
         (["read", "-", "-o", "absent/out.npy"], 1, b"No such file"),
@@ -60,8 +65,10 @@ def test_an_error_is_one_line(server, tmp_path, arguments, status, message):
     assert message in done.stderr
 
 
-def test_unlisted_elements_are_a_warning(server):
-    done = run_cli("read", "-", "--server", server.address, stdin=b"f32[2]\n(0): 1")
+def test_unlisted_elements_that_are_allowed_are_a_warning(server):
+    done = run_cli(
+        "read", "-", "--allow-missing", "--server", server.address, stdin=b"f32[2]\n(0): 1"
+    )
     assert (done.returncode, done.stdout) == (0, b"f32[2]{0}\n[ 1. nan]\n")
     assert done.stderr.startswith(b"shapewire: warning: 1 of the 2 elements")
 

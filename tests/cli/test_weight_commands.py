@@ -82,13 +82,11 @@ def test_diff_pairs_renamed_tensors_chosen_by_either_name(cli, tmp_path):
     assert "dense.step: only in A" in cli("diff", TF2, port, *PORTED)[1]
 
 
-@pytest.mark.filterwarnings("default")
 def test_a_variant_is_trouble_to_diff_until_it_is_excluded(cli):
     both = [SAMPLES / "weights/tf2_iterator"] * 2
     assert (cli("diff", *both)[0], cli("diff", *both, "--exclude", "it/*")[0]) == (2, 0)
 
 
-@pytest.mark.filterwarnings("default")
 @pytest.mark.parametrize(
     ("flags", "status", "message"),
     [
@@ -97,7 +95,7 @@ def test_a_variant_is_trouble_to_diff_until_it_is_excluded(cli):
         (["--rename", ".", "x"], 1, "both 'a' and 'b' the name 'x'"),
         (["--rename", "(", "x"], 2, "unterminated"),
         (["--rename", "a", r"\1"], 2, "invalid group"),
-        (["--rename", "z", "x"], 0, "warning: --rename changed no name"),
+        (["--rename", "z", "x"], 1, "--rename changes no name; the file has 'a', 'b'"),
     ],
 )
 def test_flags_that_do_not_fit_the_file_say_so(cli, tmp_path, flags, status, message):

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from contextlib import suppress
 
 import ml_dtypes
 import numpy as np
@@ -39,7 +40,7 @@ def test_strings_are_read_without_their_padding(client, array, wanted):
 )
 def test_a_member_that_is_no_tensor_is_left_out(client, array, reason):
     with pytest.warns(sw.DataWarning, match=f"left out 'odd': .*{reason}"):
-        assert values(client, npz(odd=array, w=np.ones(1))) == {"w": [1]}
+        assert values(client, npz(odd=array, w=np.ones(1)), skip_unreadable=True) == {"w": [1]}
 
 
 def test_other_files_in_an_archive_are_left_out(client):
@@ -50,7 +51,7 @@ def test_other_files_in_an_archive_are_left_out(client):
         with archive.open(zipfile.ZipInfo(""), "w"):
             pass
     with pytest.warns(sw.DataWarning, match="'notes/README', '': it is not an .npy file"):
-        assert values(client, file.getvalue()) == {"w": [1]}
+        assert values(client, file.getvalue(), skip_unreadable=True) == {"w": [1]}
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e5m2])
@@ -66,6 +67,29 @@ def test_a_flipped_bit_refuses_an_archive(client):
     data = npz(w=np.frombuffer(b"weights", "u1")).replace(b"weights", b"veights")
     with pytest.raises(sw.Error, match=r"'w.*CRC"):
         client.load(data)
+
+
+@pytest.mark.parametrize("comment", [b"", b"a comment" * 99], ids=["plain", "commented"])
+@pytest.mark.parametrize("is_zip64", [False, True])
+def test_an_archive_must_list_as_many_members_as_it_states(client, monkeypatch, comment, is_zip64):
+    file = io.BytesIO(npz(a=1, b=2, c=3))
+    with monkeypatch.context() as patch, zipfile.ZipFile(file, "a") as archive:
+        patch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 1 if is_zip64 else 9)
+        archive.comment = comment
+    data = bytearray(file.getvalue())
+    assert (b"PK\6\6" in data, values(client, data)) == (is_zip64, {"a": 1, "b": 2, "c": 3})
+    data[data.index(b"PK\1\2") + 33] ^= 1  # The length of the first entry's comment.
+    with pytest.raises(sw.DataLossError, match="states 3 members, but its directory lists 1"):
+        client.load(data)
+
+
+def test_no_flipped_bit_in_a_directory_loses_a_tensor(local):
+    whole = npz(a=1, b=2)
+    for bit in range(8 * whole.index(b"PK\1\2"), 8 * len(whole)):
+        data = bytearray(whole)
+        data[bit // 8] ^= 1 << bit % 8
+        with suppress(sw.InvalidArgumentError, sw.DataLossError):
+            assert values(local, data) == {"a": 1, "b": 2}
 
 
 def test_spaces_may_come_before_a_safetensors_header(client):

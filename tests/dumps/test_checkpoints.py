@@ -56,7 +56,6 @@ def assert_as_recorded(tensors, sample):
         ("tf1", "model.ckpt-100.index"),
         ("tf2", ""),
         ("tf2_maxshard", "ckpt-1"),
-        ("saved_model", ""),
         ("saved_model", "variables"),
         ("saved_model", "variables/variables"),
     ],
@@ -72,9 +71,8 @@ def test_samples_hold_what_tensorflow_reads(client, named, folder, sample, path)
 def test_a_variant_is_left_out(client, named, folder):
     source, name = named(copied("tf2_iterator", folder)), "it/.ATTRIBUTES/ITERATOR_STATE"
     with pytest.warns(sw.DataWarning, match=f"'{name}': it is a variant"):
-        assert_as_recorded(client.load(source), "tf2_iterator")
-    with pytest.warns(sw.DataWarning):
-        tensors = client.open(source)
+        assert_as_recorded(client.load(source, skip_unreadable=True), "tf2_iterator")
+    tensors = client.open(source)
     assert (list(tensors.left_out), name in tensors) == ([name], False)
     with pytest.raises(KeyError, match="variant"):
         tensors[name]
@@ -328,11 +326,11 @@ def test_a_graph_in_text_says_what_it_lacks(client):
         node {{ {constant("list", "dtype: DT_VARIANT")} }}
         library {{ function {{ node_def {{ {constant("inner", "dtype: DT_INT32")} }} }} }}
         versions {{ producer: 27 }}"""
-    with pytest.warns(sw.DataWarning, match="'list': it is a variant"):
-        graph = client.open(text.encode())
+    graph = client.open(text.encode())
     assert (graph.format, list(graph), graph["c"].to_numpy().tolist()) == (
         "graph_def_text",
-        ["c"],
+        ["c", "inner"],
         [4, 4],
     )
-    assert ["not frozen" in graph.notes[0], "functions" in graph.notes[1]] == [True, True]
+    assert "not frozen" in graph.left_out["v"]
+    assert "it is a variant" in graph.left_out["list"]

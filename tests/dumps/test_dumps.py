@@ -93,7 +93,10 @@ def test_every_tensor_proto_with_values_is_recognised(client, case):
 
 def test_containers_name_their_partitions_and_iterations(client):
     module = field(1, field(1, b"name"))
-    assert values(client, module + field(2, proto(1))) == {"arguments/0": 1}
+    assert values(client, field(1, module) + field(2, proto(1)) + field(3, proto(2))) == {
+        "arguments/0": 1,
+        "result": 2,
+    }
     partitions = field(2, field(1, proto(1))) + field(2, field(1, proto(2)) + field(1, proto(3)))
     wanted = {"arguments/0": 1, "arguments/0@1": 2, "arguments/1@1": 3}
     assert values(client, module + partitions + field(3, 0)) == wanted
@@ -147,7 +150,7 @@ def test_hlo_constants_are_found_and_those_left_out_are_named(client):
           c = (s8[], s8[], s8[], s8[], s8[], /*index=5*/u8[<=1]) constant((2, 2, 2, 2, 2, {3}))
         }"""
     with pytest.warns(sw.DataWarning, match="'constants/big'"):
-        loaded = values(client, text)
+        loaded = values(client, text, skip_unreadable=True)
     assert (len(loaded), loaded["constants/c"], loaded["constants/c@1/5"]) == (7, 1, [3])
 
 
@@ -224,7 +227,7 @@ def test_anything_else_is_an_error_that_says_why(client, data, message):
 
 def test_the_format_settles_doubt(client):
     both = field(1, field(3, proto(1))) + field(2, proto(2))
-    assert values(client, both, format="snapshot") == {"arguments/0": 2}
+    assert list(client.open(both, format="snapshot")) == ["arguments/0"]
     with pytest.raises(sw.InvalidArgumentError, match="format must be one of npy"):
         client.load(both, format="onnx")
 

@@ -44,7 +44,7 @@ def test_constants_may_be_operands(client):
 def test_a_bare_value_fills_one_element_and_no_more(client):
     text = module("one = f32[1,1] constant(3)", "many = f32[4] constant(3)")
     with pytest.warns(sw.DataWarning, match="'constants/many'.*one value for several"):
-        assert values(client, text) == {"constants/one": [[3]]}
+        assert values(client, text, skip_unreadable=True) == {"constants/one": [[3]]}
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,9 @@ def test_numbers_keep_their_bits(client, element_type, spelled, bits):
 @pytest.mark.parametrize("misfit", ["bf16[] constant(nan(0x80))", "s8[] constant(300)"])
 def test_a_value_that_its_type_cannot_hold_leaves_out_only_its_constant(client, misfit):
     with pytest.warns(sw.DataWarning, match="'constants/odd'.*does not fit"):
-        assert values(client, module(f"odd = {misfit}", PAIR)) == {"constants/c": [1, 2]}
+        assert values(client, module(f"odd = {misfit}", PAIR), skip_unreadable=True) == {
+            "constants/c": [1, 2]
+        }
 
 
 @pytest.mark.parametrize(

@@ -234,6 +234,15 @@ def test_save_takes_arrays_of_any_kind(tmp_path):
         assert listed(written.items()) == listed(tensors.items())
 
 
+@pytest.mark.parametrize("ending", ["safetensors", "npz", "npy", "pb", "tensorproto", "txt"])
+@pytest.mark.parametrize("sizes", [(), (0,), (2, 0), (1,), (2, 1)], ids=str)
+def test_load_reads_what_save_writes(local, tmp_path, ending, sizes):
+    for dtype in ("?", "u1", "i4", "i8", "f2", "f4", "c8"):
+        sw.save(path := tmp_path / f"a.{ending}", {"é" * 4096: np.zeros(sizes, dtype)})
+        (loaded,) = map(np.asarray, local.load(path).values())
+        assert (loaded.shape, loaded.dtype, loaded.any()) == (sizes, dtype, False)
+
+
 def test_save_copies_an_open_checkpoint_without_its_object_graph(local, tmp_path):
     with local.open(SAMPLES / "weights/tf2_maxshard") as tensors:
         sw.save(tmp_path / "a.safetensors", tensors)
@@ -252,6 +261,13 @@ def test_save_copies_an_open_checkpoint_without_its_object_graph(local, tmp_path
         ("a.safetensors", {"a": np.zeros(1, "M8[s]")}, {}, "'a': .*not an element type"),
         ("a.safetensors", {}, {}, "no tensors"),
         ("a.npy", np.ones(1), {}, "wanted a mapping"),
+        ("a.npz", {"n" * 4097: 1}, {}, "4097 characters, but load reads at most 4096"),
+        ("a.safetensors", {"n" * 4097: 1}, {}, "4097 characters"),
+        ("a.safetensors", {"a": 1}, {"metadata": {"by": "m" * 32 * MIB}}, "at most 33554432"),
+        ("a.safetensors", {"a": 1}, {"metadata": {"by": "\udc80"}}, "metadata must be text"),
+        ("a.npz", dict.fromkeys(map(str, range(100_001)), np.ones(1)), {}, "at most 100000"),
+        ("a.npy", {"a": np.ma.array([1, 2], mask=[0, 1])}, {}, "'a': .*masked elements"),
+        ("a.tensorproto", {"a": np.ma.array(["x"], mask=[1])}, {}, "'a': .*masked elements"),
         ("a.h5", {"a": 1}, {}, "cannot tell a format"),
     ],
 )

@@ -68,6 +68,16 @@ def test_a_frozen_keras_model_gives_its_constants(local, model, tmp_path, as_tex
         assert described(loaded[name]) == described(tf.make_ndarray(tensor))
 
 
+def test_a_normalization_layers_mean_and_variance_are_read(local, tmp_path):
+    layer = tf.keras.layers.Normalization(mean=[1.0, 2.0, 3.0], variance=[4.0, 5.0, 6.0])
+    model = tf.keras.Sequential([tf.keras.layers.Input((3,)), layer])
+    model(np.ones((1, 3)))
+    model.export(tmp_path / "saved", verbose=False)
+    loaded = local.load(tmp_path / "saved")
+    constants = [loaded[name].to_numpy() for name in loaded if name.startswith("constants/")]
+    assert sorted(array.tolist() for array in constants) == [[[1, 2, 3]], [[4, 5, 6]]]
+
+
 def save(prefix, names, arrays, slices=None):
     tensors = [tf.constant(array) for array in arrays]
     slices = slices or [""] * len(names)

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis.extra import numpy as arrays
 
 import shapewire as sw
+from shapewire._conversion import convert
 from shapewire._literal import literal_over
 from shapewire._literal_proto import write_literal_proto
 from shapewire._tensor_proto import write_tensor_proto
@@ -148,10 +149,27 @@ def test_a_wide_tuple_is_read_in_steps_to_the_same_result():
 
 
 @pytest.mark.parametrize("write", [write_literal_proto, write_tensor_proto])
-def test_a_message_that_protobuf_cannot_read_has_a_warning(write):
+def test_a_message_that_protobuf_cannot_read_is_refused(write):
     def zeros(count):  # Pages that are never touched cost nothing.
         return literal_over(sw.Shape("u8", (count,)), np.zeros(count, np.uint8))
 
     write(zeros(2**31 - 100))
-    with pytest.warns(sw.DataWarning, match="2 GiB"):
+    with pytest.raises(sw.InvalidArgumentError, match=r"2 GiB; write \.safetensors"):
         write(zeros(2**31 - 1))
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        sw.Literal.from_numpy,
+        sw.to_tensor_proto,
+        lambda array: sw.Literal.from_numpy([(array,), (array,)]),
+        lambda array: convert(array, "s64"),  # For queues, and for a Feature's default.
+        lambda array: convert([array], "s64"),
+    ],
+    ids=range(5),
+)
+def test_a_mask_is_never_dropped(take):
+    take(np.ma.array([1, 2], mask=[False, False]))
+    with pytest.raises(sw.InvalidArgumentError, match=r"masked elements.*filled"):
+        take(np.ma.array([1, 2], mask=[False, True]))

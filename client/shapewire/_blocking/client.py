@@ -38,24 +38,26 @@ class Client(RecordMethods):
         source: SourceLike,
         shape: str | Shape,
         layout: str | Layout | Sequence[int] | None = None,
-        offset: int = 0,
+        offset: int | None = None,
         byte_order: str = "little",
         *,
         compression: str | None = None,
         timeout: float | None = None,
     ) -> Literal:
-        """Reads one literal from bare elements. Bytes after it are left alone.
+        """Reads one literal from bare elements. With no offset, it must be the whole source.
 
         Args:
             source: Bytes, a local path, a binary file (from its position) or a ServerFile.
             shape: Such as "f32[2,3]". Elements are taken in its layout's order, and `E(n)` in the
                 layout means that they are bit-packed.
             layout: Replaces the shape's: a Layout, its text, or `minor_to_major` alone.
-            offset: Bytes to skip, after decompression.
+            offset: Bytes to skip, after decompression. With any offset, even 0, bytes after the
+                literal are left alone.
             compression: Of the whole source: "ZLIB", "GZIP", "ZSTD" or "AUTO".
 
         Raises:
             OutOfRangeError: The source ends before the literal does.
+            InvalidArgumentError: No offset is given, and the source goes on after the literal.
 
         Example:
             >>> client.read_literal(bytes([1, 2, 3, 4]), "u8[2,2]{0,1}").to_numpy().tolist()
@@ -70,7 +72,7 @@ class Client(RecordMethods):
     def read_text_literal(
         self,
         source: SourceLike,
-        allow_missing: bool = True,
+        allow_missing: bool = False,
         *,
         compression: str | None = None,
         timeout: float | None = None,
@@ -78,11 +80,12 @@ class Client(RecordMethods):
         r"""Reads a shape line and then `(i, j): value` lines. The last duplicate wins.
 
         Args:
-            allow_missing: Elements that no line lists become NaN, with a DataWarning. If False, or
-                if the type has no NaN, they are an error.
+            allow_missing: Elements that no line lists become NaN, with a DataWarning, if the type
+                has a NaN.
 
         Raises:
-            InvalidArgumentError: A line is wrong; the message has its number.
+            InvalidArgumentError: A line is wrong, and the message has its number; or an element
+                is not listed, as in a file that was cut short.
 
         Example:
             >>> client.read_text_literal(b"f32[2]\n(0): 1.5\n(1): -inf").to_numpy().tolist()
@@ -216,27 +219,44 @@ class Client(RecordMethods):
         *,
         format: str | None = None,
         compression: str | None = None,
+        allow_missing: bool = False,
+        skip_unreadable: bool = False,
         timeout: float | None = None,
     ) -> dict[str, Tensor]:
         """All the tensors in a dump, checkpoint or other file of tensors, in file order.
 
         Each is an array Literal or a StringTensor, under a name such as "arguments/0", "result/1"
-        or "constants/NAME". One whose values cannot be had is named in a DataWarning.
+        or "constants/NAME".
 
         Args:
             source: A path may also be a checkpoint's prefix, .index file or folder, or a
                 SavedModel's folder. With an address, those need a ServerFile.
             format: Such as "snapshot" or "literal_proto". By default the content decides.
+            allow_missing: Elements that a text literal does not list become NaN, with a
+                DataWarning.
+            skip_unreadable: Tensors whose values cannot be had, such as pickles, are left out and
+                named in a DataWarning.
 
         Raises:
-            InvalidArgumentError: The file is broken, or in no known format.
-            DataLossError: A checkpoint lacks a shard, or fails a checksum.
+            InvalidArgumentError: The file is broken, is in no known format, or has a gap that
+                was not allowed.
+            DataLossError: A checkpoint lacks a shard or fails a checksum, or an .npz has lost
+                members.
 
         Example:
             >>> client.load("examples/data/literal.txt")
             {'literal': <Literal f32[2,3]{1,0}>}
         """
-        return run(self._core.load(source, format=format, compression=compression, timeout=timeout))
+        return run(
+            self._core.load(
+                source,
+                format=format,
+                compression=compression,
+                allow_missing=allow_missing,
+                skip_unreadable=skip_unreadable,
+                timeout=timeout,
+            )
+        )
 
     def open(
         self,
@@ -244,15 +264,18 @@ class Client(RecordMethods):
         *,
         format: str | None = None,
         compression: str | None = None,
+        allow_missing: bool = False,
         timeout: float | None = None,
     ) -> TensorFile:
         """Opens what `load` reads, as a mapping that reads each tensor when it is asked for.
 
         Of a checkpoint, safetensors, .npy, .npz or framed snapshot, only the index is read now.
-        Other formats, compressed files, bytes and file objects are read whole.
+        Other formats, compressed files, bytes and file objects are read whole, and so is a
+        SavedModel's graph. Tensors whose values cannot be had are listed in `left_out`.
 
         Args:
             source: With an address, a path must be a ServerFile.
+            allow_missing: As in `load`.
             timeout: For this call, and for each later read.
 
         Example:
@@ -261,7 +284,15 @@ class Client(RecordMethods):
             ((2, 3), <Literal f32[2,3]{1,0}>)
         """
         return TensorFile(
-            run(self._core.open(source, format=format, compression=compression, timeout=timeout))
+            run(
+                self._core.open(
+                    source,
+                    format=format,
+                    compression=compression,
+                    allow_missing=allow_missing,
+                    timeout=timeout,
+                )
+            )
         )
 
     def queue(

@@ -15,6 +15,7 @@ from shapewire._export.outgoing import OBJECT_GRAPH, Outgoing, of_values
 from shapewire._rpc.coroutines import drive, run
 from shapewire._shape import Shape
 from shapewire._strings import StringsLike
+from shapewire._wire.left_out import unreadable_error, warn_of_skipped
 from shapewire._wire.tensors import Tensor
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class TensorFile(Mapping[str, Tensor]):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What one would expect in such a file and will not find, such as a snapshot's result."""
+        """Remarks on the file as a whole, such as which parts of a SavedModel are not tensors."""
         return self._core.notes
 
     def __getitem__(self, name: str) -> Tensor:
@@ -125,6 +126,7 @@ def save(
     format: str | None = None,
     widen: bool = False,
     metadata: Mapping[str, str] | None = None,
+    skip_unreadable: bool = False,
 ) -> None:
     """Writes what `shapewire convert` does. The file appears whole or not at all.
 
@@ -137,9 +139,12 @@ def save(
         format: Whatever the ending, such as "safetensors".
         widen: Stores the types that NumPy lacks as f32, s8 or u8, which hold them exactly.
         metadata: For safetensors. By default, a TensorFile's own.
+        skip_unreadable: Writes a TensorFile without the names in its `left_out`, with a
+            DataWarning. By default they are an error.
 
     Raises:
-        InvalidArgumentError: The format cannot hold a tensor. Nothing has been read or written.
+        InvalidArgumentError: The format cannot hold a tensor, an array has masked elements, or
+            `load` would refuse the file. Nothing has been written.
     """
     path = os.fsdecode(path)
     writer = writers.writer_for(path, format)
@@ -148,6 +153,10 @@ def save(
             "wanted a mapping of name to tensor, or a blocking client's TensorFile, "
             f"but got {type(tensors).__name__}"
         )
+    left_out = tensors.left_out if isinstance(tensors, TensorFile) else {}
+    if left_out and not skip_unreadable:
+        raise unreadable_error(left_out, "pass skip_unreadable=True")
+    warn_of_skipped(left_out)
     names = [name for name in tensors if name != OBJECT_GRAPH] or list(tensors)
     source = (
         outgoing(tensors, names) if isinstance(tensors, TensorFile) else of_values(tensors, names)

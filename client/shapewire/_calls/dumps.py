@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 import os
-from collections import defaultdict
 from pathlib import Path
 
 from shapewire._calls import Calls
 from shapewire._calls.opening import Opening
 from shapewire._calls.tensor_file import Listing, TensorFile, read_listing
-from shapewire._errors import InvalidArgumentError, printable, quote, warn
+from shapewire._errors import InvalidArgumentError, printable, quote
 from shapewire._rpc.sources import Source
 from shapewire._sources import SourceLike
 from shapewire._wire.file_lists import is_checkpoint
+from shapewire._wire.left_out import warn_of_skipped
 from shapewire._wire.options import compression_of
 from shapewire._wire.tensors import Tensor
 from shapewire.v1 import dumps_pb2, stream_pb2
@@ -28,12 +28,18 @@ class DumpCalls(Calls):
         *,
         format: str | None = None,
         compression: str | None = None,
+        allow_missing: bool = False,
+        skip_unreadable: bool = False,
         timeout: float | None = None,
     ) -> dict[str, Tensor]:
         """All the tensors in a dump, checkpoint or other file of tensors, in file order."""
-        header = dumps_pb2.LoadHeader()
+        header = dumps_pb2.LoadHeader(
+            allow_missing=bool(allow_missing), skip_unreadable=bool(skip_unreadable)
+        )
         opened = self._tensor_source(source)
-        return (await self._list(opened, header, format, compression, timeout)).held
+        listing = await self._list(opened, header, format, compression, timeout)
+        warn_of_skipped(listing.left_out)
+        return listing.held
 
     def open(
         self,
@@ -41,13 +47,21 @@ class DumpCalls(Calls):
         *,
         format: str | None = None,
         compression: str | None = None,
+        allow_missing: bool = False,
         timeout: float | None = None,
     ) -> Opening[TensorFile]:
         """Opens what `load` reads, as a mapping that reads each tensor when it is asked for."""
-        return Opening(functools.partial(self._open, source, format, compression, timeout))
+        return Opening(
+            functools.partial(self._open, source, format, compression, allow_missing, timeout)
+        )
 
     async def _open(
-        self, source: SourceLike, format: str | None, compression: str | None, timeout: float | None
+        self,
+        source: SourceLike,
+        format: str | None,
+        compression: str | None,
+        allow_missing: bool,
+        timeout: float | None,
     ) -> TensorFile:
         opened = self._tensor_source(source)
         if isinstance(source, str | os.PathLike) and not self._session.is_private:
@@ -55,7 +69,12 @@ class DumpCalls(Calls):
                 f"the server cannot read parts of {quote(os.fsdecode(source), 200)}, a local file; "
                 f"{_WAY_ON}, or send all of it with load"
             )
-        header = dumps_pb2.LoadHeader(with_metadata=True, leave_in_place=True)
+        header = dumps_pb2.LoadHeader(
+            with_metadata=True,
+            leave_in_place=True,
+            allow_missing=bool(allow_missing),
+            skip_unreadable=True,  # They are listed in `left_out`, and reading one is an error.
+        )
         listing = await self._list(opened, header, format, compression, timeout)
         return TensorFile(self, listing, timeout)
 
@@ -84,16 +103,10 @@ class DumpCalls(Calls):
         header.source.CopyFrom(source.message())
         header.compression = compression_of(compression)
         header.format = printable(str(format or ""))
-        listing = await self._exchange(
+        return await self._exchange(
             "Dumps/Load",
             lambda: source.request(header),
             read_listing,
             timeout,
             repeatable=source.repeatable,
         )
-        names_by_reason = defaultdict(list)
-        for name, reason in listing.left_out.items():
-            names_by_reason[reason].append(quote(name))
-        for reason, names in names_by_reason.items():
-            warn(f"left out {', '.join(names)}: {printable(reason)}")
-        return listing

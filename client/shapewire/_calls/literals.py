@@ -30,13 +30,13 @@ class LiteralCalls(CompressedCalls):
         source: SourceLike,
         shape: str | Shape,
         layout: str | Layout | Sequence[int] | None = None,
-        offset: int = 0,
+        offset: int | None = None,
         byte_order: str = "little",
         *,
         compression: str | None = None,
         timeout: float | None = None,
     ) -> Literal:
-        """Reads one literal from bare elements. Bytes after it are left alone."""
+        """Reads one literal from bare elements. With no offset, it must be the whole source."""
         literal, _ = await self._read_packed(
             self._source(source), as_shape(shape, layout), offset, byte_order, compression, timeout
         )
@@ -45,7 +45,7 @@ class LiteralCalls(CompressedCalls):
     async def read_text_literal(
         self,
         source: SourceLike,
-        allow_missing: bool = True,
+        allow_missing: bool = False,
         *,
         compression: str | None = None,
         timeout: float | None = None,
@@ -96,14 +96,18 @@ class LiteralCalls(CompressedCalls):
         self,
         source: Source,
         shape: Shape,
-        offset: int,
+        offset: int | None,
         byte_order: str,
         compression: str | None,
         timeout: float | None,
     ) -> tuple[Literal, decoder_pb2.LiteralHeader]:
-        offset = whole_number("offset", offset)
         codec = compression_of(compression)
-        start, stop = (0, None) if codec else (offset, offset + shape.byte_size)
+        if offset is None:
+            start, stop = 0, shape.byte_size + 1  # One more byte shows whether any are left over.
+        else:
+            start = offset = whole_number("offset", offset)
+            stop = offset + shape.byte_size
+        start, end = (0, None) if codec else (start, stop)
         request = decoder_pb2.ReadLiteralRequest(
             source=source.message(start),
             packed=decoder_pb2.PackedFormat(
@@ -113,7 +117,7 @@ class LiteralCalls(CompressedCalls):
         )
         return await self._exchange(
             _METHOD,
-            lambda: source.request(request, start, stop),
+            lambda: source.request(request, start, end),
             _read_reply,
             timeout,
             repeatable=source.repeatable,

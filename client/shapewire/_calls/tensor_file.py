@@ -25,7 +25,7 @@ _TENSORS_IN_ONE_CALL = 2048
 
 @dataclass
 class Listing:
-    """What Load gave. Either all of its tensors are `held`, or all are `placed`."""
+    """What Load gave. A tensor is `held` if its bytes came, and `placed` if Fetch gives them."""
 
     format: str = ""
     held: dict[str, Tensor] = field(default_factory=dict)
@@ -52,8 +52,7 @@ async def read_listing(reply: StreamReader) -> Listing:
             if isinstance(tensor, Literal):
                 warn_of_missing(tensor.shape, named.missing_elements)
         else:
-            # An older server gives no reason, since it knows only one.
-            listing.left_out[named.name] = named.left_out_reason or "XLA's printer wrote no values"
+            listing.left_out[named.name] = named.left_out_reason
     return listing
 
 
@@ -65,8 +64,8 @@ class TensorFile(Mapping[str, Awaitable[Tensor]]):
         self._listing = listing
         self._timeout = timeout
         self._shapes: dict[str, Shape | tuple[int, ...]] = {
-            **{name: tensor.shape for name, tensor in listing.held.items()},
             **{name: _announced(named) for name, named in listing.placed.items()},
+            **{name: tensor.shape for name, tensor in listing.held.items()},
         }
         self._is_closed = False
 
@@ -92,7 +91,7 @@ class TensorFile(Mapping[str, Awaitable[Tensor]]):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What one would expect in such a file and will not find, such as a snapshot's result."""
+        """Remarks on the file as a whole, such as which parts of a SavedModel are not tensors."""
         return tuple(self._listing.notes)
 
     def __getitem__(self, name: str) -> Awaitable[Tensor]:
@@ -157,7 +156,7 @@ class TensorFile(Mapping[str, Awaitable[Tensor]]):
         shape = self._shapes[name]
         if isinstance(shape, Shape):
             return host_bytes(shape)
-        pieces = self._listing.placed[name].place.pieces if self._listing.placed else []
+        pieces = self._listing.placed[name].place.pieces if name in self._listing.placed else []
         return sum(max(piece.size, piece.inflated_size) for piece in pieces)
 
     async def _read_one(self, name: str) -> Tensor:
@@ -167,16 +166,20 @@ class TensorFile(Mapping[str, Awaitable[Tensor]]):
         """Nothing is given out before the reply's End, which vouches for every checksum."""
         if self._is_closed:
             raise FailedPreconditionError("the file is closed")
-        if not self._listing.placed:
-            return deque(self._listing.held[name] for name in names)
-        placed = [self._listing.placed[name] for name in names]
+        held = {name: self._listing.held[name] for name in names if name in self._listing.held}
+        placed = [self._listing.placed[name] for name in names if name not in held]
+        if not placed:
+            return deque(held[name] for name in names)
         header = dumps_pb2.FetchHeader(file=self._listing.file, tensors=placed)
 
         async def read_reply(reply: StreamReader) -> deque[Tensor]:
             tensors: deque[Tensor] = deque()
-            for _ in names:
-                named = await reply.header(dumps_pb2.NamedTensor)
-                tensors.append(await read_tensor(reply, named.tensor))
+            for name in names:
+                if name in held:
+                    tensors.append(held[name])
+                else:
+                    named = await reply.header(dumps_pb2.NamedTensor)
+                    tensors.append(await read_tensor(reply, named.tensor))
             return tensors
 
         return await self._client._exchange(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from shapewire._conversion import refuse_masked
 from shapewire._element_types import element_type_of
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire._literal import Literal
@@ -39,8 +40,7 @@ class Outgoing:
 def of_values(values: Mapping[str, Any], names: Iterable[str]) -> Outgoing:
     shapes = {}
     for name in names:
-        if not isinstance(name, str) or name.encode(errors="replace").decode() != name:
-            raise InvalidArgumentError(f"a tensor's name must be text, but is {quote(ascii(name))}")
+        require_text("a tensor's name", name)
         try:
             shapes[name] = _shape_of(values[name])
         except InvalidArgumentError as error:
@@ -48,8 +48,15 @@ def of_values(values: Mapping[str, Any], names: Iterable[str]) -> Outgoing:
     return Outgoing(shapes, lambda names: (_as_tensor(values[name]) for name in names))
 
 
+def require_text(what: str, text: object) -> None:
+    """Refuses anything but a str that UTF-8 can encode."""
+    if not isinstance(text, str) or text.encode(errors="replace").decode() != text:
+        raise InvalidArgumentError(f"{what} must be text, but is {quote(ascii(text))}")
+
+
 def _shape_of(value: Any) -> Shape | tuple[int, ...]:
     """Copies no array."""
+    refuse_masked(value)
     if isinstance(value, np.ndarray) and not holds_strings(value):
         return Shape(element_type_of(value.dtype).name, value.shape)
     return _as_tensor(value).shape

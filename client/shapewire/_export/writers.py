@@ -16,7 +16,7 @@ import numpy as np
 from shapewire._buffers import Array, bytes_of
 from shapewire._element_types import ElementType
 from shapewire._errors import InvalidArgumentError, printable, quote
-from shapewire._export.outgoing import Outgoing
+from shapewire._export.outgoing import Outgoing, require_text
 from shapewire._export.text_literal import write_text_literal
 from shapewire._export.whole_file import whole_file
 from shapewire._literal import Literal, literal_over, memory_of, view_of
@@ -25,6 +25,11 @@ from shapewire._shape import Shape, element_of, host_bytes, is_dynamic, is_row_m
 from shapewire._strings import StringTensor
 from shapewire._tensor_proto import write_tensor_proto
 from shapewire._wire.flags import UsageError
+from shapewire._wire.limits import (
+    MAX_DUMP_TENSORS,
+    MAX_SAFETENSORS_HEADER_BYTES,
+    MAX_TENSOR_NAME_BYTES,
+)
 from shapewire._wire.options import choose
 from shapewire._wire.tensors import Tensor
 
@@ -89,10 +94,13 @@ def check_metadata(writer: Writer, metadata: Mapping[str, str]) -> None:
             raise InvalidArgumentError(
                 f"metadata must be strings, but has {quote(str({key: value}))}"
             )
+        require_text("metadata", key + value)
 
 
 def write(path: str, writer: Writer, tensors: Outgoing, *, overwrite: bool) -> None:
     """Takes what `fitted` gave."""
+    if writer.holds_many:
+        _check_names(tensors)
     with whole_file(path, overwrite=overwrite) as file:
         writer.write(file, tensors)
 
@@ -100,6 +108,22 @@ def write(path: str, writer: Writer, tensors: Outgoing, *, overwrite: bool) -> N
 def widened(array: Array, element: ElementType) -> Array:
     """The same values in a type that NumPy itself has."""
     return array.astype(element.widened.dtype, copy=False)
+
+
+def _check_names(tensors: Outgoing) -> None:
+    """Refuses what `load` would."""
+    if len(tensors.shapes) > MAX_DUMP_TENSORS:
+        raise InvalidArgumentError(
+            f"there are {len(tensors.shapes)} tensors, but load reads at most {MAX_DUMP_TENSORS} "
+            "from one file; write several files"
+        )
+    for name in tensors.shapes:
+        require_text("a tensor's name", name)
+        if len(name) > MAX_TENSOR_NAME_BYTES:
+            raise InvalidArgumentError(
+                f"the name {quote(name)} has {len(name)} characters, but load reads at most "
+                f"{MAX_TENSOR_NAME_BYTES}; shorten it"
+            )
 
 
 def _widened_shape(shape: Shape | tuple[int, ...]) -> Shape | tuple[int, ...]:
@@ -183,6 +207,11 @@ def _write_safetensors(file: IO[bytes], tensors: Outgoing) -> None:
         position = end
     header = json.dumps(entries, separators=(",", ":")).encode()
     header += b" " * (-len(header) % 8)
+    if len(header) > MAX_SAFETENSORS_HEADER_BYTES:
+        raise InvalidArgumentError(
+            f"the names and metadata take {len(header)} bytes, but load reads at most "
+            f"{MAX_SAFETENSORS_HEADER_BYTES}; shorten them, or write several files"
+        )
     file.write(struct.pack("<Q", len(header)) + header)
     values = tensors.read(stored)
     for _ in stored:

@@ -10,7 +10,7 @@ import numpy as np
 from google.protobuf.message import DecodeError, Message
 
 from shapewire._buffers import Array, ByteArray, Bytes, view_bytes
-from shapewire._errors import InvalidArgumentError, warn
+from shapewire._errors import InvalidArgumentError
 from shapewire._steps import Steps
 from shapewire._wire.limits import MAX_PROTOBUF_BYTES
 
@@ -130,11 +130,12 @@ def encode_field(field: Field) -> bytes:
     return varint(field.number << 3 | field.wire_type) + field.payload
 
 
-def warn_if_too_large(kind: str, pieces: list[Bytes]) -> None:
+def check_message_size(kind: str, pieces: list[Bytes]) -> None:
+    """Refuses to write a message that XLA, TensorFlow and protobuf's own libraries cannot read."""
     if (size := sum(map(len, pieces))) > MAX_PROTOBUF_BYTES:
-        warn(
-            f"the {kind} has {size} bytes. shapewire reads it, but protobuf's own libraries stop "
-            "at 2 GiB; for other programs, write .safetensors or .npy"
+        raise InvalidArgumentError(
+            f"the {kind} would have {size} bytes, but protobuf's libraries read less than 2 GiB; "
+            "write .safetensors, .npy or .bin, or split the tensor"
         )
 
 

@@ -44,15 +44,19 @@ def compare(a: Literal, b: Literal, atol: float, rtol: float, with_map: bool) ->
     elements = element_of(a.shape), element_of(b.shape)
     floats = [element.float_bits for element in elements if element.is_float or element.is_complex]
     coarser = min(floats, key=lambda bits: bits.mantissa_bits, default=None)
+    is_complex = any(element.is_complex for element in elements)
     for start in range(0, len(flat_a), SLICE_ELEMENTS):
         part_a, part_b = (flat[start : start + SLICE_ELEMENTS] for flat in (flat_a, flat_b))
         if elements[0] is elements[1] and np.array_equal(bytes_of(part_a), bytes_of(part_b)):
             continue  # Far quicker than what follows.
         with np.errstate(all="ignore"):
             (x, x_low), (y, y_low) = _exactly(part_a), _exactly(part_b)
+            if is_complex:
+                x, y = _without_shared_specials(x, y)
             absolute = np.where(x == y, np.abs(x_low - y_low), np.abs((x - y) + (x_low - y_low)))
             x, y = x + x_low, y + y_low
-            is_nan, is_one_nan = np.isnan(x) | np.isnan(y), np.isnan(x) != np.isnan(y)
+            is_nan = np.isnan(x) | np.isnan(y)
+            is_one_nan = is_nan if is_complex else np.isnan(x) != np.isnan(y)
             absolute = np.where(is_nan, 0, np.where(np.isnan(absolute), np.inf, absolute))
             errors = {"absolute": absolute, "relative": absolute / np.abs(y)}
             if coarser:
@@ -82,6 +86,14 @@ def _exactly(values: Array) -> tuple[Array, Array | float]:
         low = np.where(np.abs(values.astype(np.float64)) >= 2**53, values % 2048, 0)
         return (values - low).astype(np.float64), low.astype(np.float64)
     return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64), 0.0
+
+
+def _without_shared_specials(x: Array, y: Array) -> tuple[Array, Array]:
+    """Zeroes each part that is NaN or the same infinity on both sides, lest it hide the other."""
+    x_parts, y_parts = (values.astype(np.complex128).view(np.float64) for values in (x, y))
+    is_shared = (np.isnan(x_parts) & np.isnan(y_parts)) | (np.isinf(x_parts) & (x_parts == y_parts))
+    x_parts[is_shared] = y_parts[is_shared] = 0
+    return x_parts.view(np.complex128), y_parts.view(np.complex128)
 
 
 def _ulps(x: Array, y: Array, bits: FloatBits) -> Array:

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from shapewire._blocking.tensor_file import outgoing
 from shapewire._export.writers import WRITERS, fitted, write, writer_for
-from shapewire.cli.connection import add_server_arguments, connected, open_tensors, source_named
+from shapewire._wire.left_out import unreadable_error, warn_of_skipped
+from shapewire.cli.connection import add_server_arguments, connected, source_named
 from shapewire.cli.convert_records import (
     FORMATS,
     add_record_arguments,
@@ -18,6 +19,13 @@ from shapewire.cli.convert_records import (
 from shapewire.cli.output import add_overwrite_argument, check_output
 from shapewire.cli.progress import Progress
 from shapewire.cli.selection import Selection, add_selection_arguments
+from shapewire.cli.tensor_input import (
+    WAY_PAST_UNREADABLE,
+    add_allow_missing_argument,
+    add_skip_unreadable_argument,
+    all_names,
+    open_tensors,
+)
 
 _RECORD_ENDINGS = [f".{name}" for name in FORMATS]
 
@@ -32,6 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", help="of FILE, if its content leaves doubt")
     parser.add_argument("--to", choices=formats, help="whatever OUT's ending")
     add_overwrite_argument(parser)
+    add_allow_missing_argument(parser)
+    add_skip_unreadable_argument(parser)
     add_selection_arguments(parser, rename="the names")
     add_record_arguments(parser)
     add_server_arguments(parser)
@@ -47,7 +57,12 @@ def run(options: argparse.Namespace) -> None:
     with connected(options, progress=progress) as client:
         source = source_named(options.file, options)
         with open_tensors(client, source, options.file, options) as file:
-            names = selection.chosen(file)
+            chosen = selection.chosen(all_names(file))
+            left_out = {name: file.left_out[name] for name in chosen if name not in file}
+            if left_out and not options.skip_unreadable:
+                raise unreadable_error(left_out, WAY_PAST_UNREADABLE)
+            warn_of_skipped(left_out)
+            names = [name for name in chosen if name in file]
             tensors = fitted(writer, outgoing(file, names), widen=options.widen)
             counted = replace(
                 tensors, read=lambda order: progress.counting(tensors.read(order), len(names))

@@ -26,7 +26,7 @@ FORMATS = {
 _FLAGS = {
     "parquet": {"feature", "split", "skip_damaged", "widen"},
     "tfrecord": {"compression", "split", "skip_damaged"},
-    None: {"tensor", "exclude", "rename", "format", "widen"},
+    None: {"tensor", "exclude", "rename", "format", "widen", "allow_missing", "skip_unreadable"},
 }
 
 

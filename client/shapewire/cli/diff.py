@@ -15,15 +15,25 @@ from shapewire._extras import import_extra
 from shapewire._literal import Literal, view_of
 from shapewire._strings import StringTensor
 from shapewire._wire.flags import UsageError
+from shapewire._wire.left_out import unreadable_error
 from shapewire._wire.tensors import Tensor
 from shapewire.cli.comparison import Comparison, compare
-from shapewire.cli.connection import add_server_arguments, connected, open_tensors, source_named
+from shapewire.cli.connection import add_server_arguments, connected, source_named
 from shapewire.cli.output import add_overwrite_argument, check_output
 from shapewire.cli.progress import Progress
 from shapewire.cli.selection import Selection, add_selection_arguments
 from shapewire.cli.statistics import describe_shape
+from shapewire.cli.tensor_input import (
+    WAY_PAST_UNREADABLE,
+    add_allow_missing_argument,
+    add_skip_unreadable_argument,
+    all_names,
+    open_tensors,
+)
 
 _KINDS = {"absolute": "absolute error", "relative": "relative error", "ulp": "error in ULPs"}
+# By the start of a format's name: which of a program's values its tensors are.
+_SCOPES = {"hlo_": "constants", "graph_def": "constants", "unoptimized_snapshot": "arguments"}
 
 
 class _Verdict(NamedTuple):
@@ -44,6 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", help="of both files, if their content leaves doubt")
     parser.add_argument("--plot", metavar="OUT.png", help="draw where the errors lie")
     add_overwrite_argument(parser)
+    add_allow_missing_argument(parser)
+    add_skip_unreadable_argument(parser)
     add_selection_arguments(parser, rename="A's names")
     add_server_arguments(parser)
 
@@ -61,12 +73,12 @@ def run(options: argparse.Namespace) -> int:
             for name in (options.a, options.b)
         )
         a, b = _paired_names(first, second, selection)
-        left_out = dict.fromkeys(
-            name
-            for file, own_names in [(first, a), (second, b)]
+        left_out = {
+            name: f"in {side}, {file.left_out[own_name]}"
+            for side, file, own_names in [("B", second, b), ("A", first, a)]
             for name, own_name in own_names.items()
             if own_name in file.left_out
-        )
+        }
         names = [name for name in a | b if name not in left_out]
         shared = [name for name in names if name in a and name in b]
         reading_a = progress.counting(first.read(a[name] for name in shared), len(shared))
@@ -80,28 +92,43 @@ def run(options: argparse.Namespace) -> int:
         if verdict.differs:
             different += 1
         print(f"{printable(name)}: " + "\n  ".join(verdict.lines))
-    for name in left_out:
-        print(f"{printable(name)}: not compared, since its values were left out")
+    for name, reason in left_out.items():
+        print(f"{printable(name)}: not compared: {printable(reason)}")
     for side, file in [("A", first), ("B", second)]:
         for note in file.notes:
             print(f"{side}: {printable(note)}")
-    print(f"{different} of {len(names)} tensors differ")
+    print(f"{different} of {len(names)} tensors differ{_limits(first, second, len(left_out))}")
     if options.plot:
         from shapewire.cli.plot import plot_errors
 
         comparisons = {n: v.comparison for n, v in verdicts.items() if v.comparison}
         plot_errors(options.plot, comparisons, overwrite=options.overwrite)
-    return 1 if different else 2 if left_out else 0
+    if left_out and not options.skip_unreadable:
+        raise unreadable_error(left_out, WAY_PAST_UNREADABLE)
+    return 1 if different else 0
+
+
+def _limits(first: TensorFile, second: TensorFile, left_out: int) -> str:
+    """Words what the verdict does not cover."""
+    limits = [
+        f"{scope} only: the operations are not compared"
+        for start, scope in _SCOPES.items()
+        if first.format.startswith(start) or second.format.startswith(start)
+    ]
+    if left_out:
+        limits.append(f"{left_out} not compared")
+    return f" ({'; '.join(dict.fromkeys(limits))})" if limits else ""
 
 
 def _paired_names(
     first: TensorFile, second: TensorFile, selection: Selection
 ) -> tuple[dict[str, str], dict[str, str]]:
     """For each file, from the names of the pairs to its own. A pattern may match either name."""
-    a, b = ({**file.shapes, **file.left_out} for file in (first, second))
+    a, b = all_names(first), all_names(second)
     selection.require_matches(a | b)
     if len(a) == len(b) == 1:  # Formats with one tensor give it no real name.
         return dict(zip(a, a, strict=True)), dict(zip(a, b, strict=True))
+    selection.require_renaming(a)
     excluded_a, excluded_b = selection.excluded(a), selection.excluded(b)
     kept_a = {name: selection.new_name(name) for name in a if name not in excluded_a}
     dropped = set(map(selection.new_name, excluded_a)).difference(kept_a.values()) | excluded_b

@@ -14,7 +14,6 @@ from shapewire._wire.flags import UsageError
 from shapewire.cli.connection import (
     add_server_arguments,
     connected,
-    open_tensors,
     rereadable,
     source_named,
 )
@@ -23,6 +22,7 @@ from shapewire.cli.record_report import describe_records, print_records
 from shapewire.cli.selection import Selection, add_selection_arguments
 from shapewire.cli.statistics import describe_shape, statistics_of
 from shapewire.cli.table import print_table
+from shapewire.cli.tensor_input import add_allow_missing_argument, all_names, open_tensors
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _LISTED = ["name", "shape"]
@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", help="of a dump, if its content leaves doubt")
     parser.add_argument("--json", action="store_true", help="for scripts")
     parser.add_argument("--list", action="store_true", help="only names and shapes, at once")
+    add_allow_missing_argument(parser)
     add_selection_arguments(parser)
     add_server_arguments(parser)
 
@@ -69,6 +70,8 @@ def run(options: argparse.Namespace) -> None:
             print_table(_LISTED, ([row[key] for key in _LISTED] for row in report["tensors"]))
         else:
             print_table([*_COLUMNS, "histogram"], map(_row, report["tensors"]))
+        for name, reason in report["left_out_reasons"].items():
+            print(f"left out {printable(name)}: {printable(reason)}")
         for note in report["notes"]:
             print(f"note: {printable(note)}")
     elif report["format"] == "empty":
@@ -82,7 +85,7 @@ def run(options: argparse.Namespace) -> None:
 def _describe_tensors(
     file: TensorFile, options: argparse.Namespace, progress: Progress
 ) -> dict[str, Any]:
-    names = Selection(options).chosen(file)
+    names = [name for name in Selection(options).chosen(all_names(file)) if name in file]
     if options.list:
         tensors = [{"name": name, "shape": describe_shape(file.shapes[name])} for name in names]
     else:
@@ -92,6 +95,7 @@ def _describe_tensors(
         "format": file.format,
         "tensors": tensors,
         "left_out": list(file.left_out),
+        "left_out_reasons": dict(file.left_out),
         "notes": file.notes,
     }
 

@@ -18,18 +18,21 @@ from shapewire.cli.connection import (
     source_named,
 )
 from shapewire.cli.output import add_overwrite_argument, check_output
+from shapewire.cli.tensor_input import add_allow_missing_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the literal, or - for standard input")
     parser.add_argument("--shape", help="read packed elements of this shape, such as f32[2,3]")
     parser.add_argument("--layout", help="replaces the shape's layout, such as 0,1")
-    parser.add_argument("--offset", metavar="N", type=int, help="bytes to skip")
+    parser.add_argument(
+        "--offset", metavar="N", type=int, help="bytes to skip; then bytes may also be left over"
+    )
     parser.add_argument("--byte-order", metavar="ORDER", help="little (the default) or big")
     parser.add_argument("--compression", help="ZLIB, GZIP, ZSTD, AUTO or NONE (by FILE's ending)")
-    parser.add_argument(
-        "--no-missing", action="store_true", help="refuse a text literal with unlisted elements"
-    )
+    missing = parser.add_mutually_exclusive_group()
+    add_allow_missing_argument(missing)
+    missing.add_argument("--no-missing", action="store_true", help="refuse them (the default)")
     parser.add_argument("-o", "--output", metavar="OUT", help="write .npy, .safetensors, ...")
     parser.add_argument("--widen", action="store_true", help="store bf16, f8, s4, ... as f32 or s8")
     add_overwrite_argument(parser)
@@ -40,6 +43,8 @@ def run(options: argparse.Namespace) -> None:
     packed_only = options.layout, options.offset, options.byte_order
     if options.shape is None and packed_only != (None, None, None):
         raise UsageError("--layout, --offset and --byte-order need --shape")
+    if options.shape is not None and options.allow_missing:
+        raise UsageError("--allow-missing is for text literals, which take no --shape")
     writer = writer_for(options.output) if options.output else None
     if writer:
         check_output(options.output, [options.file], options)
@@ -48,14 +53,14 @@ def run(options: argparse.Namespace) -> None:
     with connected(options) as client:
         if options.shape is None:
             literal = client.read_text_literal(
-                source, not options.no_missing, compression=compression
+                source, options.allow_missing, compression=compression
             )
         else:
             literal = client.read_literal(
                 source,
                 options.shape,
                 options.layout,
-                options.offset or 0,
+                options.offset,
                 options.byte_order or "little",
                 compression=compression,
             )

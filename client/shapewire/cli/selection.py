@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
-from shapewire._errors import InvalidArgumentError, NotFoundError, quote, warn
+from shapewire._errors import InvalidArgumentError, NotFoundError, quote
 from shapewire._export.outgoing import OBJECT_GRAPH
 from shapewire._wire.flags import UsageError
 
@@ -40,6 +40,7 @@ class Selection:
     def chosen(self, names: Collection[str]) -> list[str]:
         """In the order of the patterns, each of which must match."""
         self.require_matches(names)
+        self.require_renaming(names)
         excluded = self.excluded(names)
         chosen = [name for name in self.picked(names) if name not in excluded]
         if not chosen:
@@ -57,7 +58,7 @@ class Selection:
         return _matching(self._wanted, names) if self._wanted else list(names)
 
     def excluded(self, names: Collection[str]) -> set[str]:
-        """The object graph is, unless it is asked for by its whole name."""
+        """Returns the names to skip. The object graph is one, unless --tensor names it in full."""
         passed_over = [] if OBJECT_GRAPH in self._wanted else [OBJECT_GRAPH]
         return set(_matching(self._unwanted + passed_over, names))
 
@@ -76,9 +77,12 @@ class Selection:
                     f"--rename gives both {quote(found[new], 200)} and {quote(old, 200)} "
                     f"the name {quote(new, 200)}"
                 )
-        if self._rules and all(new == old for new, old in found.items()):
-            warn("--rename changed no name")
         return found
+
+    def require_renaming(self, names: Collection[str]) -> None:
+        """Refuses --rename rules that change none of a file's names."""
+        if self._rules and all(self.new_name(name) == name for name in names):
+            raise NotFoundError(f"--rename changes no name; the file has {_listed(names)}")
 
 
 def _compiled(regex: str, replacement: str) -> tuple[re.Pattern[str], str]:

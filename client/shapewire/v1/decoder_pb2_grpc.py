@@ -109,7 +109,8 @@ class DecoderServicer(object):
         """Reads one packed or text literal. The trailers `shapewire-missing-elements`
         and `shapewire-source-bytes` carry the like-named fields of LiteralHeader.
 
-        INVALID_ARGUMENT: a bad shape or layout, or a bad line, with its number.
+        INVALID_ARGUMENT: a bad shape or layout; a bad line, with its number; or a
+        packed source goes on after the literal, and `offset` is unset.
         OUT_OF_RANGE: a packed source ends before the literal does.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -62,8 +62,10 @@ class DumpsServicer(object):
         other file whole.
 
         INVALID_ARGUMENT: the file is in none of the formats, fits more than one,
-        is broken, or holds no tensor.
-        DATA_LOSS: a checkpoint lacks a shard, is cut, or fails a checksum.
+        is broken, or holds no tensor; or it has a gap that `allow_missing` or
+        `skip_unreadable` has not allowed.
+        DATA_LOSS: a checkpoint lacks a shard, is cut, or fails a checksum; or an
+        npz archive lists fewer members than it states.
         RESOURCE_EXHAUSTED: it has more than 100,000 tensors.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -57,13 +57,31 @@ class BundleEntry(_message.Message):
     slices: _containers.RepeatedCompositeFieldContainer[BundleEntry.Slice]
     def __init__(self, dtype: _Optional[_Union[_tensorflow_data_pb2.DataType, str]] = ..., shape: _Optional[_Union[_tensorflow_data_pb2.TensorShapeProto, _Mapping]] = ..., shard_id: _Optional[int] = ..., offset: _Optional[int] = ..., size: _Optional[int] = ..., crc32c: _Optional[int] = ..., slices: _Optional[_Iterable[_Union[BundleEntry.Slice, _Mapping]]] = ...) -> None: ...
 
+class SavedModel(_message.Message):
+    __slots__ = ("meta_graphs",)
+    class MetaGraph(_message.Message):
+        __slots__ = ("graph_def",)
+        GRAPH_DEF_FIELD_NUMBER: _ClassVar[int]
+        graph_def: GraphDef
+        def __init__(self, graph_def: _Optional[_Union[GraphDef, _Mapping]] = ...) -> None: ...
+    META_GRAPHS_FIELD_NUMBER: _ClassVar[int]
+    meta_graphs: _containers.RepeatedCompositeFieldContainer[SavedModel.MetaGraph]
+    def __init__(self, meta_graphs: _Optional[_Iterable[_Union[SavedModel.MetaGraph, _Mapping]]] = ...) -> None: ...
+
 class GraphDef(_message.Message):
     __slots__ = ("node", "library")
+    class Signature(_message.Message):
+        __slots__ = ("name",)
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        def __init__(self, name: _Optional[str] = ...) -> None: ...
     class Function(_message.Message):
-        __slots__ = ("node_def",)
+        __slots__ = ("signature", "node_def")
+        SIGNATURE_FIELD_NUMBER: _ClassVar[int]
         NODE_DEF_FIELD_NUMBER: _ClassVar[int]
+        signature: GraphDef.Signature
         node_def: _containers.RepeatedCompositeFieldContainer[NodeDef]
-        def __init__(self, node_def: _Optional[_Iterable[_Union[NodeDef, _Mapping]]] = ...) -> None: ...
+        def __init__(self, signature: _Optional[_Union[GraphDef.Signature, _Mapping]] = ..., node_def: _Optional[_Iterable[_Union[NodeDef, _Mapping]]] = ...) -> None: ...
     class Library(_message.Message):
         __slots__ = ("function",)
         FUNCTION_FIELD_NUMBER: _ClassVar[int]

@@ -46,15 +46,32 @@ class HloInstruction(_message.Message):
 
 class HloSnapshot(_message.Message):
     __slots__ = ("hlo", "arguments", "result", "execution_platform")
+    class ProgramShape(_message.Message):
+        __slots__ = ("parameters", "result")
+        PARAMETERS_FIELD_NUMBER: _ClassVar[int]
+        RESULT_FIELD_NUMBER: _ClassVar[int]
+        parameters: _containers.RepeatedCompositeFieldContainer[_xla_data_pb2.Shape]
+        result: _xla_data_pb2.Shape
+        def __init__(self, parameters: _Optional[_Iterable[_Union[_xla_data_pb2.Shape, _Mapping]]] = ..., result: _Optional[_Union[_xla_data_pb2.Shape, _Mapping]] = ...) -> None: ...
+    class Module(_message.Message):
+        __slots__ = ("host_program_shape",)
+        HOST_PROGRAM_SHAPE_FIELD_NUMBER: _ClassVar[int]
+        host_program_shape: HloSnapshot.ProgramShape
+        def __init__(self, host_program_shape: _Optional[_Union[HloSnapshot.ProgramShape, _Mapping]] = ...) -> None: ...
+    class Program(_message.Message):
+        __slots__ = ("hlo_module",)
+        HLO_MODULE_FIELD_NUMBER: _ClassVar[int]
+        hlo_module: HloSnapshot.Module
+        def __init__(self, hlo_module: _Optional[_Union[HloSnapshot.Module, _Mapping]] = ...) -> None: ...
     HLO_FIELD_NUMBER: _ClassVar[int]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     RESULT_FIELD_NUMBER: _ClassVar[int]
     EXECUTION_PLATFORM_FIELD_NUMBER: _ClassVar[int]
-    hlo: Unread
+    hlo: HloSnapshot.Program
     arguments: _containers.RepeatedCompositeFieldContainer[_xla_data_pb2.Literal]
     result: _xla_data_pb2.Literal
     execution_platform: str
-    def __init__(self, hlo: _Optional[_Union[Unread, _Mapping]] = ..., arguments: _Optional[_Iterable[_Union[_xla_data_pb2.Literal, _Mapping]]] = ..., result: _Optional[_Union[_xla_data_pb2.Literal, _Mapping]] = ..., execution_platform: _Optional[str] = ...) -> None: ...
+    def __init__(self, hlo: _Optional[_Union[HloSnapshot.Program, _Mapping]] = ..., arguments: _Optional[_Iterable[_Union[_xla_data_pb2.Literal, _Mapping]]] = ..., result: _Optional[_Union[_xla_data_pb2.Literal, _Mapping]] = ..., execution_platform: _Optional[str] = ...) -> None: ...
 
 class HloUnoptimizedSnapshot(_message.Message):
     __slots__ = ("hlo_module", "partitions", "version")

@@ -46,6 +46,15 @@ def convert_rows(elements: PackedElements, shape: Shape, data: ByteArray) -> Byt
     return np.ascontiguousarray(rows[:, : host_bytes(shape)]).reshape(-1)
 
 
+def too_long(shape: Shape, size: int | None) -> InvalidArgumentError:
+    """`size` is the source's, if that is known."""
+    return InvalidArgumentError(
+        f"{brief(shape)} takes {shape.byte_size} bytes, but the source has {size or 'more'}; "
+        "check the type and sizes, or read only its start with offset=0 (--offset 0). "
+        "A file with a header, such as .npy, is for load (inspect or convert)"
+    )
+
+
 def too_short(shape: Shape, offset: int, remaining: int) -> OutOfRangeError:
     return OutOfRangeError(
         f"{brief(shape)} needs {shape.byte_size} bytes at offset {offset}, "

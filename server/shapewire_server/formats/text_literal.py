@@ -71,6 +71,20 @@ def read_header(start: bytes, is_whole: bool) -> Header | None:
     return Header(shape, newline, line_number, match.end())
 
 
+def not_listed(shape: Shape, missing: int, first: list[int] | None = None) -> InvalidArgumentError:
+    """Describes the elements that no line lists. `first` is the index of the first of them."""
+    element = element_of(shape)
+    place = "" if first is None else f"; the first is ({', '.join(map(str, first))})"
+    if nan_bytes(element):
+        reason, way_on = "", "; to read them as NaN, pass allow_missing=True (--allow-missing)"
+    else:
+        reason, way_on = f", and {element.name} has no NaN", ""
+    return InvalidArgumentError(
+        f"{missing} of the {shape.element_count} elements of {brief(shape)} are not "
+        f"listed{reason}{place}. The file may have been cut short{way_on}"
+    )
+
+
 @dataclass(frozen=True)
 class Lines:
     sequence: int
@@ -172,12 +186,7 @@ class TextLiteral:
         nan = nan_bytes(self._element)
         if not allow_missing or not nan:
             first = yield from self._first_missing()
-            reason = "" if nan else f", and {self._element.name} has no NaN"
-            raise InvalidArgumentError(
-                f"{self._missing} of the {self.shape.element_count} elements of "
-                f"{brief(self.shape)} are not listed{reason}; the first is "
-                f"({', '.join(map(str, first))}). The file may have been cut short"
-            )
+            raise not_listed(self.shape, self._missing, first)
         elements = self.memory.view(f"V{len(nan)}")
         for start, is_missing in self._missing_flags():
             elements[start : start + len(is_missing)][is_missing] = np.void(nan)

@@ -126,7 +126,7 @@ _UNREAD = [
     _Unread("StableHLO or other MLIR bytecode", _AS_HLO, _starts(rb"ML\xefR")),
     _Unread(
         "a SavedModel's graph",
-        "name its folder to read its variables",
+        "name its folder to read its weights",
         _starts(rb"\x08\x01\x12[\x80-\xff]{1,4}[\x01-\x7f]\x0a"),
     ),
     _Unread(

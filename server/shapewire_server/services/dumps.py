@@ -12,7 +12,7 @@ from shapewire.v1 import dumps_pb2, stream_pb2
 from shapewire.v1.dumps_pb2 import IndexedFile, NamedTensor
 from shapewire_server.formats import dumps
 from shapewire_server.formats.dumps import fetching
-from shapewire_server.formats.dumps.checkpoint_names import find_index
+from shapewire_server.formats.dumps.checkpoint_names import ModelFiles, find_model
 from shapewire_server.formats.dumps.entries import Entry, LeftOut, check_tensor_count
 from shapewire_server.formats.dumps.fetching import Fetched, Group
 from shapewire_server.formats.dumps.pieces import PieceFiles
@@ -29,24 +29,29 @@ from shapewire_server.storage.memory import MemoryFile
 async def load(call: Call) -> None:
     header = await call.stream.header(dumps_pb2.LoadHeader)
     wanted = dumps.check_format(header.format)
-    message, source = await _open(call, header)
-    file, dump = await _read(call, source, wanted)
+    source, model = await _open(call, header)
+    message = beside(header.source, model.index_path) if model.index_path else header.source
+    file, dump = await _read(call, source, wanted) if source else (None, None)
+    if model.graph_path:
+        graph = await (await call.inputs.open(beside(header.source, model.graph_path))).read_all()
+        dump = await call.work.run(
+            dumps.read_constants, graph, model.graph_path, dump, call.allowance
+        )
+    assert dump is not None
+    dump.check_gaps(allow_missing=header.allow_missing, skip_unreadable=header.skip_unreadable)
     reply = _Reply(call, dump.format, dump.metadata if header.with_metadata else b"")
     reply.opening.notes.extend(dump.notes)
-
-    def open_file(name: str) -> StoredFile:
-        return file if name == file.name else store_of(call.settings, message)[0].open(name)
-
-    described = dumps.INDEXED_FORMATS.get(dump.format)
-    if not described:
-        await _send_entries(reply, dump)
-    elif header.leave_in_place and source.file:
+    described, entries = dumps.INDEXED_FORMATS.get(dump.format), dump.entries.values()
+    if not (described and file):
+        await _send_entries(reply, entries)
+    elif header.leave_in_place and source and source.file:
         indexed = IndexedFile(source=message, format=dump.format, version=_version_of(file))
         reply.opening.file.CopyFrom(indexed)
-        await _send_entries(reply, dump)
+        await _send_entries(reply, entries)
     else:
-        tensors = map(_header_of, dump.entries.values())
-        await _send_fetched(reply, described, PieceFiles(file.name, open_file), tensors)
+        stored = (_header_of(entry) for entry in entries if not isinstance(entry, Entry))
+        await _send_fetched(reply, described, _files_beside(call, file, message), stored)
+        await _send_entries(reply, (entry for entry in entries if isinstance(entry, Entry)))
     await call.finish()
 
 
@@ -100,19 +105,27 @@ class _Reply:
         return [header, self._metadata]
 
 
-async def _open(call: Call, header: dumps_pb2.LoadHeader) -> tuple[stream_pb2.Source, Source]:
-    """A path that is no file's may name a checkpoint."""
+async def _open(call: Call, header: dumps_pb2.LoadHeader) -> tuple[Source | None, ModelFiles]:
+    """Opens the named file or, for a path that is no file's, its checkpoint's index if any."""
     try:
-        return header.source, await call.inputs.open(header.source, header.compression)
+        return await call.inputs.open(header.source, header.compression), ModelFiles()
     except (NotFoundError, InvalidArgumentError):
         if not is_stored(header.source) or header.compression:
             raise
         store, name = store_of(call.settings, header.source)
-        index = await call.work.run(find_index, store, name, call.allowance)
-        if not index:
+        model = await call.work.run(find_model, store, name, call.allowance)
+        if not any(model):
             raise
-    message = beside(header.source, index)
-    return message, await call.inputs.open(message)
+    if not model.index_path:
+        return None, model
+    return await call.inputs.open(beside(header.source, model.index_path)), model
+
+
+def _files_beside(call: Call, file: StoredFile, message: stream_pb2.Source) -> PieceFiles:
+    def open_file(name: str) -> StoredFile:
+        return file if name == file.name else store_of(call.settings, message)[0].open(name)
+
+    return PieceFiles(file.name, open_file)
 
 
 async def _read(call: Call, source: Source, wanted: str) -> tuple[StoredFile, dumps.Dump]:
@@ -139,8 +152,8 @@ def _header_of(entry: Entry | Placed | LeftOut) -> NamedTensor:
     return entry
 
 
-async def _send_entries(reply: _Reply, dump: dumps.Dump) -> None:
-    for entry in dump.entries.values():
+async def _send_entries(reply: _Reply, entries: Iterable[Entry | Placed | LeftOut]) -> None:
+    for entry in entries:
         data = tensor_bytes(entry.tensor) if isinstance(entry, Entry) else []
         await reply.send(_header_of(entry), *data)
 

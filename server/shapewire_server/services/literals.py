@@ -14,7 +14,7 @@ from shapewire._wire.limits import CHUNK_BYTES
 from shapewire._wire.streams import Gift
 from shapewire._wire.tensors import announced_shape, array_info, parsed_shape
 from shapewire.v1 import decoder_pb2
-from shapewire_server.formats.packed import PackedElements, too_short
+from shapewire_server.formats.packed import PackedElements, too_long, too_short
 from shapewire_server.formats.text_literal import LineCutter, Lines, TextLiteral, read_header
 from shapewire_server.rpc.call import Call
 from shapewire_server.runtime.pool import each
@@ -68,7 +68,7 @@ async def _read(call: Call, request: decoder_pb2.ReadLiteralRequest) -> _Reading
     is_short = packed.ByteSize() < _SHAPE_BYTES_ON_THE_LOOP
     shape = _packed_shape(packed) if is_short else await call.work.run(_packed_shape, packed)
     elements = PackedElements(shape, packed.big_endian)
-    blocks = _read_packed(call, source, shape, elements, packed.offset)
+    blocks = _read_packed(call, source, shape, elements, packed)
     if source.file and not elements.needs_conversion and shape.byte_size >= CHUNK_BYTES:
         return _Reading(_header(shape, source), blocks, stored=(source.file, packed.offset))
     return _Reading(_header(shape, source), blocks)
@@ -96,18 +96,30 @@ def _packed_shape(packed: decoder_pb2.PackedFormat) -> Shape:
 
 
 def _read_packed(
-    call: Call, source: Source, shape: Shape, elements: PackedElements, offset: int
+    call: Call,
+    source: Source,
+    shape: Shape,
+    elements: PackedElements,
+    packed: decoder_pb2.PackedFormat,
 ) -> AsyncIterator[Bytes]:
+    offset, is_whole_source = packed.offset, not packed.HasField("offset")
     call.allowance.produce(host_bytes(shape), brief(shape))
     if source.size is not None and source.size - offset < shape.byte_size:
         raise too_short(shape, offset, source.size - offset)
+    if is_whole_source and source.size is not None and source.size > shape.byte_size:
+        raise too_long(shape, source.size)
+    # With no size to go by, one more byte shows whether any are left over.
+    stop = offset + shape.byte_size + (is_whole_source and source.size is None)
     _check_unary_fit(call, shape)
 
     async def stored() -> AsyncIterator[Bytes]:
         size = 0
-        async for block in source.blocks(offset, offset + shape.byte_size):
+        async for block in source.blocks(offset, stop):
             size += len(block)
-            yield block
+            if size <= shape.byte_size:
+                yield block
+        if size > shape.byte_size:
+            raise too_long(shape, None)
         if size < shape.byte_size:
             raise too_short(shape, offset, size)
 

@@ -8,11 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from shapewire._errors import InvalidArgumentError, located, quote
+from shapewire._literal import Literal
 from shapewire._wire.file_lists import INDEX_ENDING
+from shapewire._wire.left_out import unreadable_error
 from shapewire._wire.limits import KIB, MAX_PROTOBUF_BYTES, MAX_TENSOR_NAME_BYTES
 from shapewire._wire.options import choose
 from shapewire_server.formats import Steps
 from shapewire_server.formats.compressed_stream import sniff_compression
+from shapewire_server.formats.dumps import saved_model
 from shapewire_server.formats.dumps.entries import (
     Entry,
     LeftOut,
@@ -25,11 +28,20 @@ from shapewire_server.formats.dumps.index_reader import START_BYTES, IndexReader
 from shapewire_server.formats.dumps.places import Placed
 from shapewire_server.formats.dumps.table import FORMATS, INDEXED_FORMATS, WHOLE_FORMATS
 from shapewire_server.formats.records.tfrecord import starts_with_header
+from shapewire_server.formats.text_literal import not_listed
 from shapewire_server.formats.unread import describe_unread
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import StoredFile
 
-__all__ = ["FORMATS", "INDEXED_FORMATS", "Dump", "check_format", "read_index", "read_whole"]
+__all__ = [
+    "FORMATS",
+    "INDEXED_FORMATS",
+    "Dump",
+    "check_format",
+    "read_constants",
+    "read_index",
+    "read_whole",
+]
 
 _ENTRY_OBJECT_BYTES = 1 * KIB
 
@@ -40,6 +52,22 @@ class Dump:
     entries: dict[str, Entry | Placed | LeftOut] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     metadata: bytes = b""
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The names whose values cannot be had, each with the reason."""
+        return {e.name: e.reason for e in self.entries.values() if isinstance(e, LeftOut)}
+
+    def check_gaps(self, *, allow_missing: bool, skip_unreadable: bool) -> None:
+        """Refuses any gap that the caller has not allowed."""
+        if not skip_unreadable and (left_out := self.left_out):
+            raise unreadable_error(
+                left_out, "pass skip_unreadable=True, or choose tensors with open"
+            )
+        for entry in self.entries.values():
+            if isinstance(entry, Entry) and entry.missing_elements and not allow_missing:
+                assert isinstance(entry.tensor, Literal)
+                raise not_listed(entry.tensor.shape, entry.missing_elements)
 
 
 class _NoTensorsError(InvalidArgumentError):
@@ -81,6 +109,14 @@ def read_whole(data: memoryview, name: str, allowance: Allowance) -> Steps[Dump]
         if name := next(claimed, ""):
             return (yield from _read_claimed(name, data, allowance))
         return (yield from _guess(data, allowance))
+
+
+def read_constants(
+    data: memoryview, name: str, checkpoint: Dump | None, allowance: Allowance
+) -> Steps[Dump]:
+    """Gives a SavedModel's checkpoint, if it has one, with the constants in its graph file."""
+    read = functools.partial(saved_model.read, data, name, checkpoint is not None)
+    return (yield from _collect(checkpoint or Dump("saved_model"), read, allowance))
 
 
 @contextmanager
@@ -171,7 +207,6 @@ def _add(dump: Dump, entry: Entry | Placed | LeftOut, allowance: Allowance) -> N
 def _require_tensors(dump: Dump) -> None:
     if not dump.entries:
         raise _NoTensorsError(": ".join(["it holds no tensors", *dump.notes]))
-    left_out = [entry for entry in dump.entries.values() if isinstance(entry, LeftOut)]
-    if len(left_out) == len(dump.entries):
-        name, reason = left_out[0]
+    if len(left_out := dump.left_out) == len(dump.entries):
+        name, reason = next(iter(left_out.items()))
         raise InvalidArgumentError(f"every value is left out, such as {quote(name)}: {reason}")

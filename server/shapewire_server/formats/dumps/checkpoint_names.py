@@ -1,10 +1,11 @@
-"""From a prefix or a folder, as people name a checkpoint, to the file that has its index."""
+"""From a prefix or a folder, as people name a checkpoint, to the files that describe it."""
 
 from __future__ import annotations
 
 import posixpath
 from contextlib import suppress
 from pathlib import PureWindowsPath
+from typing import NamedTuple
 
 from shapewire._errors import InvalidArgumentError, NotFoundError, located, quote
 from shapewire._wire.file_lists import INDEX_ENDING
@@ -18,18 +19,41 @@ from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import Store, StoredFile
 
 _SAVED_MODEL_INDEX = f"variables/variables{INDEX_ENDING}"
+_SAVED_MODEL_GRAPHS = ("saved_model.pb", "saved_model.pbtxt")
 _STATE_FILE = "checkpoint"
 _LARGEST_STATE_FILE = 16 * MIB
 
 
-def find_index(store: Store, name: str, allowance: Allowance) -> Steps[str | None]:
+class ModelFiles(NamedTuple):
+    """A checkpoint has only an index. A SavedModel has a graph and, if it has variables, both."""
+
+    index_path: str | None = None
+    graph_path: str | None = None
+
+
+def find_model(store: Store, name: str, allowance: Allowance) -> Steps[ModelFiles]:
     """Takes a name that is not a file's. Each name that it tries passes the store's checks."""
     if _try_open(store, path := name + INDEX_ENDING):
-        return path
+        return ModelFiles(path)
     if not store.is_folder(name):
-        return None
+        return ModelFiles()
     if _try_open(store, path := posixpath.join(name, _SAVED_MODEL_INDEX)):
-        return path
+        return ModelFiles(path, _find_graph(store, name))
+    if index := (yield from _find_checkpoint(store, name, allowance)):
+        return ModelFiles(index)
+    if graph := _find_graph(store, name):
+        return ModelFiles(graph_path=graph)
+    raise InvalidArgumentError(
+        f"{quote(name, 200)} is a folder with no checkpoint, and no SavedModel; name a file"
+    )
+
+
+def _find_graph(store: Store, folder: str) -> str | None:
+    paths = (posixpath.join(folder, name) for name in _SAVED_MODEL_GRAPHS)
+    return next((path for path in paths if _try_open(store, path)), None)
+
+
+def _find_checkpoint(store: Store, name: str, allowance: Allowance) -> Steps[str | None]:
     if state := _try_open(store, posixpath.join(name, _STATE_FILE)):
         return _find_latest(store, name, (yield from _read_state(state, allowance)))
     indexes = store.matching_inside(name, f"*{INDEX_ENDING}")
@@ -38,12 +62,7 @@ def find_index(store: Store, name: str, allowance: Allowance) -> Steps[str | Non
             f"{quote(name, 200)} has {len(indexes)} checkpoints, and no file that says which is "
             f"the latest; name one, such as {own_name(indexes[-1])}"
         )
-    if not indexes:
-        raise InvalidArgumentError(
-            f"{quote(name, 200)} is a folder with no checkpoint, and no SavedModel's variables; "
-            "name a file"
-        )
-    return indexes[0]
+    return indexes[0] if indexes else None
 
 
 def _try_open(store: Store, path: str) -> StoredFile | None:

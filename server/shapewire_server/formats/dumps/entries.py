@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -32,7 +33,7 @@ class LeftOut(NamedTuple):
 
 
 class Note(NamedTuple):
-    """Something that a person would expect in the file is not there."""
+    """A remark on the file as a whole. A tensor that it lacks is a LeftOut instead."""
 
     text: str
 
@@ -60,6 +61,17 @@ def require_size(what: str, wanted: int, size: int) -> None:
 def repeat_mark(repeat: int) -> str:
     """Ends the names from every partition or iteration but the first."""
     return f"@{repeat}" if repeat else ""
+
+
+class UniqueNames:
+    """Gives a name that comes again its `repeat_mark`."""
+
+    def __init__(self) -> None:
+        self.seen: Counter[str] = Counter()
+
+    def add(self, name: str) -> str:
+        self.seen[name] += 1
+        return name + repeat_mark(self.seen[name] - 1)
 
 
 def bounds_for(allowance: Allowance) -> Bounds:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from shapewire._errors import InvalidArgumentError
 from shapewire._wire.protobuf import DELIMITED, fields
 from shapewire.v1.xla_dumps_pb2 import HloComputation, HloInstruction, HloModule, HloProto
-from shapewire_server.formats.dumps.entries import LeftOut, Reading, proto_entries
-from shapewire_server.formats.dumps.hlo_text import NO_CONSTANTS, ConstantNames
+from shapewire_server.formats.dumps.entries import LeftOut, Reading, UniqueNames, proto_entries
+from shapewire_server.formats.dumps.hlo_text import NO_CONSTANTS, constant_name
 from shapewire_server.formats.dumps.screens import first_fields, is_name
 from shapewire_server.formats.dumps.snapshots import members
 from shapewire_server.runtime.allowance import Allowance
@@ -35,7 +35,7 @@ def read(data: memoryview, allowance: Allowance) -> Reading:
 
 
 def read_module(data: memoryview, allowance: Allowance) -> Reading:
-    names, has_instructions = ConstantNames(), False
+    names, has_instructions = UniqueNames(), False
     for computation in fields(data):
         yield None
         if computation[:2] != (HloModule.COMPUTATIONS_FIELD_NUMBER, DELIMITED):
@@ -49,7 +49,7 @@ def read_module(data: memoryview, allowance: Allowance) -> Reading:
         yield NO_CONSTANTS
 
 
-def _read_instruction(data: memoryview, names: ConstantNames, allowance: Allowance) -> Reading:
+def _read_instruction(data: memoryview, names: UniqueNames, allowance: Allowance) -> Reading:
     parts = {}
     for part, payload in members(data, HloInstruction):
         if part == "opcode" and payload != _CONSTANT:
@@ -57,7 +57,7 @@ def _read_instruction(data: memoryview, names: ConstantNames, allowance: Allowan
         parts[part] = payload
     if "opcode" not in parts:
         return
-    name = names.add(parts.get("name", memoryview(b"")))
+    name = constant_name(parts.get("name", memoryview(b"")), names)
     if "literal" in parts:
         yield from proto_entries(name, parts["literal"], allowance)
     else:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire._wire.limits import CHUNK_BYTES, MAX_TENSOR_NAME_BYTES
-from shapewire_server.formats.dumps.entries import LeftOut, Note, Reading, repeat_mark
+from shapewire_server.formats.dumps.entries import LeftOut, Note, Reading, UniqueNames
 from shapewire_server.formats.dumps.printed_literal import read_value, starts_shape
 from shapewire_server.formats.dumps.text import MisfitError, Text
 from shapewire_server.native import _loops
@@ -50,7 +49,7 @@ def read(data: memoryview, allowance: Allowance) -> Reading:
     text, finder = Text.charged_to(allowance, data), _loops.ConstantFinder()
     is_one_instruction = _starts_instruction(text)
     text.position = 0
-    names = ConstantNames()
+    names = UniqueNames()
     stop = HloStop.PAUSE
     while stop in (HloStop.PAUSE, HloStop.CONSTANT):
         stop, text.position = finder.find(text.data, text.position, CHUNK_BYTES)
@@ -67,24 +66,17 @@ def read(data: memoryview, allowance: Allowance) -> Reading:
         yield NO_CONSTANTS
 
 
-class ConstantNames:
+def constant_name(instruction: memoryview, names: UniqueNames) -> str:
     """Each computation has names of its own, so a module may repeat one."""
-
-    def __init__(self) -> None:
-        self.seen: Counter[str] = Counter()
-
-    def add(self, instruction: memoryview) -> str:
-        spelled = str(instruction[: MAX_TENSOR_NAME_BYTES + 1], "utf-8", "replace")
-        key = spelled.removeprefix("%") or _OPERAND_NAME
-        self.seen[key] += 1
-        return f"constants/{key}{repeat_mark(self.seen[key] - 1)}"
+    spelled = str(instruction[: MAX_TENSOR_NAME_BYTES + 1], "utf-8", "replace")
+    return names.add(f"constants/{spelled.removeprefix('%') or _OPERAND_NAME}")
 
 
 def _read_constant(
-    text: Text, finder: _loops.ConstantFinder, names: ConstantNames, allowance: Allowance
+    text: Text, finder: _loops.ConstantFinder, names: UniqueNames, allowance: Allowance
 ) -> Reading:
     name_start, name_end, shape_start, shape_end = finder.constant()
-    name, opening = names.add(text.data[name_start:name_end]), text.position
+    name, opening = constant_name(text.data[name_start:name_end], names), text.position
     try:
         shape = text.shape(shape_start, shape_end, allowance)
         text.expect(b"(")

@@ -26,5 +26,5 @@ def read(data: memoryview, allowance: Allowance) -> Reading:
     for block in itertools.chain(*map(cutter.feed, chunks), cutter.finish()):
         literal.check(literal.parse(block))
         yield None
-    missing = yield from literal.finish(allow_missing=True)
+    missing = yield from literal.finish(allow_missing=True)  # `Dump.check_gaps` decides.
     yield Entry("literal", at_its_bounds(header.shape, literal.memory.data), missing)

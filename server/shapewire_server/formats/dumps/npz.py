@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from zlib_ng import zlib_ng
 
 from shapewire._buffers import ByteArray, Bytes, view_bytes
-from shapewire._errors import Error, InvalidArgumentError, located, quote
+from shapewire._errors import DataLossError, Error, InvalidArgumentError, located, quote
 from shapewire._wire.limits import CHUNK_BYTES, KIB
 from shapewire._wire.tensors import Tensor
 from shapewire.v1.dumps_pb2 import Piece
@@ -27,6 +27,11 @@ from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.pool import Pausing
 
 _DIRECTORY_ENTRY, _LOCAL_ENTRY = b"PK\1\2", b"PK\3\4"
+_END, _ZIP64_END = b"PK\5\6", b"PK\6\6"
+# The records that end an archive: each one's mark, and the number of members that it states.
+_END_RECORD = struct.Struct("<4s6xH10x")
+_ZIP64_END_RECORD = struct.Struct("<4s28xQ36x")  # With the locator that follows it.
+_LONGEST_COMMENT = 1 << 16
 _MEMBER_OBJECT_BYTES = 1 * KIB
 _ENCRYPTED, _UTF8_NAME = 1, 1 << 11  # Flags.
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # Its mark, and the sizes of the two parts that follow.
@@ -34,12 +39,13 @@ _RAW_DEFLATE = -15
 
 
 def claims(file: IndexReader) -> bool:
-    return file.start.startswith((_LOCAL_ENTRY, b"PK\5\6"))  # The second has no members.
+    return file.start.startswith((_LOCAL_ENTRY, _END))  # The second has no members.
 
 
 def index(file: IndexReader, allowance: Allowance) -> Reading:
     with _broken_archive(), zipfile.ZipFile(_Directory(file, allowance)) as archive:
         listed = archive.infolist()
+    _check_count(file, len(listed))
     taken = 0
     for member in (member for member in listed if not member.filename.endswith("/")):
         try:
@@ -60,6 +66,28 @@ def decode(stored: StoredTensor) -> Pausing[Tensor]:
     if zlib_ng.crc32(data.data) != piece.checksum:
         raise InvalidArgumentError("the archive is broken: the member's CRC-32 is wrong")
     return (yield from npy.read_file(data.data, stored.allowance))
+
+
+def _check_count(file: IndexReader, listed: int) -> None:
+    """zipfile does not, and a wrong length in one entry of the directory hides those after it."""
+    for comment_bytes in (0, _LONGEST_COMMENT):  # Few archives end with a comment.
+        size = _ZIP64_END_RECORD.size + _END_RECORD.size + comment_bytes
+        tail = bytes(file.read_up_to(max(0, file.size - size), size))
+        end = tail.rfind(_END, 0, len(tail) - _END_RECORD.size + len(_END))
+        if end >= _ZIP64_END_RECORD.size:
+            break
+    if end < 0:
+        raise DataLossError("the archive is damaged: its last record is cut short")
+    _, stated = _END_RECORD.unpack_from(tail, end)
+    is_right = stated == listed % (1 << 16)  # Some writers let this count wrap around.
+    if (start := end - _ZIP64_END_RECORD.size) >= 0 and tail.startswith(_ZIP64_END, start):
+        _, stated = _ZIP64_END_RECORD.unpack_from(tail, start)
+        is_right = stated == listed
+    if not is_right:
+        raise DataLossError(
+            f"the archive is damaged: it states {stated} members, but its directory lists "
+            f"{listed}; copy or save it again"
+        )
 
 
 def _describe(file: IndexReader, member: zipfile.ZipInfo) -> Placed | LeftOut:

@@ -9,6 +9,8 @@ from contextlib import suppress
 from google.protobuf.message import Message
 
 from shapewire._errors import InvalidArgumentError
+from shapewire._shape import Shape
+from shapewire._shape_proto import read_shape_proto
 from shapewire._wire.limits import MAX_DUMP_TENSORS
 from shapewire._wire.protobuf import DELIMITED, fields
 from shapewire.v1.xla_dumps_pb2 import (
@@ -20,8 +22,11 @@ from shapewire.v1.xla_dumps_pb2 import (
 )
 from shapewire_server.formats import Steps
 from shapewire_server.formats.dumps.entries import (
+    Entry,
+    LeftOut,
     Note,
     Reading,
+    bounds_for,
     check_tensor_count,
     proto_entries,
     repeat_mark,
@@ -31,13 +36,53 @@ from shapewire_server.runtime.allowance import Allowance
 
 _LITERAL_FIELDS = ("arguments", "result", "reference_result")
 _MOST_FIELDS = 2 * MAX_DUMP_TENSORS
+_UNFINISHED = "the snapshot has no result: it was taken before the run ended, or is cut short"
+_NOT_COPIED = (
+    "XLA stored no values for it, as it does when an argument is donated; "
+    "dump again without donate_argnums"
+)
 
 
 def read_snapshot(data: memoryview, allowance: Allowance) -> Reading:
-    yield from _literals(data, HloSnapshot, allowance, "")
-    present = {name for name, _ in members(data, HloSnapshot)}
-    if "arguments" in present and "result" not in present:
-        yield Note("the snapshot has no result: it was taken before the run ended, or is cut short")
+    """Whatever the program takes or gives, and the snapshot does not hold, is left out."""
+    with_values = set()
+    for found in _literals(data, HloSnapshot, allowance, ""):
+        if isinstance(found, Entry):
+            with_values.add(_literal_of(found.name))
+        yield found
+    present = dict(members(data, HloSnapshot))
+    if not present.keys() & {"arguments", "result"}:
+        return
+    reason = _NOT_COPIED if "result" in present else _UNFINISHED
+    declared = dict(_declared_shapes(present.get("hlo", memoryview(b""))))
+    for name, message in declared.items():
+        if name not in with_values:
+            shape = yield from read_shape_proto(message, bounds_for(allowance))
+            yield from (LeftOut(leaf, reason) for leaf in _array_names(name, shape))
+    if "result" not in present and "result" not in declared:
+        # With no program, these may be the inputs that run_hlo_module takes.
+        yield LeftOut("result", _UNFINISHED) if "hlo" in present else Note(_UNFINISHED)
+
+
+def _literal_of(array_name: str) -> str:
+    """Gives the name of the argument or result that an array is, or is a member of."""
+    return "/".join(array_name.split("/")[: 2 if array_name.startswith("arguments") else 1])
+
+
+def _declared_shapes(program: memoryview) -> Iterator[tuple[str, memoryview]]:
+    """Gives the name and the serialized shape of each argument, and of the result."""
+    numbers = itertools.count()
+    for _, module in members(program, HloSnapshot.Program):
+        for _, signature in members(module, HloSnapshot.Module):
+            for name, shape in members(signature, HloSnapshot.ProgramShape):
+                yield name if name == "result" else f"arguments/{next(numbers)}", shape
+
+
+def _array_names(name: str, shape: Shape) -> Iterator[str]:
+    if shape.is_array:
+        yield name
+    for index, member in enumerate(shape.tuple_shapes):
+        yield from _array_names(f"{name}/{index}", member)
 
 
 def read_unoptimized(data: memoryview, allowance: Allowance) -> Reading:

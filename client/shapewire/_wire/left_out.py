@@ -1,0 +1,36 @@
+"""How both sides word the tensors whose values cannot be had."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from shapewire._errors import InvalidArgumentError, printable, quote, shortened, warn
+
+# These keep the way on within the length of an error's message.
+_NAMES_SHOWN = 10
+_LISTING_LENGTH = 1200
+
+
+def unreadable_error(reasons: Mapping[str, str], way_on: str) -> InvalidArgumentError:
+    """Names the tensors. `way_on` says how the caller goes on without them."""
+    listing = "; ".join(_by_reason(itertools.islice(reasons.items(), _NAMES_SHOWN)))
+    more = f"; and {len(reasons) - _NAMES_SHOWN} more" if len(reasons) > _NAMES_SHOWN else ""
+    return InvalidArgumentError(
+        f"cannot read {shortened(listing, _LISTING_LENGTH)}{more}. "
+        f"To go on without {'it' if len(reasons) == 1 else 'them'}, {way_on}"
+    )
+
+
+def warn_of_skipped(reasons: Mapping[str, str]) -> None:
+    """Reports the tensors that the caller asked to skip."""
+    for group in _by_reason(reasons.items()):
+        warn(f"left out {group}")
+
+
+def _by_reason(reasons: Iterable[tuple[str, str]]) -> list[str]:
+    groups = defaultdict(list)
+    for name, reason in reasons:
+        groups[reason].append(quote(name, 100))
+    return [f"{', '.join(names)}: {printable(reason)}" for reason, names in groups.items()]
