@@ -101,13 +101,11 @@ class LiteralCalls(CompressedCalls):
         compression: str | None,
         timeout: float | None,
     ) -> tuple[Literal, decoder_pb2.LiteralHeader]:
+        offset = None if offset is None else whole_number("offset", offset)
         codec = compression_of(compression)
-        if offset is None:
-            start, stop = 0, shape.byte_size + 1  # One more byte shows whether any are left over.
-        else:
-            start = offset = whole_number("offset", offset)
-            stop = offset + shape.byte_size
-        start, end = (0, None) if codec else (start, stop)
+        # With no offset, one more byte shows whether any are left over.
+        end = shape.byte_size + (1 if offset is None else offset)
+        start, stop = (0, None) if codec else (offset or 0, end)
         request = decoder_pb2.ReadLiteralRequest(
             source=source.message(start),
             packed=decoder_pb2.PackedFormat(
@@ -117,7 +115,7 @@ class LiteralCalls(CompressedCalls):
         )
         return await self._exchange(
             _METHOD,
-            lambda: source.request(request, start, end),
+            lambda: source.request(request, start, stop),
             _read_reply,
             timeout,
             repeatable=source.repeatable,
