@@ -15,6 +15,7 @@ from shapewire._wire.protobuf import parse_message
 from shapewire.v1.datasets_pb2 import EpochRequest, TakeRequest
 from shapewire.v1.records_pb2 import RecordsRequest
 from shapewire.v1.stream_pb2 import Source
+from shapewire_server.storage.local import OwnFiles
 from stress.fixtures import CAP, DATA, samples, scratch_folder
 from stress.record_targets import FEATURE_MESSAGES
 from support import in_process
@@ -84,7 +85,7 @@ def records_request(data):
 def _of_the_sample(request):
     for excerpt in request.excerpts:
         excerpt.source.CopyFrom(_SOURCE)
-        excerpt.version = _PATH.stat().st_mtime_ns
+        excerpt.version = OwnFiles().open(str(_PATH)).version.tag
     return request
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from shapewire._buffers import Array
+from shapewire._conversion import refuse_masked
 from shapewire._element_types import element_type_of
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire._extras import import_extra
@@ -61,6 +62,7 @@ def to_arrow_column(column: Any, *, widen: bool = False) -> Any:
             "wanted an array or a StringTensor with a row for each record, or a Ragged, "
             f"but got {quote(repr(column))}"
         )
+    refuse_masked(column)
     if isinstance(column, np.ndarray) and column.dtype.kind in "OSUT":
         column = StringTensor.from_values(column)
     if isinstance(column, StringTensor):

@@ -149,9 +149,11 @@ def file_error(error: OSError, name: str) -> Error:
 
 
 def file_changed(name: str, size: int, size_now: int) -> DataLossError:
+    how = f"it had {size} bytes, and has {size_now}"
+    if size == size_now:
+        how = "it has the same size, but was replaced, written to or touched"
     return DataLossError(
-        f"{quote(name, 200)} changed while it was being read; "
-        f"it had {size} bytes, and has {size_now}"
+        f"{quote(name, 200)} changed while it was being read; {how}; open it again"
     )
 
 

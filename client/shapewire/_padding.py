@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shapewire._buffers import Array
-from shapewire._conversion import convert
+from shapewire._conversion import convert, refuse_masked
 from shapewire._element_types import STRING, element_type_of
 from shapewire._errors import InvalidArgumentError, located
 from shapewire._shape import whole_number
@@ -33,6 +33,7 @@ def padded(
             size = length
         places = np.repeat(places * size - splits[:-1], lengths) + np.arange(splits[-1])
         sizes.append(size)
+    refuse_masked(values)
     rows = np.asarray(values)
     result = np.empty((len(levels[0]) - 1, *sizes, *rows.shape[1:]), rows.dtype)
     result[...] = _filler(fill, rows.dtype)

@@ -130,7 +130,7 @@ class _Tfds:
             data = client.dataset(source, self.schema.features, split)
         if isinstance(source, str | os.PathLike) and "://" not in os.fspath(source):
             source = os.path.abspath(source)  # A worker may have another working folder.
-        self._open = functools.partial(_open_tfds, source, data.features, split, repr(data))
+        self._open = functools.partial(_open_tfds, source, data.features, split, _identity(data))
         self.sample = next(data.batches(_SAMPLE_RECORDS), None) or data.take([])
         self.size = len(data) * _record_bytes(self.sample)
 
@@ -196,12 +196,17 @@ def _open_file(file: sw.FileInfo, features: _Features, client: sw.Client) -> sw.
 
 
 def _open_tfds(
-    folder: Any, features: _Features | None, split: str | None, planned: str, client: sw.Client
+    folder: Any, features: _Features | None, split: str | None, planned: object, client: sw.Client
 ) -> sw.Dataset:
     data = client.dataset(folder, features, split)
-    if repr(data) != planned:  # It has a digest of the files' names, sizes and counts.
+    if _identity(data) != planned:
         raise sw.DataLossError("the TFDS folder changed since the read was planned")
     return data
+
+
+def _identity(data: sw.Dataset) -> object:
+    """A saved state knows the files by their names, sizes, counts and some of their checksums."""
+    return data.batches(1).state()
 
 
 def _read_files(
@@ -213,11 +218,10 @@ def _read_files(
 
 def _check_unchanged(files: list[sw.FileInfo], client: sw.Client) -> None:
     """Tasks that saw different versions of a file would repeat or miss records."""
-    now = client.list_files([file.source for file in files])
-    if now != files:
-        unchanged = set(now)
-        changed = next((file for file in files if file not in unchanged), files[0])
-        raise sw.DataLossError(f"{changed} changed since the read was planned")
+    now = {(file, file.digest) for file in client.list_files([file.source for file in files])}
+    for file in files:
+        if (file, file.digest) not in now:
+            raise sw.DataLossError(f"{file} changed since the read was planned")
 
 
 def _blocks(

@@ -11,7 +11,7 @@ from typing import TypeVar
 from shapewire._buffers import ByteArray, Bytes, allocate, view_bytes
 from shapewire._errors import InvalidArgumentError, PermissionDeniedError
 from shapewire._wire.limits import CHUNK_BYTES
-from shapewire._wire.options import check_compression
+from shapewire._wire.options import checked_compression
 from shapewire._wire.streams import StreamReader
 from shapewire._wire.urls import Url, is_url, parse_url, with_secrets_of
 from shapewire.v1 import stream_pb2
@@ -75,7 +75,7 @@ class Inputs:
         message: stream_pb2.Source,
         compression: stream_pb2.Compression = stream_pb2.COMPRESSION_UNSPECIFIED,
     ) -> Source:
-        check_compression(compression)
+        compression = checked_compression(compression)
         source: Source
         match message.WhichOneof("origin"):
             case "data":

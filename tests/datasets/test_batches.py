@@ -16,6 +16,8 @@ import shapewire as sw
 from datasets_on_disk import NUMBER, Folder, numbers
 from shapewire_server.records.datasets import orders
 from support import MIB
+from tfds_folders import write_tfds
+from tfrecords import example, tfrecord
 from unreliable import Relay
 
 PACKS = pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
@@ -181,6 +183,33 @@ def test_a_state_of_another_read_is_refused_with_what_differs(local, folder):
     assert "other names" in refusal()
     folder.write_shards([10, 3])
     assert "it had 2 files, and now has 3; it had 20 records, and now has 23" in refusal()
+
+
+@PACKS
+@pytest.mark.parametrize("order", [[0, 1, 2, 4, 3], [0, 2, 1, 3, 4], [1, 0, 2, 3, 4]])
+def test_a_state_is_refused_on_records_that_were_written_again_in_another_order(
+    client, folder, pack, order
+):
+    def written(order):
+        records = tfrecord(example(n=[n], pad=[bytes(100)]) for n in order)
+        folder.write("shard-001", records if pack is bytes else gzip.compress(records, 0, mtime=0))
+        return client.dataset(folder.source, NUMBER)
+
+    folder.write_shards([3, 5, 3], pack)
+    state = written(range(5)).batches(2, seed=1).state()
+    with pytest.raises(sw.InvalidArgumentError, match="written again"):
+        written(order).batches(2, seed=1, state=state)
+    assert len(numbers(written(range(5)).batches(2, seed=1, state=state))) == 11
+
+
+def test_a_state_is_refused_on_a_tfds_folder_that_was_written_again(client, folder):
+    def written(order):
+        root = {"featuresDict": {"features": {"n": {"tensor": {"dtype": "int64"}}}}}
+        return client.dataset(write_tfds(folder, root, [example(n=[n]) for n in order]))
+
+    state = written([1, 2, 3]).batches(2).state()
+    with pytest.raises(sw.InvalidArgumentError, match="written again"):
+        written([3, 2, 1]).batches(2, state=state)
 
 
 def test_endless_epochs_of_no_batch_are_refused(local, folder):

@@ -125,6 +125,16 @@ def test_training_goes_on_after_a_harmless_change(client, place, touch):
     assert sorted(flat(data.batches(4, seed=1))) == records
 
 
+@harmless_changes
+def test_open_files_go_on_after_a_harmless_change(client, place, touch):
+    path, source = place
+    write(path, content := safetensors.numpy.save({"a": np.float32([1])}))
+    with client.open(source) as tensors, client.open_packed(source) as packed:
+        touch(path)
+        assert tensors["a"].to_numpy() == 1
+        assert packed.read("u8[]").to_numpy() == content[0]
+
+
 @pytest.mark.usefixtures("fixed_window")
 @harmless_changes
 def test_a_stream_goes_on_after_a_harmless_change(client_with, tmp_path, touch):

@@ -1,6 +1,6 @@
 """A state that a release saved means the same order in every later one.
 
-`tests/data/states/1.json` was recorded when format 1 was made. Never record it again.
+The files in `tests/data/states` were recorded by the code that wrote each format. Never record one again.
 """
 
 import gzip
@@ -20,7 +20,7 @@ from shapewire_server.runtime.allowance import Allowance, Unmetered
 from support import DATA
 
 PINNED = json.loads((DATA / "states" / "1.json").read_text())
-PACKS = {"plain": bytes, "gzip": lambda data: gzip.compress(data, 0)}
+PACKS = {"plain": bytes, "gzip": lambda data: gzip.compress(data, 0, mtime=0)}
 SETTINGS = {"batch_size": 4, "seed": 2026, "epochs": 3, "shard": (1, 2)}
 
 
@@ -28,6 +28,35 @@ SETTINGS = {"batch_size": 4, "seed": 2026, "epochs": 3, "shard": (1, 2)}
 def test_a_pinned_state_gives_its_pinned_order(client, folder, kind):
     data = client.dataset(folder.write_shards([13, 5, 21], PACKS[kind]), NUMBER)
     assert numbers(data.batches(**SETTINGS, state=PINNED[kind]["state"])) == PINNED[kind]["order"]
+
+
+@pytest.mark.parametrize("kind", PACKS)
+@pytest.mark.parametrize("name", ["1-first-shard", "2"])
+def test_states_of_each_format_go_on_as_they_did(client, folder, name, kind):
+    """In format 1, the first shard has no spare record, and so a batch may have just one."""
+    data = client.dataset(folder.write_shards([13, 5, 21], PACKS[kind]), NUMBER)
+    for case in json.loads((DATA / "states" / f"{name}.json").read_text())[kind]:
+        batches = data.batches(**case["settings"], state=case["state"])
+        first = next(batches)
+        rest = data.batches(**case["settings"], state=batches.state())
+        assert [batch["n"].tolist() for batch in (first, *rest)] == case["batches"]
+
+
+@pytest.mark.parametrize("kind", PACKS)
+def test_a_spare_record_comes_after_the_order_of_format_1(client, folder, kind):
+    data = client.dataset(folder.write_shards([13, 5, 21], PACKS[kind]), NUMBER)
+    before = json.loads((DATA / "states" / "1-first-shard.json").read_text())[kind][0]
+    last_epoch = [n for batch in before["batches"] for n in batch][-19:]
+    order = numbers(data.batches(4, 2026, range(2, 3), shard=(0, 2)))
+    (spare,) = set(range(39)) - {*last_epoch, *PINNED[kind]["order"][-19:]}
+    assert order == [*last_epoch, spare]
+
+
+def test_what_grain_knows_the_data_by_stays(local, folder):
+    assert (
+        repr(local.dataset(folder.write_shards([13, 5, 21])))
+        == "<Dataset cabf01636986fcc7 of 39 records>"
+    )
 
 
 class LargeData:

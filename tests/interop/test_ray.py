@@ -102,11 +102,12 @@ def test_a_bucket(s3, tmp_path):
 
 
 @pytest.mark.parametrize("padding", [0, 8 << 20], ids=["whole-file", "parts"])
-def test_a_file_that_changed_since_the_plan_is_refused(tmp_path, padding):
+@pytest.mark.parametrize("numbers", [range(6), range(4, -1, -1)], ids=["longer", "reversed"])
+def test_a_file_that_changed_since_the_plan_is_refused(tmp_path, padding, numbers):
     folder = Folder(tmp_path, "data")
     folder.write_shards([5], padding=padding)
     dataset = shapewire.ray.read_examples(folder.path, NUMBER, override_num_blocks=2)
-    folder.write_shards([6], padding=padding)
+    folder.write("shard-000", tfrecord(example(n=[n], pad=[bytes(padding)]) for n in numbers))
     with pytest.raises(sw.DataLossError, match="changed since the read was planned"):
         dataset.take_all()
 

@@ -107,7 +107,7 @@ def test_results_own_their_memory(client):
     def results():
         batch = next(client.read_examples(records, features))
         return [
-            client.read_literal(data, "u8[16]").to_numpy(),
+            client.read_literal(data, "u8[16]", offset=0).to_numpy(),
             client.read_literal(data, f"u8[{len(data)}]").to_numpy(),
             client.decode_compressed(sw.StringTensor(data, [0, len(data)]), None).data,
             client.decode_arrays(sw.StringTensor(data, [0, len(data)]), f"u8[{len(data)}]", None),

@@ -57,7 +57,8 @@ def test_unary_string_calls(decoder):
 def test_a_large_unary_reply_is_refused_naming_the_streaming_rpc(decoder):
     source = {"data": zlib.compress(b"\xff" * 5 * MIB)}
     for shape in (f"u8[{5 * MIB}]", f"s32[{MIB // 2}]"):  # The second passes only as varints.
-        request = pb.ReadLiteralRequest(source=source, packed={"shape_text": shape}, compression=1)
+        packed = {"shape_text": shape, "offset": 0}
+        request = pb.ReadLiteralRequest(source=source, packed=packed, compression=1)
         with rpc_error(StatusCode.RESOURCE_EXHAUSTED, "ReadLiteralStream"):
             decoder.ReadLiteral(request)
     strings = {"lengths": [len(source["data"])], **source}
@@ -77,7 +78,7 @@ def test_a_large_unary_reply_is_refused_naming_the_streaming_rpc(decoder):
         ([{"header": {"source": {"data": b""}}, "end": {}}], "no format"),
         ([{"header": {**PACKED, "packed": {}}, "end": {}}], "needs a shape"),
         ([{"header": {**PACKED, "compression": 99}, "end": {}}], "compression 99"),
-        ([{"header": {**PACKED, "source": {"upload": {"size": 9}}}, "end": {}}], "byte 0 of 9"),
+        ([{"header": {**PACKED, "source": {"upload": {"size": 4}}}, "end": {}}], "byte 0 of 4"),
     ],
 )
 def test_a_malformed_stream_is_refused(decoder, frames, message):
@@ -102,3 +103,12 @@ def test_offsets_are_checked(decoder, offsets, data_bytes, message):
 def test_bytes_that_are_no_message_are_refused(channel, method):
     with rpc_error(StatusCode.INVALID_ARGUMENT):
         list(channel.unary_stream(f"/shapewire.v1.Decoder/{method}")(b"\x0a\xff\xff"))
+
+
+def test_an_unset_compression_is_refused_and_none_copies(decoder):
+    """Node's loader sends a name that it does not know, such as "GZIP", as unset."""
+    strings = {"dimensions": [1], "lengths": [2], "data": b"ab"}
+    with rpc_error(StatusCode.INVALID_ARGUMENT, "compression is unset", "COMPRESSION_GZIP"):
+        decoder.DecodeCompressed(pb.DecodeCompressedRequest(input=strings))
+    request = pb.DecodeCompressedRequest(input=strings, compression="COMPRESSION_NONE")
+    assert decoder.DecodeCompressed(request).output.data == b"ab"

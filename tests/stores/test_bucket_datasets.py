@@ -97,10 +97,11 @@ def test_files_that_differ_only_in_their_query_are_not_mixed_up(own, gateway):
     assert numbers(data.batches(2)) == [1, 2]
 
 
-def test_a_tfds_folder_costs_no_request_a_shard(own, s3, gateway):
+def test_a_tfds_folder_is_opened_by_a_few_checksums_of_its_shards(own, s3, gateway):
     url = s3.put_folder("tfds/detect", SAMPLES / "tfds" / "detect")
     data, local = own.dataset(url, ["id"]), own.dataset(SAMPLES / "tfds" / "detect", ["id"])
-    assert not [request for request in gateway.requests if "tfrecord" in request.path]
+    ranges = [request.range for request in gateway.requests if "tfrecord" in request.path]
+    assert sum(map(len, ranges)) < 3 * 100
     assert list(data) == list(local)
 
 

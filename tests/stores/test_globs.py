@@ -144,6 +144,7 @@ def test_the_commands_follow_the_same_rules(top):
     write(top, [*TREE, "t-00000-of-00002"])
     assert run_cli("index", top / "**" / "*.rec").stdout == b"records: 3\n"
     for source, words in [(top, b"subfolder"), (top / "t-*", b"is missing")]:
-        done = run_cli("convert", source, top / "out.tfrecord")
-        assert done.returncode
-        assert words in done.stderr
+        for command in (["inspect", source], ["convert", source, top / "out.tfrecord"]):
+            done = run_cli(*command)
+            assert done.returncode
+            assert words in done.stderr

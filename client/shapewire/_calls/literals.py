@@ -16,6 +16,7 @@ from shapewire._rpc.sources import Source
 from shapewire._shape import Layout, Shape, brief, whole_number
 from shapewire._shape_text import as_shape
 from shapewire._sources import SourceLike
+from shapewire._wire.file_versions import is_same_content
 from shapewire._wire.options import compression_of, is_big_endian
 from shapewire._wire.streams import StreamReader
 from shapewire._wire.tensors import read_array
@@ -178,9 +179,9 @@ class PackedReader:
         literal, header = await self._client._read_packed(
             self._source, shape, offset, byte_order, None, timeout
         )
-        if self._version and (header.source_bytes, header.source_version) != (
-            self._size,
-            self._version,
+        if self._version and not (
+            header.source_bytes == self._size
+            and is_same_content(self._version, header.source_version)
         ):
             named = self._source.message()
             raise file_changed(named.path or named.local_path, self._size, header.source_bytes)

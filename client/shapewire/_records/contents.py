@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from shapewire._conversion import refuse_masked
 from shapewire._element_types import STRING
 from shapewire._errors import InvalidArgumentError, OutOfRangeError, quote, quote_all, shortened
 from shapewire._features import Column, Feature, Ragged, feature_message, feature_of
@@ -68,10 +69,17 @@ class Contents:
 
     @property
     def digest(self) -> str:
+        """Stands for `identity`. Grain's checkpoints hold it, so it must stay as it is."""
         return _digest(list(self.identity.values()))
+
+    @cached_property
+    def checksums(self) -> str:
+        """A digest of a few of the files' stored checksums, which a copy has too."""
+        return _digest([excerpt.content_digest.hex() for excerpt in self.excerpts])
 
     def numbers(self, indices: Iterable[int]) -> Offsets:
         """Checks them, and counts negative ones from the end."""
+        refuse_masked(indices)
         is_iterator = isinstance(indices, Iterable) and not hasattr(indices, "__array__")
         try:
             given = np.asarray(list(indices) if is_iterator else indices)

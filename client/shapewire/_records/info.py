@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from shapewire._errors import InvalidArgumentError, NotFoundError, quote, quote_all
 from shapewire._features import Feature, feature_of
@@ -20,11 +20,13 @@ class FileInfo:
     Attributes:
         source: Names it alone: an absolute path, a URL or a ServerFile.
         size: In bytes, as it is stored.
+        digest: Of a few of its stored checksums. A copy has the same, and a rewrite has another.
     """
 
     source: str | ServerFile
     size: int
     is_compressed: bool
+    digest: str = field(default="", compare=False)
 
     def __repr__(self) -> str:
         shown = without_secrets(self.source) if isinstance(self.source, str) else self.source
@@ -102,7 +104,7 @@ class RecordsInfo:
 
 def file_info(excerpt: datasets_pb2.Excerpt) -> FileInfo:
     source = excerpt.source.local_path or ServerFile(excerpt.source.path)
-    return FileInfo(source, excerpt.size, excerpt.is_compressed)
+    return FileInfo(source, excerpt.size, excerpt.is_compressed, excerpt.content_digest.hex())
 
 
 def records_info(summary: records_pb2.RecordsSummary) -> RecordsInfo:

@@ -4,6 +4,7 @@ Users keep states in their checkpoints, so every later release must read each of
 
 1. Every shard has the same number of records, and no parts are interleaved. A walk that goes on
    from such a state keeps to those rules, so that its records and their order stay as they were.
+   The state may lack the digest of the data's checksums.
 2. The first shards have a spare record each, and the state says whether parts are interleaved.
 """
 
@@ -106,7 +107,8 @@ class Position:
 
     def state(self) -> dict[str, Any]:
         place = {"version": self._version, "epoch": self.epoch, "batch": self.batch}
-        return place | self._settings() | {"data": dict(self._contents.identity)}
+        data = self._contents.identity | {"checksums": self._contents.checksums}
+        return place | self._settings() | {"data": data}
 
     def _settings(self) -> dict[str, Any]:
         settings = {
@@ -132,9 +134,14 @@ class Position:
             then = list(state[name]) if isinstance(state[name], tuple) else state[name]
             if then != now:
                 yield f"{name} was {str(then)[:50]}, and is now {now}"
+        is_alike = True
         for name, now in self._contents.identity.items():
             if (then := state["data"].get(name)) != now:
+                is_alike = False
                 yield _OTHER_DATA.get(name) or f"it had {str(then)[:50]} {name}, and now has {now}"
+        checksums = self._contents.checksums
+        if is_alike and state["data"].get("checksums", checksums) != checksums:
+            yield "the files were written again, with other records or in another order"
 
     def _place_in(self, state: Mapping[str, Any]) -> tuple[int, int]:
         epoch = whole_number("the state's epoch", state["epoch"])

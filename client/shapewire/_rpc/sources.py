@@ -14,6 +14,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from shapewire._buffers import Bytes, bytes_of
+from shapewire._conversion import refuse_masked
 from shapewire._errors import (
     DataLossError,
     FailedPreconditionError,
@@ -180,6 +181,7 @@ def as_source(source: SourceLike, *, private: bool, name: str = "") -> Source:
             raise InvalidArgumentError(
                 f"wanted one source, but got an array of {source.dtype}, which holds no plain bytes"
             )
+        refuse_masked(source)
         return _Memory(bytes_of(source).data, name)
     candidate: Any = source
     try:

@@ -16,7 +16,7 @@ from shapewire._literal_proto import read_literal_proto
 from shapewire._shape import FREE, INT64_MAX, bounds_of, is_dynamic, is_row_major, spell
 from shapewire._strings import StringTensor, string_dimensions
 from shapewire._wire.limits import MAX_FEATURES, MAX_RANK
-from shapewire._wire.options import ENCODING_NAMES, check_compression
+from shapewire._wire.options import ENCODING_NAMES, checked_compression
 from shapewire._wire.tensors import strings_from_message
 from shapewire.v1 import records_pb2, stream_pb2
 
@@ -86,7 +86,6 @@ def specs_of(messages: Sequence[records_pb2.Feature]) -> list[FeatureSpec]:
 
 
 def _spec_of(message: records_pb2.Feature) -> FeatureSpec:
-    check_compression(message.compression)
     if message.encoding not in records_pb2.Encoding.values():
         raise InvalidArgumentError(f"encoding {message.encoding} is not a value of Encoding")
     known = string_dimensions([size for size in message.dimensions if size != FREE])
@@ -95,7 +94,7 @@ def _spec_of(message: records_pb2.Feature) -> FeatureSpec:
         type_name_of(message.feature_list_type or message.type),
         tuple(message.dimensions),
         ENCODING_NAMES.get(message.encoding),
-        message.compression,
+        checked_compression(message.compression),
         needs_steps=bool(message.feature_list_type),
         row_lengths=message.row_lengths,
         sequences=tuple(message.sequences[: len(message.dimensions)]),

@@ -48,9 +48,21 @@ def compression_of(name: str | None) -> stream_pb2.Compression:
     return choose("compression", "none" if is_blank else name, COMPRESSIONS)
 
 
-def check_compression(compression: int) -> None:
+def checked_compression(compression: stream_pb2.Compression) -> stream_pb2.Compression:
+    """Returns a request's compression, which is false if there is none."""
     if compression not in stream_pb2.Compression.values():
         raise InvalidArgumentError(f"compression {compression} is not a value of Compression")
+    return COMPRESSIONS["none"] if compression == stream_pb2.COMPRESSION_NONE else compression
+
+
+def required_compression(compression: stream_pb2.Compression) -> stream_pb2.Compression:
+    """Is `checked_compression` for a request that must state one."""
+    if not compression:
+        names = ", ".join(stream_pb2.Compression.keys()[1:])
+        raise InvalidArgumentError(
+            f"compression is unset, or has a name that the client does not know; wanted {names}"
+        )
+    return checked_compression(compression)
 
 
 def is_big_endian(byte_order: str) -> bool:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import sys
-from contextlib import suppress
 from typing import Any
 
-from shapewire import TensorFile
-from shapewire._errors import DataLossError, InvalidArgumentError, NotFoundError, printable
+from shapewire import Client, TensorFile
+from shapewire._errors import DataLossError, Error, InvalidArgumentError, NotFoundError, printable
+from shapewire._sources import SourceLike
 from shapewire._wire.flags import UsageError
 from shapewire.cli.connection import (
     add_server_arguments,
@@ -49,14 +50,17 @@ def run(options: argparse.Namespace) -> None:
     ):
         report = None
         damage: list[DataLossError] = []
+        not_records: Error | None = None
         if options.format is None:
-            with suppress(InvalidArgumentError, NotFoundError):  # Not a TFRecord file.
+            try:
                 info = client.inspect_records(
                     source, on_damage=damage.append, timeout=options.timeout
                 )
                 report = describe_records(info)
+            except (InvalidArgumentError, NotFoundError) as error:
+                not_records = error
         if report is None:
-            with open_tensors(client, source, options.file, options) as file:
+            with _open(client, source, options, not_records) as file:
                 report = _describe_tensors(file, options, progress)
         elif options.tensor or options.exclude:
             raise UsageError("--tensor and --exclude choose tensors, but this is a TFRecord file")
@@ -80,6 +84,19 @@ def run(options: argparse.Namespace) -> None:
         print_records(report)
     if damage:
         raise damage[0]
+
+
+def _open(
+    client: Client, source: SourceLike, options: argparse.Namespace, not_records: Error | None
+) -> TensorFile:
+    """A folder or a glob that holds no tensors may be of records, so both causes are given."""
+    try:
+        return open_tensors(client, source, options.file, options)
+    except (InvalidArgumentError, NotFoundError) as error:
+        is_file = isinstance(source, str) and os.path.isfile(source)
+        if is_file or not not_records or not_records.message == error.message:
+            raise
+        raise type(error)(f"{error.message}. As records: {not_records.message}") from None
 
 
 def _describe_tensors(

@@ -56,7 +56,7 @@ class LabelNames(_message.Message):
     def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Excerpt(_message.Message):
-    __slots__ = ("source", "size", "version", "is_compressed", "record_count", "start", "stop", "name")
+    __slots__ = ("source", "size", "version", "is_compressed", "record_count", "start", "stop", "name", "content_digest")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -65,6 +65,7 @@ class Excerpt(_message.Message):
     START_FIELD_NUMBER: _ClassVar[int]
     STOP_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_DIGEST_FIELD_NUMBER: _ClassVar[int]
     source: _stream_pb2.Source
     size: int
     version: int
@@ -73,7 +74,8 @@ class Excerpt(_message.Message):
     start: int
     stop: int
     name: str
-    def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., size: _Optional[int] = ..., version: _Optional[int] = ..., is_compressed: bool = ..., record_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., name: _Optional[str] = ...) -> None: ...
+    content_digest: bytes
+    def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., size: _Optional[int] = ..., version: _Optional[int] = ..., is_compressed: bool = ..., record_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., name: _Optional[str] = ..., content_digest: _Optional[bytes] = ...) -> None: ...
 
 class EpochRequest(_message.Message):
     __slots__ = ("excerpts", "features", "seed", "epoch", "shard_index", "shard_count", "start", "stop", "batch_size", "takes_narrow_integers", "turn_index", "turn_count")

@@ -14,11 +14,13 @@ class Compression(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     COMPRESSION_GZIP: _ClassVar[Compression]
     COMPRESSION_ZSTD: _ClassVar[Compression]
     COMPRESSION_AUTO: _ClassVar[Compression]
+    COMPRESSION_NONE: _ClassVar[Compression]
 COMPRESSION_UNSPECIFIED: Compression
 COMPRESSION_ZLIB: Compression
 COMPRESSION_GZIP: Compression
 COMPRESSION_ZSTD: Compression
 COMPRESSION_AUTO: Compression
+COMPRESSION_NONE: Compression
 
 class End(_message.Message):
     __slots__ = ("total_bytes",)

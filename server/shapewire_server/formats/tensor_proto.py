@@ -97,6 +97,22 @@ class TensorProtos:
         sizes: list[int] = self.sizes[index, : self.ranks[index]].tolist()
         return sizes
 
+    def have_every_value(self) -> bool:
+        """Says whether each states all of its elements, and leaves none to be filled in."""
+        counts = np.where(np.arange(self.sizes.shape[1]) < self.ranks[:, None], self.sizes, 1).prod(
+            1
+        )
+        is_whole = np.zeros(len(counts), bool)
+        for dtype in np.unique(self.dtypes).tolist():
+            if (name := TYPE_NAMES[dtype]) == STRING:
+                parts, has_content = 1, self._contents.lengths >= np.maximum(counts, 1)
+            else:
+                parts = ELEMENT_TYPES[name].parts
+                has_content = self._contents.lengths == counts * ELEMENT_TYPES[name].size
+            is_listed = (self._contents.lengths == 0) & (self._value_counts == counts * parts)
+            is_whole |= (self.dtypes == dtype) & (has_content | is_listed)
+        return bool(is_whole.all())
+
     def read_numbers(
         self, element: ElementType, counts: Offsets, allowance: Allowance
     ) -> ByteArray:

@@ -12,7 +12,7 @@ from shapewire._errors import Error, InvalidArgumentError, located
 from shapewire._shape import Layout, Shape, bounds_of, brief, host_bytes, is_dynamic, layout_of
 from shapewire._strings import Offsets, StringTensor, string_dimensions
 from shapewire._wire.limits import CHUNK_BYTES, KIB
-from shapewire._wire.options import check_compression
+from shapewire._wire.options import required_compression
 from shapewire._wire.tensors import (
     array_info,
     offsets_bytes,
@@ -41,7 +41,9 @@ async def decode_compressed(call: Call) -> decoder_pb2.DecodeCompressedResponse:
         data, unread = unread[:size], unread[size:]
         return data
 
-    decoder = ElementDecoder(request.compression, call.allowance, request.keep_going)
+    decoder = ElementDecoder(
+        required_compression(request.compression), call.allowance, request.keep_going
+    )
     offsets = np.zeros_like(strings.offsets)
     pieces: list[bytes] = []
     reply = decoder_pb2.DecodeCompressedResponse()
@@ -57,7 +59,9 @@ async def decode_compressed(call: Call) -> decoder_pb2.DecodeCompressedResponse:
 
 async def decode_compressed_stream(call: Call) -> None:
     header = await call.stream.header(decoder_pb2.DecodeCompressedHeader)
-    decoder = ElementDecoder(header.compression, call.allowance, header.keep_going)
+    decoder = ElementDecoder(
+        required_compression(header.compression), call.allowance, header.keep_going
+    )
     dimensions, offsets = header.input.dimensions, await receive_offsets(call, header.input)
     async for first, run in _runs(call, decoder, dimensions, offsets, call.stream.borrow):
         announcement = decoder_pb2.DecodedRun(
@@ -75,7 +79,9 @@ async def decode_arrays_stream(call: Call) -> None:
     dimensions = string_dimensions(header.input.dimensions)
     stacked = _stacked(dimensions, element_shape)
     call.allowance.check(host_bytes(stacked), brief(stacked))
-    decoder = ElementDecoder(header.compression, call.allowance, exact_size=element_shape.byte_size)
+    decoder = ElementDecoder(
+        required_compression(header.compression), call.allowance, exact_size=element_shape.byte_size
+    )
 
     def convert(pieces: list[Bytes]) -> Bytes:
         return convert_rows(elements, element_shape, view_bytes(b"".join(pieces))).data
@@ -95,7 +101,7 @@ async def decode_arrays_stream(call: Call) -> None:
 
 async def decompress_stream(call: Call) -> None:
     header = await call.stream.header(decoder_pb2.DecompressHeader)
-    source = await call.inputs.open(header.source, header.compression)
+    source = await call.inputs.open(header.source, required_compression(header.compression))
     await call.send(decoder_pb2.BytesHeader(size=source.size))
     async for block in source.blocks():
         call.allowance.produce(len(block), "the decompressed data")
@@ -111,7 +117,6 @@ async def _runs(
     read: Callable[[int], Awaitable[ByteArray]],
 ) -> AsyncIterator[tuple[int, DecodedElements]]:
     """Decodes on all workers while `read` brings more. Gives each run with its first index."""
-    check_compression(decoder.compression)
     batch_bytes = _FIRST_BATCH_BYTES
 
     async def batches() -> AsyncIterator[tuple[int, Spans]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from shapewire._errors import DataLossError, InvalidArgumentError, NotFoundError, quote
-from shapewire._wire.options import choose
+from shapewire._wire.options import checked_compression, choose
 from shapewire._wire.streams import Gift, Part
 from shapewire._wire.tensors import tensor_bytes, tensor_info
 from shapewire.v1 import dumps_pb2, stream_pb2
@@ -22,7 +22,7 @@ from shapewire_server.rpc.call import Call, Service
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.pool import Pausing, each
 from shapewire_server.sources import Source, beside, is_stored, store_of
-from shapewire_server.storage import StoredFile
+from shapewire_server.storage import StoredFile, Version
 from shapewire_server.storage.memory import MemoryFile
 
 
@@ -68,8 +68,10 @@ async def fetch(call: Call) -> None:
     def open_file(name: str) -> StoredFile:
         file = store.open(name)
         # Shards need no version, since each of their pieces has a checksum.
-        if name == indexed_name and _version_of(file) != header.file.version:
-            raise DataLossError(f"{quote(name, 200)} has changed since it was opened")
+        if name == indexed_name and not _has_content_of(file, header.file.version):
+            raise DataLossError(
+                f"{quote(name, 200)} has changed since it was opened; open it again"
+            )
         return file
 
     files = PieceFiles(indexed_name, open_file)
@@ -110,7 +112,7 @@ async def _open(call: Call, header: dumps_pb2.LoadHeader) -> tuple[Source | None
     try:
         return await call.inputs.open(header.source, header.compression), ModelFiles()
     except (NotFoundError, InvalidArgumentError):
-        if not is_stored(header.source) or header.compression:
+        if not is_stored(header.source) or checked_compression(header.compression):
             raise
         store, name = store_of(call.settings, header.source)
         model = await call.work.run(find_model, store, name, call.allowance)
@@ -141,6 +143,14 @@ async def _read(call: Call, source: Source, wanted: str) -> tuple[StoredFile, du
 
 def _version_of(file: StoredFile) -> str:
     return " ".join(map(str, file.version))
+
+
+def _has_content_of(file: StoredFile, version: str) -> bool:
+    try:
+        size, tag = map(int, version.split(" "))
+    except ValueError:
+        return False
+    return file.has_content_of(Version(size, tag))
 
 
 def _header_of(entry: Entry | Placed | LeftOut) -> NamedTensor:

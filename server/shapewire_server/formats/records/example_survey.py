@@ -8,11 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from shapewire._buffers import Bytes
 from shapewire._errors import Error, ResourceExhaustedError
 from shapewire._shape import FREE
 from shapewire._wire.limits import MAX_FEATURES, MAX_RANK
 from shapewire._wire.options import compression_of
+from shapewire._wire.protobuf import parse_message
 from shapewire.v1 import stream_pb2
+from shapewire.v1.tensorflow_data_pb2 import TensorProto
 from shapewire_server.formats import Steps
 from shapewire_server.formats.compressed_elements import ElementDecoder
 from shapewire_server.formats.compressed_stream import sniff_compression
@@ -152,18 +155,31 @@ def _guess_encoding(values: Spans, allowance: Allowance) -> Steps[Reader | None]
             axis=0,
             return_index=True,
         )
-        if (tensors.ranks != rank).any() or (tensors.sizes < 0).any():
-            return None
-        return _common(
-            Reader(
-                tensors.type_name(at), tuple(tensors.dimensions(at)), "tensor_proto", compression
+        # Many other messages parse as a TensorProto, whose missing values would become zeros.
+        if tensors.have_every_value() and _is_only_a_tensor(values.item(0)):
+            if (tensors.ranks != rank).any() or (tensors.sizes < 0).any():
+                return None
+            return _common(
+                Reader(
+                    tensors.type_name(at),
+                    tuple(tensors.dimensions(at)),
+                    "tensor_proto",
+                    compression,
+                )
+                for at in distinct
             )
-            for at in distinct
-        )
     if not compression:
         return None
     sizes = np.unique(values.lengths).tolist()
     return _common(Reader("u8", (size,), "raw", compression) for size in sizes)
+
+
+def _is_only_a_tensor(value: Bytes) -> bool:
+    """Says whether a TensorProto states its shape, as every writer does, and has no other field."""
+    tensor = parse_message(TensorProto, value)
+    size = tensor.ByteSize()
+    tensor.DiscardUnknownFields()
+    return tensor.HasField("tensor_shape") and tensor.ByteSize() == size
 
 
 def _common(readers: Iterable[Reader | None]) -> Reader | None:

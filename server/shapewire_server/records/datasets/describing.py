@@ -14,10 +14,11 @@ from shapewire.v1 import datasets_pb2, records_pb2, stream_pb2
 from shapewire_server.formats import Steps
 from shapewire_server.formats.records.splits import HEADER_BYTES
 from shapewire_server.records.datasets.catalog import Catalog
+from shapewire_server.records.datasets.digests import content_digest, files_to_digest
 from shapewire_server.records.datasets.tfds import TfdsFolder, find_tfds
 from shapewire_server.records.listing import Listed, Stored, check_file_count, list_files
 from shapewire_server.records.record_file import compression_by_start
-from shapewire_server.runtime.pool import Job, Pausing, each
+from shapewire_server.runtime.pool import Job, Pausing, Work, each
 from shapewire_server.sources import Inputs, beside, is_stored, stores_of
 
 _STEPS_A_REPORT = 8
@@ -35,7 +36,8 @@ async def describe(
         if request.lists_only:
             yield datasets_pb2.DatasetDescription(is_tfds=True)
         else:
-            yield await work.run(_describe_tfds, folder, request)
+            description, files = await work.run(_describe_tfds, folder, request)
+            yield await _with_digests(work, description, files)
         return
     if request.split:
         raise InvalidArgumentError("only a TFDS folder has splits, and this is not one")
@@ -71,7 +73,19 @@ async def describe(
         description.excerpts.append(await job)
     description.indexed_bytes += sum(unreported)
     await work.run(_name_excerpts, description.excerpts)
-    yield description
+    files = [listed.content for listed in listing.files if isinstance(listed.content, Stored)]
+    yield await _with_digests(work, description, files)
+
+
+async def _with_digests(
+    work: Work, description: datasets_pb2.DatasetDescription, files: Sequence[Stored]
+) -> datasets_pb2.DatasetDescription:
+    def digest(at: int) -> Pausing[tuple[int, bytes]]:
+        return at, (yield from content_digest(files[at].open()))
+
+    async for at, found in work.map(digest, each(files_to_digest(len(files))), _AT_ONCE):
+        description.excerpts[at].content_digest = found
+    return description
 
 
 def tfds_folder(inputs: Inputs, sources: Sequence[stream_pb2.Source]) -> Pausing[TfdsFolder | None]:
@@ -83,8 +97,8 @@ def tfds_folder(inputs: Inputs, sources: Sequence[stream_pb2.Source]) -> Pausing
 
 def _describe_tfds(
     folder: TfdsFolder, request: datasets_pb2.DatasetRequest
-) -> Steps[datasets_pb2.DatasetDescription]:
-    description = datasets_pb2.DatasetDescription(is_tfds=True)
+) -> Steps[tuple[datasets_pb2.DatasetDescription, list[Stored]]]:
+    description, files = datasets_pb2.DatasetDescription(is_tfds=True), []
     slices = folder.slices(request.split)
     check_file_count(len(slices))
     with suppress(*([Error] if request.has_own_features else [])):
@@ -100,9 +114,10 @@ def _describe_tfds(
         if stored.version.size and not file.length:
             raise DataLossError(f"{quote(path, 200)} is not empty, but its stated length is 0")
         description.excerpts.append(_excerpt(request.sources[0], stored, file.length, start, stop))
+        files.append(stored)
         yield
     _name_excerpts(description.excerpts)
-    return description
+    return description, files
 
 
 def _uncounted(
@@ -110,10 +125,11 @@ def _uncounted(
 ) -> Pausing[datasets_pb2.Excerpt]:
     stored = listed.content
     assert isinstance(stored, Stored)
-    start = allocate(min(HEADER_BYTES, stored.version.size))
-    yield from stored.open().read(0, start)
+    file, start = stored.open(), allocate(min(HEADER_BYTES, stored.version.size))
+    yield from file.read(0, start)
     excerpt = _excerpt(sources[listed.source], stored, 0, 0, 0)
     excerpt.is_compressed = bool(compression_by_start(start.tobytes()))
+    excerpt.content_digest = yield from content_digest(file)
     return excerpt
 
 
