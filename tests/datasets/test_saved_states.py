@@ -1,6 +1,6 @@
 """A state that a release saved means the same order in every later one.
 
-The files in `tests/data/states` were recorded by the code that wrote each format. Never record one again.
+Each file in `tests/data/states` was recorded by the code of its format. Never record one again.
 """
 
 import gzip

@@ -15,7 +15,7 @@ from shapewire.cli.connection import compression_by_ending
 WAY_PAST_UNREADABLE = "pass --skip-unreadable, or choose tensors with --tensor or --exclude"
 
 
-def add_allow_missing_argument(parser: argparse._ActionsContainer) -> None:
+def add_allow_missing_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow-missing",
         action="store_true",
