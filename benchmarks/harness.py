@@ -103,7 +103,7 @@ def in_a_new_process(workload, scale, rounds):
 
 def _measure(workload, scale, rounds):
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as cache:
-        os.environ["SHAPEWIRE_CACHE_DIR"] = cache
+        os.environ["SHAPEWIRE_CACHE_DIR"] = os.environ["XDG_STATE_HOME"] = cache
         return list(workload(Path(folder), scale, rounds))
 
 

@@ -55,7 +55,8 @@ def queues(folder, scale, rounds):
         process("benchmarks.peers", "tensorflow") as (address, _),
         tf.Session(address) as session,  # It must close before its server does.
     ):
-        ours, local = client.queue("bench", ["f32"], [[1024]]), multiprocessing.Queue()
+        ours = client.queue("bench", ["f32"], [[1024]], durable=False)
+        local = multiprocessing.Queue()
 
         def timed(value, pairs, tf_put, tf_take):
             pieces = [min(value.nbytes, 1 << 20)] * max(1, value.nbytes >> 20)

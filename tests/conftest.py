@@ -36,6 +36,14 @@ def cache_dir(tmp_path_factory):
         yield folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def state_home(tmp_path_factory):
+    """So that no test's server stores queues in the user's own state folder."""
+    with mock.patch.dict(os.environ, XDG_STATE_HOME=str(tmp_path_factory.mktemp("state"))):
+        os.environ.pop("SHAPEWIRE_QUEUE_DIR", None)
+        yield
+
+
 @pytest.fixture(scope="session")
 def data_root(tmp_path_factory):
     return tmp_path_factory.mktemp("data-root")

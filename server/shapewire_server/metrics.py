@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import prometheus_client as prometheus
 
 from shapewire._errors import FailedPreconditionError
 from shapewire._wire.options import QUEUE_KINDS
 from shapewire_server.queues.registry import Registry
+from shapewire_server.queues.store import Store
 from shapewire_server.rpc.dispatcher import CallRecord, Dispatcher
 from shapewire_server.rpc.resources import Resources
-
-if TYPE_CHECKING:
-    from shapewire_server.queues.stored.writer import Writer
 
 _SECONDS_BUCKETS = (0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 
@@ -58,7 +55,7 @@ def watch_calls(dispatcher: Dispatcher, resources: Resources) -> None:
     dispatcher.observers.append(observe)
 
 
-def watch_queues(queues: Registry, writer: Writer | None) -> None:
+def watch_queues(queues: Registry, store: Store) -> None:
     _gauge("queues", "Queues that exist.", lambda: sum(1 for _ in queues))
     _gauge("queue_limit_bytes", "--queue-bytes.", lambda: queues.memory.total)
     _gauge("queue_used_bytes", "What elements take of it.", lambda: queues.memory.used)
@@ -66,13 +63,20 @@ def watch_queues(queues: Registry, writer: Writer | None) -> None:
     depth = prometheus.Gauge("shapewire_queue_elements", "Elements in all queues.", ["kind"])
     for kind in QUEUE_KINDS:
         depth.labels(kind).set_function(functools.partial(_depth, queues, kind))
-    if writer:
-        _gauge("queue_stored_bytes", "Elements in --queue-dir.", lambda: writer.stored_bytes)
-        _gauge("queue_file_bytes", "The files in --queue-dir.", lambda: writer.database.file_bytes)
-        commits = prometheus.Histogram(
-            "shapewire_queue_commit_seconds", "Time per transaction.", buckets=_SECONDS_BUCKETS
-        )
-        writer.observers.append(commits.observe)
+    _gauge(
+        "queue_stored_bytes",
+        "Elements on disk.",
+        lambda: store.writer.stored_bytes if store.writer else 0,
+    )
+    _gauge(
+        "queue_file_bytes",
+        "The files in the queues' folder.",
+        lambda: store.writer.database.file_bytes if store.writer else 0,
+    )
+    commits = prometheus.Histogram(
+        "shapewire_queue_commit_seconds", "Time per transaction.", buckets=_SECONDS_BUCKETS
+    )
+    store.observers.append(commits.observe)
 
 
 def _gauge(name: str, text: str, read: Callable[[], float]) -> None:

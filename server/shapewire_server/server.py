@@ -9,14 +9,15 @@ import os
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import grpc
 import uvloop
 
 from shapewire._wire.limits import CHUNK_BYTES, KEEPALIVE_SECONDS
-from shapewire_server.queues.keeper import IN_MEMORY
+from shapewire_server.queues.folder import has_store, usual_folder, with_unused_port
 from shapewire_server.queues.registry import Registry
+from shapewire_server.queues.store import Store
 from shapewire_server.rpc.access import Tokens, listen
 from shapewire_server.rpc.call import Service
 from shapewire_server.rpc.dispatcher import Dispatcher
@@ -32,9 +33,6 @@ from shapewire_server.services.queues import QUEUES
 from shapewire_server.services.records import RECORDS
 from shapewire_server.services.standard import add_standard_services
 from shapewire_server.settings import Settings
-
-if TYPE_CHECKING:
-    from shapewire_server.queues.stored.writer import Writer
 
 _SERVICES: list[Service[GrpcCall]] = [DECODER, QUEUES, RECORDS, DUMPS, DATASETS]
 _WORKER_NICENESS = 10  # Sending and receiving go before decoding.
@@ -67,17 +65,19 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    if not settings.queue_dir:  # The port names the queues' folder.
+        settings = replace(settings, listen=with_unused_port(settings.listen))
     tokens, server = Tokens(settings), grpc.aio.server(options=_options(settings))
     log = Log()
     resources = Resources(settings, _WORKER_NICENESS)
-    queues, writer = _open_queues(resources, log)  # First, so no caller hangs while they load.
+    queues, store = _open_queues(resources, log)  # First, so no caller hangs while they load.
     address, metrics_address = listen(server, settings), None
     dispatcher = Dispatcher(resources, queues, tokens, log)
     if settings.metrics_listen:
         from shapewire_server import metrics  # A private server starts without it.
 
         metrics.watch_calls(dispatcher, resources)
-        metrics.watch_queues(queues, writer)
+        metrics.watch_queues(queues, store)
         metrics_address = metrics.serve(settings.metrics_listen)
     if not settings.is_private:
         dispatcher.observers.append(lambda call: log.write("call", **call._asdict()))
@@ -103,8 +103,7 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
             await asyncio.sleep(0)  # Lets the watches send NOT_SERVING.
             health.end_watches()
             await asyncio.shield(stopped)
-    if writer:
-        await writer.close()
+    await store.close()
     resources.pool.close()
     log.close()
     if not stopped.done():
@@ -112,20 +111,18 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
         os._exit(0)
 
 
-def _open_queues(resources: Resources, log: Log) -> tuple[Registry, Writer | None]:
+def _open_queues(resources: Resources, log: Log) -> tuple[Registry, Store]:
     settings = resources.settings
     memory = MemoryBudget("--queue-bytes", settings.queue_bytes, resources.budget.window, backlog=0)
-    if not settings.queue_dir:
-        return Registry(memory, settings.max_queues, IN_MEMORY), None
-    # Python may be built without sqlite3, which nothing else needs.
-    from shapewire_server.queues.stored.database import Database
-    from shapewire_server.queues.stored.recovery import recover
-    from shapewire_server.queues.stored.writer import Writer
-
-    writer = Writer(Database(settings.queue_dir), functools.partial(_end_at_once, log))
-    queues = Registry(memory, settings.max_queues, writer)
-    recover(writer, queues)
-    return queues, writer
+    folder = settings.queue_dir or usual_folder(settings.listen)
+    store = Store(folder, functools.partial(_end_at_once, log))
+    if settings.is_private:
+        return Registry(memory, settings.max_queues), store
+    queues = Registry(memory, settings.max_queues, store.open)
+    # A folder that was named is checked at once, unless no queue could ever be made in it.
+    if has_store(folder) or (settings.queue_dir and settings.max_queues):
+        store.open(queues)
+    return queues, store
 
 
 def _end_at_once(log: Log, error: Exception) -> None:

@@ -221,7 +221,13 @@ _FLAGS: list[tuple[str, str, Callable[[str], Any], Any, str]] = [
         limits.DEFAULT_MAX_QUEUES,
         f"queues that may exist ({limits.DEFAULT_MAX_QUEUES})",
     ),
-    ("queue-dir", "DIR", _own_folder, None, "where queues outlive the server (nowhere)"),
+    (
+        "queue-dir",
+        "DIR",
+        _own_folder,
+        None,
+        "where queues are stored (in the user's state folder, under the listening address)",
+    ),
     (
         "stall-seconds",
         "S",

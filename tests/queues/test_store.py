@@ -89,7 +89,7 @@ def opened(folder):
     async def read():
         with closing(Database(folder)) as database:
             writer = Writer(database, pytest.fail)
-            recover(writer, queues := Registry(MemoryBudget("", MIB, 1, 0), 9, writer))
+            recover(writer, queues := Registry(MemoryBudget("", MIB, 1, 0), 9))
             return [
                 (queue.name, queue.spec, queue.size, queue.is_closed, bytes(component.data))
                 for queue in queues

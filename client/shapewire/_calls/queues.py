@@ -67,7 +67,7 @@ class QueueCalls(Calls):
         if durable and self._session.is_private:
             raise FailedPreconditionError(
                 "with no address, queues end with their client; for a durable one, "
-                "connect to `shapewire serve --queue-dir DIR`"
+                "connect to `shapewire serve`"
             )
         spec = queues_pb2.QueueSpec(
             kind=choose("kind", kind, QUEUE_KINDS),
@@ -79,12 +79,7 @@ class QueueCalls(Calls):
         )
         if durable is not None:
             spec.durable = durable
-        queue = await self._open_queue(name, spec, timeout)
-        if durable and not queue._target.is_durable:
-            raise FailedPreconditionError(
-                f"the server is too old to store queues, so {quote(name)} is only in its memory"
-            )
-        return queue
+        return await self._open_queue(name, spec, timeout)
 
     async def open_queue(self, name: str, *, timeout: float | None = None) -> Queue:
         """Attaches to a queue by its name alone. Raises NotFoundError if there is none."""

@@ -60,14 +60,17 @@ class _Outcomes:
 
 
 class Ledger:
-    def __init__(self, keeper: Keeper = IN_MEMORY) -> None:
+    def __init__(self) -> None:
         self.held_bytes = 0
-        self.keeper = keeper
+        self.keeper = IN_MEMORY
         self._open: dict[bytes, Entry] = {}
         self._recent = _Outcomes(REPLAY_SECONDS, IN_MEMORY)
-        self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, keeper)
+        self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, IN_MEMORY)
 
-    def recover(self, stored: Iterable[Settled]) -> None:
+    def recover(self, keeper: Keeper, stored: Iterable[Settled]) -> None:
+        """Takes up a store's outcomes, and keeps those of stored queues there from now on."""
+        self.keeper = keeper
+        self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, keeper)
         self._stored.recover(stored)
 
     def record_interrupted(self, request_id: bytes, outcome: Outcome) -> None:

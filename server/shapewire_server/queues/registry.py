@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from shapewire._errors import (
     Error,
@@ -15,7 +15,7 @@ from shapewire._errors import (
     quote,
 )
 from shapewire._wire.limits import MAX_QUEUE_NAME_BYTES
-from shapewire_server.queues.keeper import IN_MEMORY, Keeper
+from shapewire_server.queues.keeper import IN_MEMORY
 from shapewire_server.queues.ledger import Ledger
 from shapewire_server.queues.queue import Queue
 from shapewire_server.queues.spec import Spec
@@ -24,9 +24,22 @@ from shapewire_server.runtime.budget import MemoryBudget
 
 
 class Registry:
-    def __init__(self, memory: MemoryBudget, max_queues: int, keeper: Keeper) -> None:
+    """A server's queues.
+
+    Args:
+        open_store: Runs for the first stored queue, unless a store is open by then. Without it,
+            queues are in memory.
+    """
+
+    def __init__(
+        self,
+        memory: MemoryBudget,
+        max_queues: int,
+        open_store: Callable[[Registry], None] | None = None,
+    ) -> None:
         self.memory = memory
-        self.ledger = Ledger(keeper)
+        self.ledger = Ledger()
+        self._open_store = open_store
         self.waiters = Waiters()
         self._started = time.monotonic()
         self._max_queues = max_queues
@@ -50,18 +63,16 @@ class Registry:
         return bool(queue and queue_id in (0, queue.id) and queue.keeper.is_durable)
 
     def open(self, name: str, spec: Spec, durable: bool | None) -> Queue:
-        """With `durable` None, a new queue is stored if it can be, and any old one will do."""
+        """With `durable` None, a new queue is stored, and any old one will do."""
         if not 0 < len(name.encode()) <= MAX_QUEUE_NAME_BYTES or not name.isprintable():
             raise InvalidArgumentError(
                 f"a queue's name is 1 to {MAX_QUEUE_NAME_BYTES} bytes with no control characters, "
                 f"but got {quote(name)}"
             )
-        if durable and not self.ledger.keeper.is_durable:
-            raise FailedPreconditionError(
-                f"queue {quote(name)} cannot be durable, since its server has no --queue-dir"
-            )
+        if durable is not False and name not in self._queues and self._may_add():
+            self._need_store(name)
         if name not in self._queues and not self._is_stopping:
-            if len(self._queues) >= self._max_queues:
+            if not self._may_add():
                 raise ResourceExhaustedError(
                     f"the server already has {len(self._queues)} queues (--max-queues); delete some"
                 )
@@ -107,6 +118,20 @@ class Registry:
             else:
                 dropped[queue.name] = queue.end(_stopping(is_durable=False))
         return dropped
+
+    def _may_add(self) -> bool:
+        return len(self._queues) < self._max_queues and not self._is_stopping
+
+    def _need_store(self, name: str) -> None:
+        if self._open_store and not self.ledger.keeper.is_durable:
+            try:
+                self._open_store(self)
+            except Error as error:
+                raise FailedPreconditionError(
+                    f"queue {quote(name)} cannot be stored: {error.message}. Start the server with "
+                    "a --queue-dir that it can write, or pass durable=False for a queue that ends "
+                    "with the server"
+                ) from None
 
 
 def _stopping(is_durable: bool) -> Error:

@@ -28,9 +28,10 @@ from shapewire._errors import (
     shortened,
 )
 from shapewire._wire.limits import KIB, MIB
+from shapewire_server.queues.folder import STORE_FILE
+from shapewire_server.queues.stored.permissions import make_folder, open_private, restrict
 
 FORMAT_VERSION = 1
-FILE_NAME = "queues.sqlite"
 PAGE_BYTES = 16 * KIB
 
 _APPLICATION_ID = int.from_bytes(b"shpw")
@@ -70,7 +71,7 @@ class NoRoomError(Exception):
 
 
 class Database:
-    """Opening it writes nothing, except that SQLite undoes a commit that a crash cut short.
+    """Opening it changes no content, except that SQLite undoes a commit that a crash cut short.
 
     Attributes:
         is_short: Whether the last addition found the disk full.
@@ -80,11 +81,11 @@ class Database:
     def __init__(self, folder: Path) -> None:
         self.is_short = False
         self._folder = folder
-        self._path = folder / FILE_NAME
-        self._journal = folder / f"{FILE_NAME}-journal"
+        self._path = folder / STORE_FILE
+        self._journal = folder / f"{STORE_FILE}-journal"
         self.free_bytes = self._journal_bytes = 0
         with ExitStack() as opened, self.reading():
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_folder(folder)
             descriptor = os.open(folder, os.O_RDONLY)
             opened.callback(os.close, descriptor)
             self._lock(descriptor)
@@ -99,6 +100,7 @@ class Database:
             if (verdict := self._value("PRAGMA quick_check(1)")) != "ok":
                 raise self.damage(str(verdict).splitlines()[-1])
             self._has_spare = bool(self._value("SELECT count(*) FROM spare"))
+            restrict(folder, [self._path, self._journal])
             self.close = opened.pop_all().close
 
     @property
@@ -185,14 +187,18 @@ class Database:
         try:
             fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise self._refusal("is in use by another server") from None
+            raise self._refusal(
+                "is in use by another server; wait until that has exited, or name another folder "
+                "with --queue-dir"
+            ) from None
 
     def _create(self, folder: int) -> None:
         """The file gets its name only once it is whole, so an empty one always means damage."""
         if self._journal.exists():
-            raise self.damage(f"{FILE_NAME} is missing, but its journal is there")
-        draft = self._folder / f"{FILE_NAME}.new"
+            raise self.damage(f"{STORE_FILE} is missing, but its journal is there")
+        draft = self._folder / f"{STORE_FILE}.new"
         draft.unlink(missing_ok=True)
+        draft.touch(0o600)  # SQLite gives the journal the same mode.
         with closing(sqlite3.connect(draft)) as sql:
             sql.executescript(_SCHEMA)
         with draft.open("rb") as file:
@@ -206,7 +212,7 @@ class Database:
             header = file.read(_HEADER.size).ljust(_HEADER.size)
         mark, version, application = _HEADER.unpack(header)
         if mark != b"SQLite format 3\0" or application != _APPLICATION_ID or not version:
-            raise self.damage(f"{FILE_NAME} does not start as a store of queues does")
+            raise self.damage(f"{STORE_FILE} does not start as a store of queues does")
         if version > FORMAT_VERSION:
             raise self._refusal(
                 f"has format version {version}, but this release reads only up to "
@@ -214,7 +220,8 @@ class Database:
             )
 
     def _refusal(self, predicate: str) -> Error:
-        return FailedPreconditionError(f"--queue-dir {quote(str(self._folder), 200)} {predicate}")
+        where = quote(str(self._folder), 200)
+        return FailedPreconditionError(f"the queues' folder {where} {predicate}")
 
     def _value(self, query: str) -> Any:
         return self._sql.execute(query).fetchall()[0][0]
@@ -231,7 +238,7 @@ class Database:
         if self._journal_bytes >= size:
             return
         try:
-            with self._journal.open("ab", buffering=0) as journal:
+            with open(self._journal, "ab", buffering=0, opener=open_private) as journal:
                 while journal.tell() < size:
                     journal.write(bytes(MIB))
                 os.fsync(journal.fileno())

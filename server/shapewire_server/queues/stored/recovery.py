@@ -42,10 +42,11 @@ class _Recovery:
             group.append((Location(key, len(body)), facts))
             keys.append(key)
         queues = [self._queue(*row) for row in self._rows.pop(("queue", None), [])]
-        self._ledger.recover(self._settled(*row) for row in self._rows.pop(("settled", None), []))
+        settled = [self._settled(*row) for row in self._rows.pop(("settled", None), [])]
         if lost := {queue for _, queue in self._rows if queue is not None}:
             raise self._database.damage(f"it has rows for queue {lost.pop()}, but not that queue")
         self._writer.recover(self._locations, keys, self._database.chunk_keys())
+        self._ledger.recover(self._writer, settled)
         for fields, _ in self._interrupted:
             self._ledger.record_interrupted(bytes.fromhex(fields["id"]), rows.outcome_from(fields))
         return queues

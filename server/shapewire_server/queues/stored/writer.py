@@ -294,7 +294,7 @@ def _answer(calls: Iterable[asyncio.Future[None]], failure: NoRoomError | None =
         if call.done():
             continue
         if failure:
-            message = f"the disk of --queue-dir has no room: {failure}"
+            message = f"the disk of the queues' folder has no room: {failure}"
             call.set_exception(ResourceExhaustedError(message, retryable=True))
         else:
             call.set_result(None)
