@@ -14,12 +14,14 @@ RUN python3 -m venv /opt/shapewire \
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/shapewire /opt/shapewire
-# A new volume that is mounted here, for --queue-dir, takes this folder's owner.
-RUN install -d -o 10001 -g 10001 /queues
+# A new volume that is mounted here takes this folder's owner and mode.
+RUN install -d -m 700 -o 10001 -g 10001 /queues
+VOLUME /queues
 # The server will not start on this address until it has tokens, mutual TLS,
-# or SHAPEWIRE_ALLOW_UNAUTHENTICATED.
+# or SHAPEWIRE_ALLOW_UNAUTHENTICATED. Tokens need TLS, or SHAPEWIRE_PRIVATE_NETWORK.
 ENV PATH=/opt/shapewire/bin:${PATH} \
     SHAPEWIRE_LISTEN=0.0.0.0:50051 \
+    SHAPEWIRE_QUEUE_DIR=/queues \
     OPENBLAS_NUM_THREADS=1
 USER 10001:10001
 EXPOSE 50051

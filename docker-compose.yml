@@ -20,8 +20,11 @@ x-server: &server
 x-environment: &environment
   SHAPEWIRE_DATA_ROOT: /data
   SHAPEWIRE_METRICS_LISTEN: 0.0.0.0:9090
-  # Only the proxy's port is published, and only on loopback. Add tokens before you change that.
+  # Only the proxy's port is published, and only on loopback. Before you change that, add tokens,
+  # and TLS in front of the proxy.
   SHAPEWIRE_ALLOW_UNAUTHENTICATED: "true"
+  # From the proxy to a server, a token stays on this host.
+  SHAPEWIRE_PRIVATE_NETWORK: "true"
 
 services:
   proxy:

@@ -5,6 +5,9 @@ import socket
 import threading
 from contextlib import suppress
 
+import shapewire as sw
+from support import wait_until
+
 
 class Relay:
     def __init__(self, target):
@@ -68,3 +71,15 @@ class Relay:
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
         self._sockets.discard(source)
+
+
+def lose_a_reply(relay, server, queue, threads):
+    """Gives a client whose dequeue has taken an element, of which it will never hear."""
+    own = sw.connect(relay.address)
+    consumer = threads.submit(own.open_queue(queue.name).dequeue)
+    wait_until(lambda: server.metrics()["shapewire_queue_waiters"])
+    relay.drops_replies = relay.is_down = True
+    queue.enqueue([7])
+    relay.cut()
+    relay.drops_replies = False
+    return own, consumer

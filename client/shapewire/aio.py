@@ -37,7 +37,12 @@ class Client(LiteralCalls, TensorFlowCalls, QueueCalls, RecordCalls, DumpCalls):
     """
 
     async def close(self) -> None:
-        """Ends calls in progress, and stops the private server if there is one."""
+        """Ends calls in progress, and stops the private server if there is one.
+
+        Raises:
+            UnavailableError, FailedPreconditionError: A dequeue could not be acknowledged, so its
+                elements may be delivered again. The client is closed all the same.
+        """
         try:
             await self._transfers.close()
         finally:
@@ -59,9 +64,13 @@ def connect(
     tls_ca: PemFile = None,
     tls_cert: PemFile = None,
     tls_key: PemFile = None,
+    private_network: bool = False,
     timeout: float | None = None,
     retries: int = DEFAULT_RETRIES,
 ) -> Client:
     """Makes an asyncio client, for `async with`. The arguments are `shapewire.connect`'s."""
     pem_files = tls_ca, tls_cert, tls_key
-    return Client(open_session(AsyncioTransport, address, token, tls, pem_files, timeout, retries))
+    session = open_session(
+        AsyncioTransport, address, token, tls, pem_files, private_network, timeout, retries
+    )
+    return Client(session)

@@ -14,6 +14,10 @@ spec:
           env:
             - { name: SHAPEWIRE_DATA_ROOT, value: /data }
             - { name: SHAPEWIRE_TOKEN_FILE, value: /secrets/tokens }
+            # The servers have no TLS, so they refuse to start until you state this of your cluster.
+            - name: SHAPEWIRE_PRIVATE_NETWORK
+              valueFrom:
+                configMapKeyRef: { name: shapewire-network, key: private, optional: true }
             - { name: SHAPEWIRE_METRICS_LISTEN, value: "0.0.0.0:9090" }
           ports:
             - { name: grpc, containerPort: 50051 }

@@ -37,6 +37,7 @@ from shapewire_server.settings import Settings
 _SERVICES: list[Service[GrpcCall]] = [DECODER, QUEUES, RECORDS, DUMPS, DATASETS]
 _WORKER_NICENESS = 10  # Sending and receiving go before decoding.
 _CANCELLING_SECONDS = 0.5
+_ACKNOWLEDGING_SECONDS = 0.5
 _LONGEST_MILLISECONDS = 2**31 - 2
 GRPC_OPTIONS = [
     ("grpc.so_reuseport", 0),  # Otherwise a second server silently shares the port.
@@ -95,6 +96,7 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     for name, count in queues.stop().items():
         if count and not settings.is_private:
             log.write("queue_dropped", queue=name, elements=count)
+    await _await_acknowledgements(queues)
     # A proxy goes on choosing a server for as long as it listens, so that ends first.
     stopped = asyncio.create_task(server.stop(settings.grace_seconds))
     with suppress(TimeoutError):
@@ -123,6 +125,14 @@ def _open_queues(resources: Resources, log: Log) -> tuple[Registry, Store]:
     if has_store(folder) or (settings.queue_dir and settings.max_queues):
         store.open(queues)
     return queues, store
+
+
+async def _await_acknowledgements(queues: Registry) -> None:
+    """A stored batch that has just been sent would otherwise go out again from the next server."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_ACKNOWLEDGING_SECONDS):
+            while any(queue.keeper.is_durable and queue.has_batches_out for queue in queues):
+                await asyncio.sleep(_ACKNOWLEDGING_SECONDS / 50)
 
 
 def _end_at_once(log: Log, error: Exception) -> None:

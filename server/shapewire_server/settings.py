@@ -41,6 +41,7 @@ class Settings:
     tls_key: str | None
     tls_client_ca: str | None
     allow_unauthenticated: bool
+    private_network: bool
     is_private: bool = False
 
 
@@ -259,5 +260,12 @@ _FLAGS: list[tuple[str, str, Callable[[str], Any], Any, str]] = [
         _switch,
         False,
         "listen beyond loopback with neither of those guards",
+    ),
+    (
+        "private-network",
+        "",
+        _switch,
+        False,
+        "nobody else can read the traffic, so tokens need no TLS beyond loopback",
     ),
 ]

@@ -60,7 +60,9 @@ def test_compose_stores_queues_on_a_volume_that_the_server_may_write():
     folder = queues["environment"]["SHAPEWIRE_QUEUE_DIR"]
     mounts = {v["target"]: (v["type"], v.get("read_only", False)) for v in queues["volumes"]}
     assert mounts == {"/data": ("bind", True), folder: ("volume", False)}
-    assert f"install -d -o 10001 -g 10001 {folder}\n" in (ROOT / "Dockerfile").read_text()
+    image = (ROOT / "Dockerfile").read_text()
+    assert f"install -d -m 700 -o 10001 -g 10001 {folder}\nVOLUME {folder}\n" in image
+    assert f"SHAPEWIRE_QUEUE_DIR={folder} " in image
 
 
 def test_kubernetes_manifests_fit_the_schema_and_each_other():
@@ -82,7 +84,13 @@ def test_kubernetes_manifests_fit_the_schema_and_each_other():
     for name in ("decoder", "queues"):
         (container,) = pods[name]["spec"]["containers"]
         assert container["readinessProbe"]["grpc"] == {"port": 50051}
-        assert_known({variable["name"]: variable["value"] for variable in container["env"]})
+        variables = {variable["name"]: variable for variable in container["env"]}
+        assert_known({name: variable.get("value", "true") for name, variable in variables.items()})
+        # Only the cluster's owner can say that tokens are safe in the clear.
+        source = variables["SHAPEWIRE_PRIVATE_NETWORK"]["valueFrom"]["configMapKeyRef"]["name"]
+        assert source not in by_kind["ConfigMap"]
+        instructions = (ROOT / "deploy/kubernetes/kustomization.yaml").read_text()
+        assert f"create configmap {source} " in instructions
     queues = pods["queues"]["spec"]
     (server,) = queues["containers"]
     (folder,) = (each["value"] for each in server["env"] if each["name"] == "SHAPEWIRE_QUEUE_DIR")

@@ -41,8 +41,8 @@ def test_a_call_that_gives_up_leaves_a_claimed_batch_to_its_repeat(is_claimed, s
     asyncio.run(scenario())
 
 
-@pytest.mark.parametrize(("state", "size"), [(State.HELD, 2), (State.SENT, 0)])
-def test_an_expired_batch_returns_unless_it_may_have_arrived(monkeypatch, state, size):
+@pytest.mark.parametrize("state", [State.HELD, State.SENT])
+def test_an_expired_batch_returns_however_far_its_reply_got(monkeypatch, state):
     monkeypatch.setattr(entries, "REPLAY_SECONDS", 0)
 
     async def scenario():
@@ -52,7 +52,7 @@ def test_an_expired_batch_returns_unless_it_may_have_arrived(monkeypatch, state,
         while ledger.batch_of(b"id"):
             await asyncio.sleep(0)
         outcome = ledger.settle(b"id", Settlement.ASK)
-        assert (queue.size, outcome.acknowledged) == (size, state is State.SENT)
+        assert (queue.size, outcome.acknowledged) == (2, False)
 
     asyncio.run(scenario())
 

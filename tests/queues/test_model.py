@@ -38,7 +38,13 @@ class QueueMachine(RuleBasedStateMachine):
         self.capacity, self.minimum = capacity, minimum * (self.kind == "random_shuffle")
         shapes = [[], [], [-1 if self.kind == "padding_fifo" else 2]]
         self.queue = self.client.queue(
-            self.name, ["s64", "s32", "string"], shapes, capacity, self.kind, self.minimum
+            self.name,
+            ["s64", "s32", "string"],
+            shapes,
+            capacity,
+            self.kind,
+            self.minimum,
+            durable=bool(self.restart_server),
         )
 
     def words(self, serial):

@@ -17,14 +17,15 @@ import shapewire as sw
 from shapewire._queues import transfers
 from shapewire.v1 import queues_pb2, queues_pb2_grpc
 from support import MIB, rpc_error, wait_until
-from unreliable import Relay
+from unreliable import Relay, lose_a_reply
 
 PRODUCERS, EACH = 3, 1000
 
 
 @pytest.mark.parametrize("kind", ["fifo", "random_shuffle"])
-def test_every_element_arrives_once_through_timeouts_and_cuts(server, client, name, kind):
-    queue = client.queue(name, ["s64", "u8"], [[], [100]], capacity=40, kind=kind)
+@pytest.mark.parametrize("durable", [True, False], ids=["stored", "in-memory"])
+def test_every_element_arrives_once_through_timeouts_and_cuts(server, client, name, kind, durable):
+    queue = client.queue(name, ["s64", "u8"], [[], [100]], 40, kind, durable=durable)
     timeouts = []
 
     def produce(index):
@@ -158,18 +159,6 @@ def test_closing_a_client_returns_what_its_unfinished_dequeues_took(server, clie
     assert queue.dequeue_many(2, timeout=5)[0].tolist() == [1, 2]
 
 
-def lose_a_reply(relay, server, queue, threads):
-    """Gives a client whose dequeue has taken an element, of which it will never hear."""
-    own = sw.connect(relay.address)
-    consumer = threads.submit(own.open_queue(queue.name).dequeue)
-    wait_until(lambda: server.metrics()["shapewire_queue_waiters"])
-    relay.drops_replies = relay.is_down = True
-    queue.enqueue([7])
-    relay.cut()
-    relay.drops_replies = False
-    return own, consumer
-
-
 def test_closing_a_client_outlasts_a_blip_to_put_a_batch_back(server, client, name):
     queue = client.queue(name, ["s32"])
     with Relay(server.address) as relay, ThreadPoolExecutor() as threads:
@@ -178,17 +167,6 @@ def test_closing_a_client_outlasts_a_blip_to_put_a_batch_back(server, client, na
         own.close()
         assert isinstance(consumer.exception(), sw.FailedPreconditionError)
     assert queue.dequeue(timeout=0) == (7,)
-
-
-def test_closing_a_client_warns_if_the_server_stays_out_of_reach(server, client, name, monkeypatch):
-    queue = client.queue(name, ["s32"])
-    with Relay(server.address) as relay, ThreadPoolExecutor() as threads:
-        own, consumer = lose_a_reply(relay, server, queue, threads)
-        wait_until(lambda: relay.refusals)  # The consumer has begun to ask, with full patience.
-        monkeypatch.setattr(transfers, "RECOVERY_SECONDS", 0.2)
-        with pytest.warns(sw.DataWarning, match="could not reach the server.*may be lost"):
-            own.close()
-        assert isinstance(consumer.exception(), sw.Error)
 
 
 def test_closing_a_client_tells_a_blocked_enqueue_how_many_went_in(server, client, name):
@@ -215,14 +193,14 @@ def test_a_long_upload_is_not_taken_for_a_paused_process(server, name, monkeypat
         return math.inf
 
     with Relay(server.address) as relay, sw.connect(relay.address) as own:
-        queue = own.queue(name, ["u8"], [[MIB]])
+        queue = own.queue(name, ["u8"], [[MIB]], durable=False)
         relay.cut_after(MIB, "up", then=a_minute_has_passed)
         queue.enqueue_many([np.zeros((20, MIB), "u1")])
         assert (relay.cuts, queue.size()) == (1, 20)
 
 
 def test_an_attempt_to_connect_that_hangs_does_not_use_up_the_patience(server, client, name):
-    queue = client.queue(name, ["s32"])
+    queue = client.queue(name, ["s32"], durable=False)
     with Relay(server.address) as relay, ThreadPoolExecutor() as threads:
         own, consumer = lose_a_reply(relay, server, queue, threads)
         relay.ignores_next, relay.is_down = True, False

@@ -21,12 +21,24 @@ from unreliable import Relay
 EITHER_WAY = pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
 
 
-def test_without_a_folder_no_queue_is_durable(client, name):
-    with pytest.raises(sw.FailedPreconditionError, match="no --queue-dir"):
-        client.queue(name, ["s8"], durable=True)
-    with sw.connect() as private, pytest.raises(sw.FailedPreconditionError, match="--queue-dir"):
-        private.queue(name, ["s8"], durable=True)
-    assert name not in [queue.name for queue in client.list_queues()]
+def test_with_no_address_no_queue_is_durable():
+    with sw.connect() as private:
+        with pytest.raises(sw.FailedPreconditionError, match="shapewire serve"):
+            private.queue("q", ["s8"], durable=True)
+        private.queue("q", ["s8"])
+        assert [queue.durable for queue in private.list_queues()] == [False]
+
+
+@EITHER_WAY
+def test_an_element_taken_just_before_a_restart_is_not_delivered_again(stored, how):
+    queue = stored.client.queue("q", ["s32"], [[]])
+    queue.enqueue([7])
+    queue.close()
+    with sw.connect(stored.address) as other:
+        assert other.open_queue("q").dequeue() == (7,)
+        stored.restart(how)
+        with pytest.raises(sw.OutOfRangeError):
+            queue.dequeue(timeout=20)
 
 
 @EITHER_WAY

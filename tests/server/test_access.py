@@ -1,8 +1,13 @@
 import asyncio
+import copy
 import datetime
 import ipaddress
+import multiprocessing
 import os
+import pickle
 import socket
+import subprocess
+import sys
 
 import grpc
 import pytest
@@ -14,9 +19,11 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 import shapewire as sw
+from shapewire._rpc.transport import Transport
+from shapewire.cli import main
 from shapewire_server.rpc.access import listen
 from shapewire_server.settings import parse_settings
-from support import rpc_error, run_cli, serving
+from support import SAMPLES, rpc_error, run_cli, serving
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +46,16 @@ def pem(tmp_path_factory):
             key.private_bytes(encoding, form, serialization.NoEncryption())
         )
     return folder
+
+
+class Unbound:
+    """A gRPC server that binds nothing."""
+
+    def add_insecure_port(self, address):
+        return 1
+
+    def add_secure_port(self, address, credentials):
+        return 1
 
 
 def call(address, **options):
@@ -106,22 +123,137 @@ def test_tls(pem, mutual):
         (["--listen", "0.0.0.0:1"], {}, False),
         (["--listen", "[::]:1"], {"SHAPEWIRE_ALLOW_UNAUTHENTICATED": "false"}, False),
         ([], {"SHAPEWIRE_LISTEN": "localhost.example:1"}, False),
-        (["--listen", "0.0.0.0:1", "--token-file", "tokens"], {}, True),
+        (["--listen", "0.0.0.0:1", "--token-file", "tokens", "--private-network"], {}, True),
         (["--listen", "0.0.0.0:1", "--allow-unauthenticated"], {}, True),
         (["--listen", "0.0.0.0:1"], {"SHAPEWIRE_ALLOW_UNAUTHENTICATED": "True"}, True),
     ],
 )
 def test_listening_beyond_loopback_needs_a_guard_or_a_flag(flags, environment, is_allowed):
-    class Unbound:
-        def add_insecure_port(self, address):
-            return 1
-
     settings = parse_settings(flags, environment)
     if is_allowed:
         assert listen(Unbound(), settings).endswith(":1")
     else:
         with pytest.raises(sw.FailedPreconditionError, match="--allow-unauthenticated"):
             listen(Unbound(), settings)
+
+
+def test_a_server_takes_tokens_in_the_clear_only_on_loopback_or_a_private_network(pem):
+    def listening(address, *flags, **environment):
+        flags = ["--listen", address, "--token-file", "tokens", *map(str, flags)]
+        return listen(Unbound(), parse_settings(flags, environment))
+
+    for flags in ([], ["--allow-unauthenticated"]):
+        with pytest.raises(sw.FailedPreconditionError, match=r"--tls-cert.*--private-network"):
+            listening("0.0.0.0:1", *flags)
+    assert listening("127.0.0.1:1")
+    assert listening("0.0.0.0:1", SHAPEWIRE_PRIVATE_NETWORK="true")
+    assert listening("0.0.0.0:1", "--tls-cert", pem / "server.crt", "--tls-key", pem / "server.key")
+
+
+@pytest.fixture
+def no_channels(monkeypatch):
+    """Whatever a guard lets through ends here, and reaches no socket."""
+
+    def refuse(transport):
+        raise sw.InternalError("a channel was to open")
+
+    monkeypatch.setattr(Transport, "_channel", refuse)
+
+
+@pytest.mark.parametrize("connect", [sw.connect, sw.aio.connect])
+def test_a_client_sends_a_token_in_the_clear_only_on_loopback_or_a_private_network(
+    connect, no_channels
+):
+    for address in (
+        "server.invalid:1",
+        "localhost.invalid:1",
+        "ipv4:127.0.0.1:1,192.0.2.1",
+        "dns://127.0.0.1:53/server.invalid",
+    ):
+        with pytest.raises(sw.FailedPreconditionError, match=r"tls=True.*private_network=True"):
+            connect(address, token="secret")
+        with pytest.raises(sw.InvalidArgumentError, match="True or False"):
+            connect(address, token="secret", private_network="false")
+        connect(address, token="secret", private_network=True)
+        connect(address, token="secret", tls=True)
+        connect(address)
+    for address in ("127.0.0.1:1", "[::1]:1", "dns:///localhost:1", "unix:socket"):
+        connect(address, token="secret")
+
+
+def test_a_command_sends_a_token_in_the_clear_only_if_told_to(no_channels, monkeypatch, capsys):
+    monkeypatch.setenv("SHAPEWIRE_TOKEN", "secret")
+    for flags, words in (([], "--private-network"), (["--private-network"], "a channel was to")):
+        assert main(["queues", "--server", "server.invalid:1", *flags]) != 0
+        assert words in capsys.readouterr().err
+
+
+@pytest.fixture(scope="module")
+def guarded(pem):
+    """The arguments of `connect`, for a server that wants both a token and a client's key."""
+    (pem / "tokens").write_text("dummy-token\n")
+    flags = "--tls-cert", pem / "server.crt", "--tls-key", pem / "server.key"
+    flags += "--tls-client-ca", pem / "client.crt", "--token-file", pem / "tokens"
+    files = {"tls_ca": "server.crt", "tls_cert": "client.crt", "tls_key": "client.key"}
+    with serving(*flags, "--data-root", SAMPLES) as server:
+        paths = {argument: str(pem / name) for argument, name in files.items()}
+        yield {"address": server.address, "token": "dummy-token"} | paths
+
+
+def ids_of(client):
+    return client.dataset(sw.ServerFile("examples.tfrecord"), {"id": sw.Feature("s64[]")})
+
+
+def test_no_pickle_holds_a_token_or_a_key(guarded, pem):
+    key_line = (pem / "client.key").read_bytes().splitlines()[1]
+    with sw.connect(**guarded) as client:
+        data, queue = ids_of(client), client.queue("q", ["s8"])
+        for handle in (client, data, queue, sw.aio.connect(**guarded)):
+            pickled = pickle.dumps(handle)
+            assert (b"dummy-token" in pickled, key_line in pickled) == (False, False)
+        sw.connect(**guarded | {"token": "wrong"})  # A copy has its own original's credentials.
+        for make_copy in (copy.deepcopy, lambda handle: pickle.loads(pickle.dumps(handle))):
+            assert (make_copy(data)[3]["id"], make_copy(queue).size()) == (3, 0)
+
+
+def test_a_pickle_in_another_process_uses_only_credentials_given_for_its_address(guarded):
+    program = f"""if True:
+        import pickle, sys, shapewire as sw
+        data = pickle.load(sys.stdin.buffer)
+        sw.connect(**{guarded | {"address": "127.0.0.1:1"}})
+        try:
+            data[3]
+        except sw.UnauthenticatedError as error:
+            print(error)
+        sw.connect(**{guarded})
+        print(data[3]["id"])
+    """
+    with sw.connect(**guarded) as client:
+        pickled = pickle.dumps(ids_of(client))
+    environment = os.environ | {"SHAPEWIRE_TOKEN": "dummy-token"}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program], input=pickled, env=environment
+    )
+    refusal, value = printed.decode().splitlines()
+    assert ("first call shapewire.connect" in refusal, value) == (True, "3")
+
+
+def test_a_task_of_a_process_pool_gets_the_credentials(guarded):
+    with sw.connect(**guarded) as client, multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(ids_of(client).take, ([3],))["id"].tolist() == [3]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_started_process_gets_the_credentials(guarded, method):
+    program = f"""if True:
+        import multiprocessing, shapewire as sw
+        client = sw.connect(**{guarded})
+        context = multiprocessing.get_context({method!r})
+        context.Process(target=client.queue, args=({method!r}, ["s8"])).start()
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
+    with sw.connect(**guarded) as client:
+        assert client.open_queue(method).size() == 0
 
 
 @pytest.mark.parametrize(

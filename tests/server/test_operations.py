@@ -49,8 +49,8 @@ def test_sigterm_drains():
         channel = grpc.insecure_channel(server.address)
         watch = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest())
         assert next(watch).status == STATUS.SERVING
-        client.queue('full "é', ["s8"]).enqueue_many([[1, 2, 3]])
-        waiter = threads.submit(client.queue("empty", ["s8"]).dequeue)
+        client.queue('full "é', ["s8"], durable=False).enqueue_many([[1, 2, 3]])
+        waiter = threads.submit(client.queue("empty", ["s8"], durable=False).dequeue)
         wait_until(lambda: server.metrics()["shapewire_queue_waiters"] == 1)
         running, frames = start_upload(channel)
 

@@ -18,6 +18,7 @@ def connect(
     tls_ca: PemFile = None,
     tls_cert: PemFile = None,
     tls_key: PemFile = None,
+    private_network: bool = False,
     timeout: float | None = None,
     retries: int = DEFAULT_RETRIES,
 ) -> Client:
@@ -26,16 +27,22 @@ def connect(
     Args:
         address: "HOST:PORT" or "unix:PATH". With None, the services run in this process, and
             queues on a private server that ends with the client.
-        token: Sent with each call as a bearer token.
+        token: Sent with each call as a bearer token. Beyond loopback, it needs TLS.
         tls: Uses TLS, trusting the public authorities. Any of the next three implies it.
         tls_ca: A PEM file of the authorities to trust instead.
         tls_cert: A PEM file of this client's certificate, for mutual TLS.
         tls_key: A PEM file of that certificate's key.
+        private_network: Says that nobody else can read the traffic, so a token needs no TLS.
         timeout: Seconds allowed to each call that is given no timeout, retries included.
             It does not apply to reads of records, or to `fill`.
         retries: How often a call is repeated while the server is unreachable or busy.
+
+    Raises:
+        FailedPreconditionError: The token would leave this machine in the clear.
     """
     pem_files = tls_ca, tls_cert, tls_key
-    session = open_session(BlockingTransport, address, token, tls, pem_files, timeout, retries)
+    session = open_session(
+        BlockingTransport, address, token, tls, pem_files, private_network, timeout, retries
+    )
     run(session.ready())
     return Client(aio.Client(session))

@@ -53,8 +53,13 @@ class Queue:
     def dequeue(self, timeout: float | None = None) -> Components:
         """Removes one element. A dequeue that times out or is cancelled removes nothing.
 
+        The client acknowledges the element just after this returns. If the process dies before
+        that, the element goes back to the queue.
+
         Raises:
-            OutOfRangeError: The queue is closed and empty.
+            OutOfRangeError: The queue is closed and empty, and no element may yet come back.
+            FailedPreconditionError, UnavailableError: An earlier dequeue could not be acknowledged
+                in time, so its elements may be delivered again. This one took nothing.
         """
         return _receive(self._core._dequeue(None, timeout))
 
@@ -162,8 +167,11 @@ class Queue:
 
 def _receive(dequeue: Dequeue) -> Components:
     """Ctrl-C can land after the coroutine has ended. It cannot while this returns to the user."""
+    dequeue.receipt.is_withheld = True
     try:
-        return run(dequeue.run())
+        components = run(dequeue.run())
     except BaseException:
         run(dequeue.give_back())
         raise
+    dequeue.receipt.is_withheld = False
+    return components

@@ -4,46 +4,39 @@ from __future__ import annotations
 
 import time
 
-from shapewire._errors import (
-    DataLossError,
-    Error,
-    FailedPreconditionError,
-    UnavailableError,
-    quote,
-    warn,
-)
-from shapewire._queues.transfers import (
-    SETTLE,
-    TOO_LATE,
-    Components,
-    State,
-    Target,
-    Transfer,
-    beyond,
-)
+from shapewire._errors import Error, FailedPreconditionError, UnavailableError, quote
+from shapewire._queues.acknowledger import Receipt
+from shapewire._queues.transfers import Components, State, Target, Transfer, beyond
 from shapewire._rpc.retries import Deadline
 from shapewire._wire.frames import FrameReader
-from shapewire._wire.limits import RECOVERY_SECONDS
+from shapewire._wire.limits import REPLAY_SECONDS
 from shapewire._wire.tensors import read_values
 from shapewire.v1 import queues_pb2
 
 _MOST_COLLECTIONS = 10
+_ENDS_OF_A_WAIT = "DEADLINE_EXCEEDED", "OUT_OF_RANGE"
 
 
 class Dequeue(Transfer):
+    _is_undone_in_time = True
+
     def __init__(
         self, target: Target, deadline: Deadline, header: queues_pb2.DequeueHeader
     ) -> None:
         super().__init__(target, deadline)
+        self.receipt = Receipt(target.handle, target.is_durable)
+        self._acknowledger = self._transfers.acknowledger
         self._header = header
         self._collections = 0  # Attempts at a batch that the server is known to hold.
 
     async def run(self) -> Components:
+        self._acknowledger.raise_failure()
         try:
             await self._transfers.return_overdue()
             while True:
                 try:
-                    return await self._attempt()
+                    if components := await self._attempt():
+                        return components
                 except Error as error:
                     await self._recover(self._heard(error))
         except BaseException:  # Also when cancelled, interrupted or out of memory.
@@ -59,48 +52,47 @@ class Dequeue(Transfer):
                 f"back to queue {quote(self._target.handle.name)}"
             )
 
-    async def abandon(self, patience: float | None = None) -> bool:
-        try:
-            is_reached, is_lost = True, (await self.end(patience)).acknowledged
-        except Error:
-            is_reached, is_lost = False, self._last_outcome is None
-        if is_lost and not self._header.lease_seconds:  # A lease comes back by itself.
-            why = "was too late" if is_reached else "could not reach the server"
-            warn(
-                f"an unfinished dequeue from queue {quote(self._target.handle.name)} {why} to put "
-                "back what it took, so those elements, if any, may be lost"
-            )
-        return is_reached
+    async def give_back(self) -> None:
+        self._acknowledger.drop(self.receipt)
+        await super().give_back()
 
-    async def _attempt(self) -> Components:
-        header, transfers = self._header, self._transfers
+    async def _attempt(self) -> Components | None:
+        """Returns None if the batch went back to its queue while this process was paused."""
+        header = self._header
         deadline = Deadline(None) if self.state is State.HELD else beyond(self._deadline)
         self._ask()
         header.request_id = self.request_id
-        header.received[:] = transfers.take_received()
+        receipts = self._carry(header)
         if (remaining := self._deadline.remaining) is not None:
             header.wait_seconds = remaining
-        self._sent = time.time()
-        dequeued, components = await self._session.quick_exchange(
-            "Queues/Dequeue", [header], deadline, _read_dequeued
-        )
-        # Nothing may wait from here on: a cancellation could no longer put the batch back.
+        self._sent = held_since = time.time()
+        try:
+            components = await self._session.quick_exchange(
+                "Queues/Dequeue", [header], deadline, _read_dequeued
+            )
+        except Error as error:
+            if error._answered and error.code.name in _ENDS_OF_A_WAIT:
+                self._acknowledger.confirm(receipts)
+            raise
+        self._acknowledger.confirm(receipts)
         if header.lease_seconds:
             self.state = State.ARRIVED
             return components
+        # The reply may have lain unread for long. Asking also starts the server's wait again.
+        if time.time() - held_since > REPLAY_SECONDS / 2:
+            held_since = time.time()
+            if not (await self._outcome()).holds_batch:
+                self._rest()
+                return None
+        # Nothing may wait from here on: a cancellation could no longer put the batch back.
         if not self.claim():
             raise FailedPreconditionError(
                 "the client was closed, and the batch went back to its queue"
             )
-        self._arrive()
-        if dequeued.acknowledge_soon:
-            self._session.transport.detach(SETTLE, self._acknowledgement, RECOVERY_SECONDS)
+        self.state = State.ARRIVED
+        self.receipt.request_id, self.receipt.since = self.request_id, held_since
+        self._acknowledger.add(self.receipt)
         return components
-
-    def _acknowledgement(self) -> bytes:
-        """Is made late, since Ctrl-C may yet keep the batch from its caller."""
-        received = [self.request_id] if self.state is State.ARRIVED else []
-        return queues_pb2.SettleRequest(received=received).SerializeToString()
 
     async def _recover(self, error: Error) -> None:
         """Leaves it HELD or IDLE, for another attempt, or else raises."""
@@ -114,9 +106,6 @@ class Dequeue(Transfer):
                 return
             if outcome.holds_batch:
                 await self.give_back()
-            if outcome.acknowledged:
-                self._rest()
-                raise DataLossError(f"{TOO_LATE}, so the server has dropped the batch that it sent")
         elif self._collections or not _took_nothing(error):
             await self.give_back()
         if self.state is not State.RETURNING:
@@ -125,13 +114,13 @@ class Dequeue(Transfer):
         await self._pause_or_raise(error)
 
 
-async def _read_dequeued(reply: FrameReader) -> tuple[queues_pb2.Dequeued, Components]:
+async def _read_dequeued(reply: FrameReader) -> Components:
     dequeued = await reply.header(queues_pb2.Dequeued)
-    return dequeued, tuple([await read_values(reply, info) for info in dequeued.components])
+    return tuple([await read_values(reply, info) for info in dequeued.components])
 
 
 def _took_nothing(error: Error) -> bool:
     """These are the server's answers to a wait. Any other error may come after it took a batch."""
-    return error.code.name in ("DEADLINE_EXCEEDED", "OUT_OF_RANGE", "NOT_FOUND") or (
+    return error.code.name in (*_ENDS_OF_A_WAIT, "NOT_FOUND") or (
         isinstance(error, UnavailableError) and not error.retryable
     )

@@ -57,8 +57,8 @@ class Enqueue(Transfer):
             many=self._many,
             wait_seconds=self._deadline.remaining,
             request_id=self.request_id,
-            received=self._transfers.take_received(),
         )
+        receipts = self._carry(header)
         parts: list[Part] = [header]
         size = 0
         for value in self._components:
@@ -73,6 +73,7 @@ class Enqueue(Transfer):
         else:
             async with self._session.exchange(_METHOD, self._timed(parts), deadline) as reply:
                 await _read_enqueued(reply)
+        self._transfers.acknowledger.confirm(receipts)
 
     def _timed(self, parts: list[Part]) -> Iterator[Part]:
         """An upload may take any time, and has no effect before its End."""

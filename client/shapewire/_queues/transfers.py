@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from shapewire._buffers import Array
 from shapewire._errors import DeadlineExceededError, Error, UnavailableError
+from shapewire._queues.acknowledger import SETTLE, Acknowledger, Receipt
 from shapewire._rpc.retries import Backoff, Deadline
 from shapewire._rpc.session import Session
 from shapewire._rpc.transport import closed_error
@@ -32,7 +33,6 @@ from shapewire.v1 import queues_pb2
 Components: TypeAlias = tuple[Array | StringTensor, ...]
 
 T = TypeVar("T")
-SETTLE = "Queues/Settle"
 TOO_LATE = "the connection broke, and the server was not asked in time"
 _FAREWELL_SECONDS = 2
 
@@ -79,6 +79,8 @@ class Target(NamedTuple):
 
 class Transfer:
     """One call's way through its attempts."""
+
+    _is_undone_in_time = False  # Whether a request that the server has forgotten did nothing.
 
     def __init__(self, target: Target, deadline: Deadline) -> None:
         self.state = State.IDLE
@@ -136,6 +138,15 @@ class Transfer:
         if self._transfers.is_closing:  # Checked second, so that `close` cannot miss this one.
             raise closed_error()
 
+    def _carry(self, header: queues_pb2.EnqueueHeader | queues_pb2.DequeueHeader) -> list[Receipt]:
+        """Lists in the request the replies that have arrived. Returns the receipts among them."""
+        receipts = self._transfers.acknowledger.carry(self._target.is_durable)
+        header.received[:] = [
+            *self._transfers.take_received(),
+            *[receipt.request_id for receipt in receipts],
+        ]
+        return receipts
+
     def _heard(self, error: Error) -> Error:
         """If a stored queue's server is stopping, the next one is asked, as after a cut."""
         if self._target.is_durable and isinstance(error, UnavailableError) and error.retryable:
@@ -143,7 +154,7 @@ class Transfer:
         return error
 
     def _arrive(self) -> None:
-        """The whole reply is here. A later request will say so."""
+        """An enqueue's or a fill's whole reply is here. A later request will say so."""
         self._transfers.unsettled.pop(self, None)
         self.state = State.ARRIVED
         self._transfers.delivered.append(self)
@@ -161,7 +172,7 @@ class Transfer:
             if self._last_outcome is None:
                 raise
             outcome = self._last_outcome  # The client has closed, but asked first.
-        if outcome.is_forgotten:
+        if outcome.is_forgotten and not self._is_undone_in_time:
             self._rest()
             raise UnavailableError(f"{TOO_LATE}, so the call may or may not have taken effect")
         if 0 < outcome.uptime_seconds < time.time() - self._began:
@@ -224,6 +235,14 @@ class Transfers:
         self.delivered: deque[Transfer] = deque()  # The next request acknowledges these.
         self.overdue: deque[Transfer] = deque()  # Even their return was interrupted.
         self.is_closing = False
+        self._acknowledgers: dict[int, Acknowledger] = {}  # By process too.
+
+    @property
+    def acknowledger(self) -> Acknowledger:
+        process = os.getpid()
+        return self._acknowledgers.get(process) or self._acknowledgers.setdefault(
+            process, Acknowledger(self.session)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.session,)
@@ -253,12 +272,14 @@ class Transfers:
                 is_in_reach &= await transfer.abandon(None if is_in_reach else 0)
         if is_in_reach:
             await self.acknowledge()
+        if acknowledger := self._acknowledgers.get(os.getpid()):
+            await self.session.transport.offload(acknowledger.close)
 
     async def acknowledge(self) -> None:
-        """Tells what has arrived, without waiting for another request to carry that."""
+        """Tells which enqueues and fills have ended, without waiting for a request to carry it."""
         if received := self.take_received():
             request = queues_pb2.SettleRequest(received=received)
-            with suppress(Error):  # In time, the server takes a batch that it sent as received.
+            with suppress(Error):  # In time, the server forgets them anyway.
                 deadline = Deadline(_FAREWELL_SECONDS)
                 await self.session.call(SETTLE, request, queues_pb2.SettleResponse, deadline)
 

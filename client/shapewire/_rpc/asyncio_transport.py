@@ -69,10 +69,6 @@ class AsyncioTransport(Transport):
 
         return Stream(receive, call.cancel)
 
-    def detach(self, method: str, request: Callable[[], bytes], timeout: float) -> None:
-        start = self._channel().unary_unary(method_path(method))
-        self._keep_until_done(start(request(), timeout=timeout, metadata=self._metadata))
-
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 

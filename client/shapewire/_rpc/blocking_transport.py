@@ -83,14 +83,23 @@ class BlockingTransport(Transport):
         _start(run)
         return ReusableStream(call.send, Stream(call.receive, call.cancel))
 
-    def detach(self, method: str, request: Callable[[], bytes], timeout: float) -> None:
-        channel = self._channel()
+    def call_on_this_thread(
+        self, method: str, request: bytes, timeout: float, *, waits: bool
+    ) -> bytes:
+        """Makes a unary call from a thread that Ctrl-C cannot hit, even while Python exits.
 
-        def run() -> None:
-            with suppress(grpc.RpcError, ValueError):
-                channel.unary_unary(method_path(method))(request(), timeout, self._metadata)
-
-        _spawn(run)
+        Args:
+            waits: Whether it waits for a server that is out of reach.
+        """
+        try:
+            start = self._channel().unary_unary(method_path(method))
+            reply: bytes = start(request, timeout, self._metadata, wait_for_ready=waits)
+        except grpc.RpcError as failure:
+            _break_cycle(failure)
+            raise self._translate(failure) from None
+        except ValueError:
+            raise closed_error() from None
+        return reply
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -113,7 +122,7 @@ class BlockingTransport(Transport):
                 finally:
                     closed.put(None)
 
-            if _spawn(close):
+            if spawn(close):
                 closed.get()
 
     def _end(self, channel: Any, call: _Call, failure: Exception | None) -> None:
@@ -151,7 +160,7 @@ class _Call:
 
     def cancel(self) -> None:
         if not self._is_over:
-            _spawn(self._cancel)
+            spawn(self._cancel)
 
     def pass_on(self, replying: Any) -> None:
         self._replying = replying
@@ -244,11 +253,11 @@ def _break_cycle(failure: Exception) -> None:
 
 
 def _start(call: Callable[[], None]) -> None:
-    if not _spawn(call):
+    if not spawn(call):
         raise UnavailableError("cannot start a thread for the call")
 
 
-def _spawn(job: Callable[[], None]) -> bool:
+def spawn(job: Callable[[], None]) -> bool:
     """`Thread.start` takes locks in Python too. No thread starts while Python is exiting."""
     if sys.is_finalizing():
         return False

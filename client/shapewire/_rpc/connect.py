@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from shapewire._errors import InvalidArgumentError, quote
+from shapewire._errors import FailedPreconditionError, InvalidArgumentError, quote
 from shapewire._rpc.asyncio_transport import AsyncioTransport
+from shapewire._rpc.endpoint import Endpoint, Tls
 from shapewire._rpc.in_process_transport import InProcessTransport
 from shapewire._rpc.private_server import PrivateServer
 from shapewire._rpc.retries import Deadline
 from shapewire._rpc.session import Session
-from shapewire._rpc.transport import Endpoint, Transport
+from shapewire._rpc.transport import Transport
 from shapewire._shape import whole_number
+from shapewire._wire.addresses import is_local
 from shapewire._wire.credentials import TOKEN, PemFile, read_pem
 from shapewire._wire.flags import own_variables
 
@@ -22,11 +24,16 @@ def open_session(
     token: str | None,
     tls: bool,
     pem_files: tuple[PemFile, PemFile, PemFile],
+    private_network: bool,
     timeout: float | None,
     retries: int,
 ) -> Session:
     Deadline(timeout)
     whole_number("retries", retries)
+    if not isinstance(private_network, bool):  # The text "false" must not turn a guard off.
+        raise InvalidArgumentError(
+            f"private_network is True or False, not {quote(str(private_network))}"
+        )
     if address is None:
         if token is not None or tls or any(pem_files):
             raise InvalidArgumentError("a token or TLS needs an address, but there is none")
@@ -47,5 +54,12 @@ def open_session(
     ca, cert, key = map(read_pem, pem_files)
     if (cert is None) != (key is None):
         raise InvalidArgumentError("a TLS certificate and its key go together, but got only one")
-    endpoint = Endpoint(address.strip(), token, (ca, key, cert) if tls or ca or cert else None)
+    address, uses_tls = address.strip(), bool(tls or ca or cert)
+    if token and not (uses_tls or private_network or is_local(address)):
+        raise FailedPreconditionError(
+            f"the token would travel to {quote(address, 200)} in the clear; use TLS (tls=True or "
+            "--tls), or say that nobody else can read this network (private_network=True or "
+            "--private-network)"
+        )
+    endpoint = Endpoint(address, token, Tls(ca, key, cert) if uses_tls else None)
     return Session(transport(endpoint), timeout, retries)

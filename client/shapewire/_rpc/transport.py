@@ -12,7 +12,6 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import grpc
@@ -26,6 +25,7 @@ from shapewire._errors import (
     error_for,
     printable,
 )
+from shapewire._rpc.endpoint import Endpoint
 from shapewire._wire.addresses import is_local
 from shapewire._wire.limits import IDLE_STREAM_SECONDS, KEEPALIVE_SECONDS
 
@@ -53,14 +53,6 @@ _BROKEN = {
     grpc.StatusCode.CANCELLED,
 }
 _REUSE_SLACK_SECONDS = 5
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    address: str
-    token: str | None = field(default=None, repr=False)
-    # Root certificates, private key and certificate chain; None for no TLS.
-    tls: tuple[bytes | None, bytes | None, bytes | None] | None = field(default=None, repr=False)
 
 
 class Stream(NamedTuple):
@@ -91,7 +83,7 @@ class Transport(ABC):
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self._metadata = (("authorization", f"Bearer {endpoint.token}"),) if endpoint.token else ()
+        self._metadata: tuple[tuple[str, str], ...] = ()  # Set as a channel opens.
         # Inherited channels stay here untouched: closing one would disturb its owner.
         self._channels: dict[object, Any] = {}
         self._detached: set[Any] = set()
@@ -139,10 +131,6 @@ class Transport(ABC):
     def _open_reusable(self, method: str, timeout: float | None) -> ReusableStream: ...
 
     @abstractmethod
-    def detach(self, method: str, request: Callable[[], bytes], timeout: float) -> None:
-        """Starts a unary call whose outcome nobody waits for."""
-
-    @abstractmethod
     async def sleep(self, seconds: float) -> None: ...
 
     @abstractmethod
@@ -162,7 +150,10 @@ class Transport(ABC):
     def _channel(self) -> Any:
         owner = self._owner()
         if owner not in self._channels:
-            address, tls = self.endpoint.address, self.endpoint.tls
+            endpoint = self.endpoint = self.endpoint.with_credentials()
+            address, tls = endpoint.address, endpoint.tls
+            if endpoint.token:
+                self._metadata = (("authorization", f"Bearer {endpoint.token}"),)
             # To the proxy that `https_proxy` names, loopback would mean its own machine.
             options = [*CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not is_local(address)))]
             if tls is None:

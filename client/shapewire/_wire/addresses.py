@@ -5,10 +5,16 @@ from __future__ import annotations
 import ipaddress
 import re
 
+# One host and nothing else: a list of addresses, or a name server's own, may lead anywhere.
+_ONE_HOST = re.compile(r"(?:dns:(?:///)?|ipv[46]:)?(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::[0-9]+)?")
+
 
 def is_local(address: str) -> bool:
-    host = re.sub(r"^(dns:/*|ipv[46]:)", "", address).rpartition(":")[0].strip("[]")
-    if address.startswith("unix:") or host.lower() == "localhost":
+    if address.startswith(("unix:", "unix-abstract:")):
+        return True
+    match = _ONE_HOST.fullmatch(address.lower())
+    host = match[1] or match[2] if match else ""
+    if host == "localhost":
         return True
     try:
         return ipaddress.ip_address(host).is_loopback

@@ -39,6 +39,11 @@ def add_server_arguments(parser: argparse.ArgumentParser, *, files: bool = True)
     group.add_argument("--tls-ca", metavar="FILE", help="the authorities to trust")
     group.add_argument("--tls-cert", metavar="FILE", help="this client's certificate")
     group.add_argument("--tls-key", metavar="FILE", help="that certificate's key")
+    group.add_argument(
+        "--private-network",
+        action="store_true",
+        help="nobody else can read the traffic, so a token needs no TLS",
+    )
 
 
 @contextmanager
@@ -53,6 +58,7 @@ def connected(
         tls_ca=options.tls_ca,
         tls_cert=options.tls_cert,
         tls_key=options.tls_key,
+        private_network=options.private_network,
         timeout=options.timeout,
         retries=retries,
     )

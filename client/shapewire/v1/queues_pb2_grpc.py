@@ -27,7 +27,7 @@ if _version_not_supported:
 
 class QueuesStub(object):
     """Named queues of tensor tuples. They live in one server, so every call must
-    reach that one. They end with it, unless they are durable.
+    reach that one. They outlive it, unless `durable` is false.
 
     Waiting calls on each side are served in arrival order. A wait ends with
     DEADLINE_EXCEEDED after `wait_seconds`, or just before the call's deadline.
@@ -35,11 +35,14 @@ class QueuesStub(object):
     LOSING NOTHING. Give each Enqueue and Dequeue a fresh, random `request_id`.
     If the call ends with no word from the server, call Settle with that id
     within 60 seconds to learn what it did. Then go on with a new id.
+    Acknowledge each batch as soon as it has arrived, by Settle or in the next
+    request's `received`. A batch that is not acknowledged goes back to its queue.
 
-    DURABLE QUEUES. A server with --queue-dir replies only once a call's effect is
-    on disk. The next server on that folder has the queues, their handles, the
-    batches that were held and each request's outcome. For them, every 60 seconds
-    in this file are 360, and time while no server runs does not count.
+    DURABLE QUEUES. The server replies only once a call's effect is on disk. The
+    next server at that address, or on that --queue-dir, has the queues, their
+    handles, the batches that were held and each request's outcome. It keeps
+    outcomes and fills for 360 seconds in place of 60. Time while no server runs
+    does not count, and a held batch's time starts again.
 
     REUSING A STREAM. After the End of an Enqueue's or Dequeue's reply, the same
     stream may carry another request, which about halves a small call's cost.
@@ -104,7 +107,7 @@ class QueuesStub(object):
 
 class QueuesServicer(object):
     """Named queues of tensor tuples. They live in one server, so every call must
-    reach that one. They end with it, unless they are durable.
+    reach that one. They outlive it, unless `durable` is false.
 
     Waiting calls on each side are served in arrival order. A wait ends with
     DEADLINE_EXCEEDED after `wait_seconds`, or just before the call's deadline.
@@ -112,11 +115,14 @@ class QueuesServicer(object):
     LOSING NOTHING. Give each Enqueue and Dequeue a fresh, random `request_id`.
     If the call ends with no word from the server, call Settle with that id
     within 60 seconds to learn what it did. Then go on with a new id.
+    Acknowledge each batch as soon as it has arrived, by Settle or in the next
+    request's `received`. A batch that is not acknowledged goes back to its queue.
 
-    DURABLE QUEUES. A server with --queue-dir replies only once a call's effect is
-    on disk. The next server on that folder has the queues, their handles, the
-    batches that were held and each request's outcome. For them, every 60 seconds
-    in this file are 360, and time while no server runs does not count.
+    DURABLE QUEUES. The server replies only once a call's effect is on disk. The
+    next server at that address, or on that --queue-dir, has the queues, their
+    handles, the batches that were held and each request's outcome. It keeps
+    outcomes and fills for 360 seconds in place of 60. Time while no server runs
+    does not count, and a held batch's time starts again.
 
     REUSING A STREAM. After the End of an Enqueue's or Dequeue's reply, the same
     stream may carry another request, which about halves a small call's cost.
@@ -132,7 +138,8 @@ class QueuesServicer(object):
         INVALID_ARGUMENT: the spec is wrong, or differs from the existing queue's.
         NOT_FOUND: there is no spec and no such queue.
         RESOURCE_EXHAUSTED: there are already --max-queues.
-        FAILED_PRECONDITION: it is to be durable, but there is no --queue-dir.
+        FAILED_PRECONDITION: it is to be durable, but the server cannot write its
+        folder of queues.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -191,7 +198,7 @@ class QueuesServicer(object):
         request whose batch the server still holds sends that batch again.
 
         OUT_OF_RANGE: the queue is closed and too few elements remain, counting
-        those out on lease. They stay queued.
+        those that are out and not yet acknowledged. They stay queued.
         INVALID_ARGUMENT: a batch was asked of a queue that has no shapes.
         FAILED_PRECONDITION: the request id was used before, and holds no batch.
         """
@@ -279,7 +286,7 @@ def add_QueuesServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class Queues(object):
     """Named queues of tensor tuples. They live in one server, so every call must
-    reach that one. They end with it, unless they are durable.
+    reach that one. They outlive it, unless `durable` is false.
 
     Waiting calls on each side are served in arrival order. A wait ends with
     DEADLINE_EXCEEDED after `wait_seconds`, or just before the call's deadline.
@@ -287,11 +294,14 @@ class Queues(object):
     LOSING NOTHING. Give each Enqueue and Dequeue a fresh, random `request_id`.
     If the call ends with no word from the server, call Settle with that id
     within 60 seconds to learn what it did. Then go on with a new id.
+    Acknowledge each batch as soon as it has arrived, by Settle or in the next
+    request's `received`. A batch that is not acknowledged goes back to its queue.
 
-    DURABLE QUEUES. A server with --queue-dir replies only once a call's effect is
-    on disk. The next server on that folder has the queues, their handles, the
-    batches that were held and each request's outcome. For them, every 60 seconds
-    in this file are 360, and time while no server runs does not count.
+    DURABLE QUEUES. The server replies only once a call's effect is on disk. The
+    next server at that address, or on that --queue-dir, has the queues, their
+    handles, the batches that were held and each request's outcome. It keeps
+    outcomes and fills for 360 seconds in place of 60. Time while no server runs
+    does not count, and a held batch's time starts again.
 
     REUSING A STREAM. After the End of an Enqueue's or Dequeue's reply, the same
     stream may carry another request, which about halves a small call's cost.

@@ -117,7 +117,7 @@ class Enqueuing(Entry):
 
 
 class Delivery(Entry):
-    """A Dequeue."""
+    """A Dequeue. Its batch goes back unless it is acknowledged in time."""
 
     _calls = 0  # How many calls serve it now. A repeat may arrive before the first has ended.
 
@@ -160,6 +160,8 @@ class Delivery(Entry):
             return Outcome()
         if settlement is Settlement.ASK:
             self.reach(State.HELD)
+            if self._expiry and not self.lease_seconds:  # Its caller is still there.
+                self._start_expiry()
             return Outcome(holds_batch=True)
         is_spent = settlement is Settlement.ACKNOWLEDGE
         outcome = self._end(Outcome(acknowledged=is_spent))
@@ -176,12 +178,7 @@ class Delivery(Entry):
             self._enter(State.TAKEN)
 
     def _seconds_to_hold(self) -> float:
-        return self.lease_seconds or super()._seconds_to_hold()
-
-    def _expire(self) -> None:
-        # Returning a plain batch that may have arrived could hand it out twice.
-        is_spent = self.state is State.SENT and not self.lease_seconds
-        self.settle(Settlement.ACKNOWLEDGE if is_spent else Settlement.RETURN)
+        return self.lease_seconds or REPLAY_SECONDS
 
 
 class Filling(Entry):

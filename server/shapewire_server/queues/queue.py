@@ -44,7 +44,6 @@ class Close(Request):
 class Dequeue(Request):
     count: int
     up_to: bool = False
-    is_lease: bool = False
     taken: list[Numbers] = field(default_factory=list)
     taken_count: int = 0
 
@@ -73,7 +72,7 @@ class Queue:
         self.is_closed = self.has_ended = False
         self.closing: Close | None = None  # The close that took effect, or that is sure to.
         self._order = self._new_order(None if spec.seed is None else spec.seed % (1 << 64))
-        self._leased = 0
+        self._unacknowledged = 0  # Elements that are out, and may yet come back.
         self._writers: deque[Enqueue | Close] = deque()
         self._readers: deque[Dequeue] = deque()
         self._refusal: Error | None = None
@@ -94,7 +93,7 @@ class Queue:
                 ranges.flip(numbers)
             queued = ranges.ranges()
         self.size = sum(map(len, queued))
-        self._leased = sum(request.taken_count for request in held if request.is_lease)
+        self._unacknowledged = sum(request.taken_count for request in held)
         if self.spec.seed is not None:  # The seed alone would repeat the draws that it began with.
             self._order = self._new_order(f"{self.spec.seed} {self.shelf.next_number} {self.size}")
         for numbers in queued:
@@ -149,6 +148,10 @@ class Queue:
         self._restore(request)
         self._advance()
 
+    @property
+    def has_batches_out(self) -> bool:
+        return self._unacknowledged > 0
+
     def refuse(self, error: Error) -> None:
         """Fails every request from now on, and those that wait. The elements stay."""
         self._refusal = error
@@ -164,7 +167,7 @@ class Queue:
         self.has_ended = True
         self.keeper.forget(self)
         self.shelf.end()
-        dropped = self.size + self._leased
+        dropped = self.size + self._unacknowledged
         self.shelf.discard(self._take(self.size))
         return dropped
 
@@ -211,7 +214,7 @@ class Queue:
         if self.is_closed and request.up_to and present:
             request.count = min(request.count, present)
         least = 1 if request.up_to else request.count
-        if self.is_closed and present + self._leased < least:  # A lease may yet come back.
+        if self.is_closed and present + self._unacknowledged < least:
             self._finish(self._readers.popleft(), self._run_out(request.count, present))
             return True
         wanted = request.count - request.taken_count
@@ -246,8 +249,8 @@ class Queue:
         self._order.restore(self._reclaim(request))
 
     def _reclaim(self, request: Dequeue) -> list[Numbers]:
-        if request.is_lease and request.is_done:
-            self._leased -= request.taken_count
+        if request.is_done:
+            self._unacknowledged -= request.taken_count
         taken, request.taken, request.taken_count = request.taken, [], 0
         return taken
 
@@ -258,8 +261,8 @@ class Queue:
             request.pending, request.on_added = range(0), None
         elif isinstance(request, Dequeue) and error:
             self._restore(request)
-        elif isinstance(request, Dequeue) and request.is_lease:
-            self._leased += request.taken_count
+        elif isinstance(request, Dequeue):
+            self._unacknowledged += request.taken_count
         request.is_done = True
         # A copy, since one error may end many requests and each adds its own count to it.
         request.error = error and type(error)(error.message, retryable=error.retryable)

@@ -1,4 +1,4 @@
-"""Who may call: TLS, mutual TLS, bearer tokens, and the rule against listening with none."""
+"""Who may call: TLS, mutual TLS, bearer tokens, and the rules for listening beyond loopback."""
 
 from __future__ import annotations
 
@@ -45,6 +45,11 @@ def listen(server: grpc.aio.Server, settings: Settings) -> str:
         raise FailedPreconditionError(
             f"other machines could reach {address}; "
             "add --token-file or --tls-client-ca, or else --allow-unauthenticated"
+        )
+    if settings.token_file and not (credentials or settings.private_network or is_local(address)):
+        raise FailedPreconditionError(
+            f"tokens would reach {address} in the clear; add --tls-cert and --tls-key, "
+            "or else --private-network if nobody else can read the traffic"
         )
     try:
         if _is_live_socket(address):  # gRPC would unlink it, and take over its clients.

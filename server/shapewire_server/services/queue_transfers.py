@@ -187,7 +187,7 @@ def _new_delivery(call: GrpcCall, header: queues_pb2.DequeueHeader) -> Delivery:
         )
     if lease and not header.request_id:
         raise InvalidArgumentError("a lease needs a request_id, to be acknowledged by")
-    request = Dequeue(header.count if header.HasField("count") else 1, header.up_to, bool(lease))
+    request = Dequeue(header.count if header.HasField("count") else 1, header.up_to)
     request_id = header.request_id or secrets.token_bytes(16)
     delivery = call.queues.ledger.open(Delivery, request_id, queue)
     delivery.follow(request, lease)

@@ -142,8 +142,8 @@ def dequeue_from(facts: Facts) -> Dequeue:
     taken: list[Numbers] = [range(*pair) for pair in facts.fields["ranges"]]
     if facts.tail:
         taken.append(np.frombuffer(facts.tail, np.int64))
-    count, is_lease = sum(map(len, taken)), bool(facts.fields["lease_seconds"])
-    return Dequeue(count, is_lease=is_lease, taken=taken, taken_count=count, is_done=True)
+    count = sum(map(len, taken))
+    return Dequeue(count, taken=taken, taken_count=count, is_done=True)
 
 
 def outcome_from(fields: dict[str, Any]) -> Outcome:
