@@ -134,6 +134,17 @@ def test_a_blocked_event_loop_does_not_hold_up_an_acknowledgement(server, client
     asyncio.run(scenario())
 
 
+def test_a_run_of_dequeues_carries_its_own_acknowledgements(server, client, name):
+    def settles():
+        return server.metrics().get('shapewire_calls_total{code="OK",method="Settle"}', 0)
+
+    queue, before = client.queue(name, ["s32"], [[]], durable=False), settles()
+    queue.enqueue_many([range(500)])
+    queue.close()
+    assert len(list(queue)) == 500
+    assert settles() - before < 50  # The thread sends one only when this process stalls.
+
+
 def test_a_private_queue_ends_for_one_client_once_another_has_its_element():
     with sw.connect() as own, pickle.loads(pickle.dumps(own)) as other:
         queue = own.queue("q", ["s32"], [[]])

@@ -213,7 +213,7 @@ def test_an_old_handle_never_reaches_a_new_queue(tmp_path):
             wait_until(lambda: deleted.size() == 0)
             client.delete_queue("q")
             assert isinstance(waiter.exception(), sw.NotFoundError)
-            restarted = client.queue("q", ["s32"], [[]])
+            restarted = client.queue("q", ["s32"], [[]], durable=False)
             with pytest.raises(sw.NotFoundError, match="was deleted"):
                 deleted.size()
         with serving(*listen):
@@ -225,7 +225,7 @@ def test_an_old_handle_never_reaches_a_new_queue(tmp_path):
 def test_the_cli_lists_and_deletes(server, client, name):
     client.queue(name, ["f32", "string"], [[None], []], 5, "padding_fifo").enqueue([[1.0], b""])
     listed = run_cli("queues", "--server", server.address).stdout.decode()
-    assert f"{name} padding_fifo 1 5 open f32[?], string[]" in " ".join(listed.split())
+    assert f"{name} padding_fifo 1 5 open,stored f32[?], string[]" in " ".join(listed.split())
     statuses = [
         run_cli("queues", "delete", name, "--server", server.address).returncode for _ in "12"
     ]
