@@ -9,14 +9,15 @@ import os
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import grpc
 import uvloop
 
 from shapewire._wire.limits import CHUNK_BYTES, KEEPALIVE_SECONDS
-from shapewire_server.queues.keeper import IN_MEMORY
+from shapewire_server.queues.folder import has_store, usual_folder, with_unused_port
 from shapewire_server.queues.registry import Registry
+from shapewire_server.queues.store import Store
 from shapewire_server.rpc.access import Tokens, listen
 from shapewire_server.rpc.call import Service
 from shapewire_server.rpc.dispatcher import Dispatcher
@@ -33,12 +34,10 @@ from shapewire_server.services.records import RECORDS
 from shapewire_server.services.standard import add_standard_services
 from shapewire_server.settings import Settings
 
-if TYPE_CHECKING:
-    from shapewire_server.queues.stored.writer import Writer
-
 _SERVICES: list[Service[GrpcCall]] = [DECODER, QUEUES, RECORDS, DUMPS, DATASETS]
 _WORKER_NICENESS = 10  # Sending and receiving go before decoding.
 _CANCELLING_SECONDS = 0.5
+_ACKNOWLEDGING_SECONDS = 0.5
 _LONGEST_MILLISECONDS = 2**31 - 2
 GRPC_OPTIONS = [
     ("grpc.so_reuseport", 0),  # Otherwise a second server silently shares the port.
@@ -67,17 +66,19 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    if not settings.queue_dir:  # The port names the queues' folder.
+        settings = replace(settings, listen=with_unused_port(settings.listen))
     tokens, server = Tokens(settings), grpc.aio.server(options=_options(settings))
     log = Log()
     resources = Resources(settings, _WORKER_NICENESS)
-    queues, writer = _open_queues(resources, log)  # First, so no caller hangs while they load.
+    queues, store = _open_queues(resources, log)  # First, so no caller hangs while they load.
     address, metrics_address = listen(server, settings), None
     dispatcher = Dispatcher(resources, queues, tokens, log)
     if settings.metrics_listen:
         from shapewire_server import metrics  # A private server starts without it.
 
         metrics.watch_calls(dispatcher, resources)
-        metrics.watch_queues(queues, writer)
+        metrics.watch_queues(queues, store)
         metrics_address = metrics.serve(settings.metrics_listen)
     if not settings.is_private:
         dispatcher.observers.append(lambda call: log.write("call", **call._asdict()))
@@ -95,6 +96,7 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     for name, count in queues.stop().items():
         if count and not settings.is_private:
             log.write("queue_dropped", queue=name, elements=count)
+    await _await_acknowledgements(queues)
     # A proxy goes on choosing a server for as long as it listens, so that ends first.
     stopped = asyncio.create_task(server.stop(settings.grace_seconds))
     with suppress(TimeoutError):
@@ -103,8 +105,7 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
             await asyncio.sleep(0)  # Lets the watches send NOT_SERVING.
             health.end_watches()
             await asyncio.shield(stopped)
-    if writer:
-        await writer.close()
+    await store.close()
     resources.pool.close()
     log.close()
     if not stopped.done():
@@ -112,20 +113,26 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
         os._exit(0)
 
 
-def _open_queues(resources: Resources, log: Log) -> tuple[Registry, Writer | None]:
+def _open_queues(resources: Resources, log: Log) -> tuple[Registry, Store]:
     settings = resources.settings
     memory = MemoryBudget("--queue-bytes", settings.queue_bytes, resources.budget.window, backlog=0)
-    if not settings.queue_dir:
-        return Registry(memory, settings.max_queues, IN_MEMORY), None
-    # Python may be built without sqlite3, which nothing else needs.
-    from shapewire_server.queues.stored.database import Database
-    from shapewire_server.queues.stored.recovery import recover
-    from shapewire_server.queues.stored.writer import Writer
+    folder = settings.queue_dir or usual_folder(settings.listen)
+    store = Store(folder, functools.partial(_end_at_once, log))
+    if settings.is_private:
+        return Registry(memory, settings.max_queues), store
+    queues = Registry(memory, settings.max_queues, store.open)
+    # A folder that was named is checked at once, unless no queue could ever be made in it.
+    if has_store(folder) or (settings.queue_dir and settings.max_queues):
+        store.open(queues)
+    return queues, store
 
-    writer = Writer(Database(settings.queue_dir), functools.partial(_end_at_once, log))
-    queues = Registry(memory, settings.max_queues, writer)
-    recover(writer, queues)
-    return queues, writer
+
+async def _await_acknowledgements(queues: Registry) -> None:
+    """A stored batch that has just been sent would otherwise go out again from the next server."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_ACKNOWLEDGING_SECONDS):
+            while any(queue.keeper.is_durable and queue.has_batches_out for queue in queues):
+                await asyncio.sleep(_ACKNOWLEDGING_SECONDS / 50)
 
 
 def _end_at_once(log: Log, error: Exception) -> None:

@@ -41,6 +41,7 @@ class Settings:
     tls_key: str | None
     tls_client_ca: str | None
     allow_unauthenticated: bool
+    private_network: bool
     is_private: bool = False
 
 
@@ -221,7 +222,13 @@ _FLAGS: list[tuple[str, str, Callable[[str], Any], Any, str]] = [
         limits.DEFAULT_MAX_QUEUES,
         f"queues that may exist ({limits.DEFAULT_MAX_QUEUES})",
     ),
-    ("queue-dir", "DIR", _own_folder, None, "where queues outlive the server (nowhere)"),
+    (
+        "queue-dir",
+        "DIR",
+        _own_folder,
+        None,
+        "where queues are stored (in the user's state folder, under the listening address)",
+    ),
     (
         "stall-seconds",
         "S",
@@ -253,5 +260,12 @@ _FLAGS: list[tuple[str, str, Callable[[str], Any], Any, str]] = [
         _switch,
         False,
         "listen beyond loopback with neither of those guards",
+    ),
+    (
+        "private-network",
+        "",
+        _switch,
+        False,
+        "nobody else can read the traffic, so tokens need no TLS beyond loopback",
     ),
 ]
