@@ -11,7 +11,7 @@ os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLE
 
 
 @contextmanager
-def local_ray(cpus):
+def local_ray(cpus, **options):
     import ray.data
 
     with tempfile.TemporaryDirectory() as home:
@@ -28,6 +28,7 @@ def local_ray(cpus):
                 logging_level="ERROR",
                 _node_ip_address="127.0.0.1",
                 _temp_dir=home,
+                **options,
             )
         try:
             ray.data.DataContext.get_current().enable_progress_bars = False

@@ -49,7 +49,8 @@ def read_examples(
         features: None reads every record first, to infer them, unless a TFDS folder has its own. A
             list of names picks some of those.
         address: Of a server that reads for the workers, or a Client of it if it needs a token or
-            TLS. With None, each worker reads for itself.
+            TLS. Workers get a token or key only by calling `shapewire.connect` themselves, as in
+            Ray's `worker_process_setup_hook`. With None, each worker reads for itself.
         split: Of a TFDS folder.
         widen: As in `to_arrow`.
         override_num_blocks: As in Ray's own readers.

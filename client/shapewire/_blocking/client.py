@@ -27,7 +27,8 @@ from shapewire._wire.tensors import Tensor
 class Client(RecordMethods):
     """The services, here or on a server, for any number of threads. Get one from `connect`.
 
-    It can be pickled, to hand it to another process.
+    It can be pickled, to hand it to another process. The pickle holds no token and no TLS key:
+    workers of `multiprocessing` get them anyway, and any other process first calls `connect`.
     """
 
     def __init__(self, core: aio.Client) -> None:
@@ -319,12 +320,12 @@ class Client(RecordMethods):
                 leaves first) or "random_shuffle".
             min_after_dequeue: How many elements an open shuffle queue keeps back.
             seed: Fixes a shuffle queue's order. When attaching, None matches any seed.
-            durable: Whether it is stored, and so outlives its server. None stores a new queue if
-                the server has --queue-dir, and attaches to either.
+            durable: Whether it is stored, and so outlives its server. None attaches to either,
+                and stores a new queue unless the client has no address.
 
         Raises:
             InvalidArgumentError: A queue of this name differs. The message shows both.
-            FailedPreconditionError: It is to be durable, but the server stores no queues.
+            FailedPreconditionError: It is to be stored, but the server has nowhere to write.
 
         Example:
             >>> queue = client.queue("work", ["s64", "string"], [[], []], capacity=100)

@@ -17,6 +17,7 @@ from shapewire._element_types import STRING
 from shapewire._errors import InvalidArgumentError, OutOfRangeError, quote, quote_all, shortened
 from shapewire._features import Column, Feature, Ragged, feature_message, feature_of
 from shapewire._records.plan import feature_messages, listed
+from shapewire._records.signed_urls import SignedUrls
 from shapewire._rpc.sources import as_source
 from shapewire._sources import ServerFile, Sources
 from shapewire._strings import Offsets, StringTensor, offsets_of
@@ -35,8 +36,13 @@ class RecordIndexError(OutOfRangeError, IndexError):
 
 
 class Contents:
-    def __init__(self, description: datasets_pb2.DatasetDescription, wanted: _Wanted) -> None:
-        self.excerpts = description.excerpts
+    def __init__(
+        self,
+        description: datasets_pb2.DatasetDescription,
+        wanted: _Wanted,
+        signed_urls: SignedUrls | None = None,
+    ) -> None:
+        self._signed_urls = signed_urls or SignedUrls.take_from(description)
         self.features = _chosen(description, wanted)
         self.messages = [] if self.features is None else feature_messages(self.features)
         self.messages += _join_sequences(self.messages, description.features)
@@ -45,20 +51,26 @@ class Contents:
             name: list(labels.names) for name, labels in sorted(description.label_names.items())
         }
         self._description = description
-        self._bounds = offsets_of(np.array([s.stop - s.start for s in self.excerpts], np.int64))
+        self._bounds = offsets_of(np.array([s.stop - s.start for s in description.excerpts], np.int64))
         self.count = int(self._bounds[-1])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Contents, (self._description, self.features)
+        return Contents, (self._description, self.features, self._signed_urls)
 
     def raw(self) -> Contents:
         """The same records unparsed, even a TFDS folder's."""
         return Contents(datasets_pb2.DatasetDescription(excerpts=self.excerpts), None)
 
     @cached_property
+    def excerpts(self) -> Sequence[datasets_pb2.Excerpt]:
+        """As requests name them."""
+        excerpts = self._description.excerpts
+        return self._signed_urls.signed(excerpts) if self._signed_urls else excerpts
+
+    @cached_property
     def identity(self) -> dict[str, Any]:
         """What a saved state knows the data by. A copy of it elsewhere has the same."""
-        excerpts = self.excerpts
+        excerpts = self._description.excerpts
         return {
             "files": len(excerpts),
             "records": self.count,
@@ -75,7 +87,7 @@ class Contents:
     @cached_property
     def checksums(self) -> str:
         """A digest of a few of the files' stored checksums, which a copy has too."""
-        return _digest([excerpt.content_digest.hex() for excerpt in self.excerpts])
+        return _digest([excerpt.content_digest.hex() for excerpt in self._description.excerpts])
 
     def numbers(self, indices: Iterable[int]) -> Offsets:
         """Checks them, and counts negative ones from the end."""

@@ -7,15 +7,13 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import PurePath
 
-from shapewire import Client, TensorFile, connect
+from shapewire import Client, connect
 from shapewire._blocking.for_commands import copy_source, watch_bytes
-from shapewire._errors import file_error
 from shapewire._sources import ServerFile, SourceLike
 from shapewire._wire.credentials import read_tokens
-from shapewire._wire.file_lists import is_checkpoint
 from shapewire._wire.flags import UsageError
 from shapewire._wire.urls import without_secrets
 from shapewire.cli.progress import Progress
@@ -99,20 +97,6 @@ def _is_stream(source: SourceLike) -> bool:
     if isinstance(source, str):
         return os.path.exists(source) and not (os.path.isfile(source) or os.path.isdir(source))
     return not isinstance(source, ServerFile)
-
-
-def open_tensors(
-    client: Client, source: SourceLike, name: str, options: argparse.Namespace
-) -> TensorFile:
-    """A server cannot read parts of a local file, and so is sent all of it."""
-    with ExitStack() as sending:
-        is_path = isinstance(source, str) and os.path.exists(source)
-        if options.server and is_path and not is_checkpoint(str(source)):
-            try:
-                source = sending.enter_context(open(str(source), "rb"))
-            except OSError as error:
-                raise file_error(error, name) from None
-        return client.open(source, format=options.format, compression=compression_by_ending(name))
 
 
 def compression_by_ending(name: str) -> str | None:
