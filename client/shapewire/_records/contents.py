@@ -51,7 +51,9 @@ class Contents:
             name: list(labels.names) for name, labels in sorted(description.label_names.items())
         }
         self._description = description
-        self._bounds = offsets_of(np.array([s.stop - s.start for s in description.excerpts], np.int64))
+        self._bounds = offsets_of(
+            np.array([s.stop - s.start for s in description.excerpts], np.int64)
+        )
         self.count = int(self._bounds[-1])
 
     def __reduce__(self) -> tuple[Any, ...]:
