@@ -11,7 +11,7 @@ import numpy as np
 import shapewire as sw
 from benchmarks.harness import LOCAL, OURS, REMOTE, Row, both_ways, client_of, process, race, server
 from benchmarks.peers import CHUNK, bare_grpc
-from shapewire._wire.protobuf import delimited
+from shapewire._base.protobuf import delimited
 from shapewire.v1 import xla_data_pb2
 
 

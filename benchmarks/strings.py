@@ -10,7 +10,7 @@ import numpy as np
 
 import shapewire as sw
 from benchmarks.harness import LOCAL, REMOTE, both_ways, client_of, race
-from shapewire._wire.protobuf import delimited, varint
+from shapewire._base.protobuf import delimited, varint
 
 
 def source_text(count, size):

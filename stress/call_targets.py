@@ -9,9 +9,9 @@ import zlib
 import numpy as np
 
 import shapewire as sw
+from shapewire._base.protobuf import parse_message
 from shapewire._rpc.coroutines import run
 from shapewire._rpc.in_process_transport import InProcessTransport
-from shapewire._wire.protobuf import parse_message
 from shapewire.v1.datasets_pb2 import EpochRequest, TakeRequest
 from shapewire.v1.records_pb2 import RecordsRequest
 from shapewire.v1.stream_pb2 import Source

@@ -12,10 +12,10 @@ from types import SimpleNamespace
 import numpy as np
 
 import shapewire as sw
-from shapewire._buffers import view_bytes
-from shapewire._features import feature_message
+from shapewire._base.buffers import view_bytes
+from shapewire._base.protobuf import parse_message
+from shapewire._features.feature import feature_message
 from shapewire._wire.features import specs_of
-from shapewire._wire.protobuf import parse_message
 from shapewire.v1 import records_pb2
 from shapewire_server.formats import complete
 from shapewire_server.formats.records.columns import ColumnReader

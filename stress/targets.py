@@ -6,8 +6,8 @@ import itertools
 import pyarrow
 
 import shapewire as sw
-from shapewire._element_types import ELEMENT_TYPES
 from shapewire._rpc.coroutines import run as run_blocking
+from shapewire._shape.element_types import ELEMENT_TYPES
 from shapewire._wire.frames import FrameReader
 from shapewire._wire.tensors import tensor_bytes
 from shapewire._wire.urls import is_url, parse_url

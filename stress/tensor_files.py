@@ -12,8 +12,8 @@ from google.protobuf.message import DecodeError
 import checkpoints
 import shapewire as sw
 from dump_files import described, npy, npz, safetensors_file
+from shapewire._base.protobuf import parse_message
 from shapewire._shape import host_bytes
-from shapewire._wire.protobuf import parse_message
 from shapewire._wire.tensors import announced_shape, tensor_bytes, tensor_info
 from shapewire.v1.dumps_pb2 import FetchHeader, NamedTensor
 from shapewire.v1.tensorflow_data_pb2 import TensorProto

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import shapewire as sw
 from reference import read_f32_lines, round_exactly
-from shapewire._element_types import ELEMENT_TYPES
 from shapewire._export.text_literal import write_text_literal
+from shapewire._shape.element_types import ELEMENT_TYPES
 from shapewire.v1 import decoder_pb2, stream_pb2
 from support import MIB, b64, connected, measures_memory, vectors
 

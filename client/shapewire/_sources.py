@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import IO, TypeAlias
 
-from shapewire._buffers import Array, Bytes
+from shapewire._base.buffers import Array, Bytes
 
 
 @dataclass(frozen=True)

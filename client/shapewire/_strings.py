@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from shapewire._buffers import Array, ByteArray, Bytes, shaped, view_bytes
+from shapewire._base.buffers import Array, ByteArray, Bytes, shaped, view_bytes
+from shapewire._base.limits import MAX_RANK
 from shapewire._errors import InvalidArgumentError
 from shapewire._shape import whole_number
-from shapewire._wire.limits import MAX_RANK
+from shapewire.v1 import stream_pb2
 
 Offsets: TypeAlias = NDArray[np.int64]
 
@@ -218,3 +219,22 @@ def _as_bytes(value: object, index: int) -> bytes:
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     raise InvalidArgumentError(f"element {index} must be bytes, but is {type(value).__name__}")
+
+
+def strings_to_message(strings: StringTensor) -> stream_pb2.StringTensor:
+    return stream_pb2.StringTensor(
+        dimensions=strings.shape,
+        lengths=np.diff(strings.offsets).tolist(),
+        data=strings.data.tobytes(),
+    )
+
+
+def strings_from_message(message: stream_pb2.StringTensor) -> StringTensor:
+    data, lengths = message.data, list(message.lengths)
+    if sum(lengths) != len(data):
+        raise InvalidArgumentError(
+            f"the {len(lengths)} lengths add up to {sum(lengths)} bytes, but data has {len(data)}"
+        )
+    is_vector = not message.dimensions and len(lengths) != 1
+    offsets = offsets_of(np.array(lengths, np.int64))
+    return StringTensor(data, offsets, None if is_vector else message.dimensions)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 import shapewire as sw
+from shapewire._base.extras import import_extra
 from shapewire._export.tables import TableSchema
-from shapewire._extras import import_extra
 
 _ray_data = import_extra("ray.data", "ray")
 _ray_types = import_extra("ray.data.extensions", "ray")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from shapewire._base.extras import install_command, missing_extra
 from shapewire._errors import FailedPreconditionError
-from shapewire._extras import install_command, missing_extra
 
 _EXTENSION = "shapewire_server.native._loops"
 _BUILD_FAILURE = Path(__file__).parent / "native" / "build_failure.txt"  # From setup.py.

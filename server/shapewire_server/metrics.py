@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import prometheus_client as prometheus
 
+from shapewire._base.options import QUEUE_KINDS
 from shapewire._errors import FailedPreconditionError
-from shapewire._wire.options import QUEUE_KINDS
 from shapewire_server.queues.registry import Registry
 from shapewire_server.queues.store import Store
 from shapewire_server.rpc.dispatcher import CallRecord, Dispatcher

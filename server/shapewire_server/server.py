@@ -14,7 +14,7 @@ from dataclasses import replace
 import grpc
 import uvloop
 
-from shapewire._wire.limits import CHUNK_BYTES, KEEPALIVE_SECONDS
+from shapewire._base.limits import CHUNK_BYTES, KEEPALIVE_SECONDS
 from shapewire_server.queues.folder import has_store, usual_folder, with_unused_port
 from shapewire_server.queues.registry import Registry
 from shapewire_server.queues.store import Store

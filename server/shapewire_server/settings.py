@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from shapewire._base import limits
+from shapewire._base.extras import import_extra
 from shapewire._errors import InvalidArgumentError, quote
-from shapewire._extras import import_extra
-from shapewire._wire import limits
 from shapewire._wire.flags import Parser
 from shapewire._wire.urls import Url, is_url, parse_url
 from shapewire_server.runtime.machine import usable_cpus, usable_memory

@@ -8,10 +8,10 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from shapewire._buffers import ByteArray, Bytes, allocate, view_bytes
+from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
+from shapewire._base.limits import CHUNK_BYTES
+from shapewire._base.options import checked_compression
 from shapewire._errors import InvalidArgumentError, PermissionDeniedError
-from shapewire._wire.limits import CHUNK_BYTES
-from shapewire._wire.options import checked_compression
 from shapewire._wire.streams import StreamReader
 from shapewire._wire.urls import Url, is_url, parse_url, with_secrets_of
 from shapewire.v1 import stream_pb2

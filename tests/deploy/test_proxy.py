@@ -206,7 +206,7 @@ def test_no_call_fails_while_every_replica_is_replaced_under_open_readers(tmp_pa
 def test_only_stall_seconds_ends_a_slow_reader(tmp_path, monkeypatch):
     records = write_records(tmp_path)
     pinging_often = """if True:
-        from shapewire._wire import limits
+        from shapewire._base import limits
         limits.KEEPALIVE_SECONDS = 1
         import shapewire.__main__
     """

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from shapewire._element_types import ELEMENT_TYPES
+from shapewire._shape.element_types import ELEMENT_TYPES
 from support import MIB, connected, run_cli, serving, wait_until
 
 

@@ -5,7 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from shapewire._element_types import ELEMENT_TYPES, element_type_of
+from shapewire._shape.element_types import ELEMENT_TYPES, element_type_of
 
 
 @pytest.mark.parametrize("element", ELEMENT_TYPES.values(), ids=ELEMENT_TYPES)

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis.extra import numpy as arrays
 
 import shapewire as sw
-from shapewire._conversion import convert
 from shapewire._literal import literal_over
-from shapewire._literal_proto import write_literal_proto
-from shapewire._tensor_proto import write_tensor_proto
+from shapewire._literal.conversion import convert
+from shapewire._literal.proto import write_literal_proto
+from shapewire._literal.tensor_proto import write_tensor_proto
 from shapewire.v1 import xla_data_pb2
 from support import b64, field, varint, vectors
 

@@ -9,8 +9,8 @@ import pytest
 
 import shapewire as sw
 from buckets import cloud_at
-from shapewire._buffers import allocate
-from shapewire._wire.limits import MAX_STORE_REQUESTS
+from shapewire._base.buffers import allocate
+from shapewire._base.limits import MAX_STORE_REQUESTS
 from shapewire._wire.urls import parse_url
 from shapewire_server.storage.objects import ObjectStore
 from support import MIB, in_process, wait_until

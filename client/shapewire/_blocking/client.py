@@ -8,11 +8,11 @@ from typing import Self
 from numpy.typing import DTypeLike
 
 from shapewire import aio
+from shapewire._base.buffers import Array
 from shapewire._blocking.handles import PackedReader, StringListEncoder
 from shapewire._blocking.queue import Queue
 from shapewire._blocking.records import RecordMethods
 from shapewire._blocking.tensor_file import TensorFile
-from shapewire._buffers import Array
 from shapewire._calls.queues import QueueInfo
 from shapewire._calls.tensorflow import StringListDecoder
 from shapewire._errors import DataLossError

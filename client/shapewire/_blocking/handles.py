@@ -8,7 +8,7 @@ from typing import Self
 from google.protobuf.message import Message
 
 from shapewire import aio
-from shapewire._buffers import Bytes
+from shapewire._base.buffers import Bytes
 from shapewire._literal import Literal
 from shapewire._rpc.coroutines import run
 from shapewire._shape import Layout, Shape

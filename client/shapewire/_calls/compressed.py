@@ -7,14 +7,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from shapewire._buffers import Array, GrowingBuffer
+from shapewire._base.buffers import Array, GrowingBuffer
+from shapewire._base.options import compression_of, is_big_endian
 from shapewire._calls import Calls
 from shapewire._errors import DataLossError
 from shapewire._rpc.sources import Source
 from shapewire._shape import Shape
-from shapewire._shape_text import as_shape
+from shapewire._shape.text import as_shape
 from shapewire._strings import StringsLike, StringTensor
-from shapewire._wire.options import compression_of, is_big_endian
 from shapewire._wire.streams import StreamReader
 from shapewire._wire.tensors import (
     read_array,

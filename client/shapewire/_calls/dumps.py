@@ -6,6 +6,7 @@ import functools
 import os
 from pathlib import Path
 
+from shapewire._base.options import compression_of
 from shapewire._calls import Calls
 from shapewire._calls.opening import Opening
 from shapewire._calls.tensor_file import Listing, TensorFile, read_listing
@@ -14,7 +15,6 @@ from shapewire._rpc.sources import Source
 from shapewire._sources import SourceLike
 from shapewire._wire.file_lists import is_checkpoint
 from shapewire._wire.left_out import warn_of_skipped
-from shapewire._wire.options import compression_of
 from shapewire._wire.tensors import Tensor
 from shapewire.v1 import dumps_pb2, stream_pb2
 

@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import IO, Self
 
+from shapewire._base.options import compression_of, is_big_endian
 from shapewire._calls.compressed import CompressedCalls
 from shapewire._calls.opening import Opening
 from shapewire._errors import FailedPreconditionError, file_changed, warn
 from shapewire._literal import Literal
 from shapewire._rpc.sources import Source
 from shapewire._shape import Layout, Shape, brief, whole_number
-from shapewire._shape_text import as_shape
+from shapewire._shape.text import as_shape
 from shapewire._sources import SourceLike
 from shapewire._wire.file_versions import is_same_content
-from shapewire._wire.options import compression_of, is_big_endian
 from shapewire._wire.streams import StreamReader
 from shapewire._wire.tensors import read_array
 from shapewire.v1 import decoder_pb2

@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from shapewire._calls import Calls
-from shapewire._conversion import convert
 from shapewire._errors import (
     CancelledError,
     Error,
@@ -19,6 +18,7 @@ from shapewire._errors import (
     quote,
 )
 from shapewire._features import Feature
+from shapewire._literal.conversion import convert
 from shapewire._queues.dequeue import Dequeue
 from shapewire._queues.enqueue import Enqueue
 from shapewire._queues.fill import Fill

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from numpy.typing import DTypeLike
 
+from shapewire._base.options import QUEUE_KIND_NAMES, QUEUE_KINDS, choose
 from shapewire._calls import Calls
 from shapewire._calls.queue_handle import Queue
-from shapewire._element_types import type_name_of
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError, NotFoundError, quote
 from shapewire._queues.transfers import Transfers
 from shapewire._rpc.session import Session
 from shapewire._shape import FREE, whole_number
-from shapewire._wire.options import QUEUE_KIND_NAMES, QUEUE_KINDS, choose
+from shapewire._shape.element_types import type_name_of
 from shapewire.v1 import queues_pb2
 
 _INT64_MIN = -(1 << 63)

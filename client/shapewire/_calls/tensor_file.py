@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Self
 
+from shapewire._base.limits import MIB
 from shapewire._calls import Calls
 from shapewire._calls.literals import warn_of_missing
 from shapewire._errors import FailedPreconditionError, printable, quote
 from shapewire._literal import Literal
 from shapewire._shape import Shape, host_bytes
-from shapewire._wire.limits import MIB
 from shapewire._wire.streams import StreamReader
 from shapewire._wire.tensors import Tensor, announced_shape, read_tensor
 from shapewire.v1 import dumps_pb2

@@ -8,13 +8,13 @@ import numpy as np
 from google.protobuf.message import Message
 from numpy.typing import NDArray
 
-from shapewire._buffers import Bytes, view_bytes
+from shapewire._base.buffers import Bytes, view_bytes
+from shapewire._base.limits import MAX_LENGTH_BYTES
 from shapewire._calls import Calls
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 from shapewire._shape import whole_number
 from shapewire._sources import SourceLike
 from shapewire._strings import StringsLike, StringTensor
-from shapewire._wire.limits import MAX_LENGTH_BYTES
 from shapewire._wire.streams import StreamReader
 from shapewire._wire.tensors import (
     Tensor,

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from shapewire._conversion import refuse_masked
-from shapewire._element_types import element_type_of
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire._literal import Literal
+from shapewire._literal.conversion import refuse_masked
+from shapewire._literal.tensor_proto import holds_strings
 from shapewire._shape import Shape
+from shapewire._shape.element_types import element_type_of
 from shapewire._strings import StringTensor
-from shapewire._tensor_proto import holds_strings
 from shapewire._wire.tensors import Tensor
 
 # A TF2 checkpoint's record of which Python object had which variable. It means nothing elsewhere.

@@ -7,9 +7,9 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from shapewire._extras import import_extra
+from shapewire._base.extras import import_extra
+from shapewire._base.limits import MIB
 from shapewire._strings import StringTensor
-from shapewire._wire.limits import MIB
 
 WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}  # The compressions that TensorFlow reads.
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from shapewire._arrow import to_arrow
+from shapewire._base.extras import import_extra
 from shapewire._errors import InvalidArgumentError, quote
-from shapewire._extras import import_extra
 from shapewire._features import Feature
+from shapewire._features.arrow import to_arrow
 
 
 class TableSchema:

@@ -7,10 +7,10 @@ from typing import IO
 
 import numpy as np
 
-from shapewire._buffers import Array
-from shapewire._element_types import ElementType, element_type_of
+from shapewire._base.buffers import Array
 from shapewire._literal import Literal
 from shapewire._shape import element_of, spell
+from shapewire._shape.element_types import ElementType, element_type_of
 
 _LINES_AT_ONCE = 1 << 16
 

@@ -13,24 +13,24 @@ from typing import IO
 
 import numpy as np
 
-from shapewire._buffers import Array, bytes_of
-from shapewire._element_types import ElementType
+from shapewire._base.buffers import Array, bytes_of
+from shapewire._base.limits import (
+    MAX_DUMP_TENSORS,
+    MAX_SAFETENSORS_HEADER_BYTES,
+    MAX_TENSOR_NAME_BYTES,
+)
+from shapewire._base.options import choose
 from shapewire._errors import InvalidArgumentError, printable, quote
 from shapewire._export.outgoing import Outgoing, require_text
 from shapewire._export.text_literal import write_text_literal
 from shapewire._export.whole_file import whole_file
 from shapewire._literal import Literal, literal_over, memory_of, view_of
-from shapewire._literal_proto import write_literal_proto
+from shapewire._literal.proto import write_literal_proto
+from shapewire._literal.tensor_proto import write_tensor_proto
 from shapewire._shape import Shape, element_of, host_bytes, is_dynamic, is_row_major
+from shapewire._shape.element_types import ElementType
 from shapewire._strings import StringTensor
-from shapewire._tensor_proto import write_tensor_proto
 from shapewire._wire.flags import UsageError
-from shapewire._wire.limits import (
-    MAX_DUMP_TENSORS,
-    MAX_SAFETENSORS_HEADER_BYTES,
-    MAX_TENSOR_NAME_BYTES,
-)
-from shapewire._wire.options import choose
 from shapewire._wire.tensors import Tensor
 
 _METADATA_KEY = "__metadata__"

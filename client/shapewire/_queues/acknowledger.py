@@ -18,12 +18,12 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from shapewire._base.limits import DURABLE_RECOVERY_SECONDS, RECOVERY_SECONDS, REPLAY_SECONDS
+from shapewire._base.protobuf import parse_message
 from shapewire._errors import Error, FailedPreconditionError, UnavailableError, quote
 from shapewire._rpc.blocking_transport import BlockingTransport, spawn
 from shapewire._rpc.coroutines import run
 from shapewire._rpc.session import Session
-from shapewire._wire.limits import DURABLE_RECOVERY_SECONDS, RECOVERY_SECONDS, REPLAY_SECONDS
-from shapewire._wire.protobuf import parse_message
 from shapewire.v1 import queues_pb2
 
 SETTLE = "Queues/Settle"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import time
 
+from shapewire._base.limits import REPLAY_SECONDS
 from shapewire._errors import Error, FailedPreconditionError, UnavailableError, quote
 from shapewire._queues.acknowledger import Receipt
 from shapewire._queues.transfers import Components, State, Target, Transfer, beyond
 from shapewire._rpc.retries import Deadline
 from shapewire._wire.frames import FrameReader
-from shapewire._wire.limits import REPLAY_SECONDS
 from shapewire._wire.tensors import read_values
 from shapewire.v1 import queues_pb2
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
+from shapewire._base.limits import CHUNK_BYTES
 from shapewire._errors import Error
 from shapewire._queues.transfers import Components, Target, Transfer, beyond
 from shapewire._rpc.retries import Deadline
-from shapewire._wire.limits import CHUNK_BYTES
 from shapewire._wire.streams import Part, StreamReader
 from shapewire._wire.tensors import lay_out_values
 from shapewire.v1 import queues_pb2

@@ -15,19 +15,19 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from shapewire._buffers import Array
+from shapewire._base.buffers import Array
+from shapewire._base.limits import (
+    DURABLE_RECOVERY_SECONDS,
+    KEEPALIVE_SECONDS,
+    RECOVERY_SECONDS,
+    REPLAY_SECONDS,
+)
 from shapewire._errors import DeadlineExceededError, Error, UnavailableError
 from shapewire._queues.acknowledger import SETTLE, Acknowledger, Receipt
 from shapewire._rpc.retries import Backoff, Deadline
 from shapewire._rpc.session import Session
 from shapewire._rpc.transport import closed_error
 from shapewire._strings import StringTensor
-from shapewire._wire.limits import (
-    DURABLE_RECOVERY_SECONDS,
-    KEEPALIVE_SECONDS,
-    RECOVERY_SECONDS,
-    REPLAY_SECONDS,
-)
 from shapewire.v1 import queues_pb2
 
 Components: TypeAlias = tuple[Array | StringTensor, ...]

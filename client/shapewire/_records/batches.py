@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from shapewire._errors import DataLossError
-from shapewire._features import Column, Ragged, levels_of, ragged_of, rows_of, shapes_of
+from shapewire._features import Column, Ragged
+from shapewire._features.ragged import levels_of, ragged_of, rows_of, shapes_of
 from shapewire._strings import Offsets, StringTensor, offsets_of, trusted_strings
 
 

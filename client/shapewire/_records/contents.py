@@ -12,13 +12,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shapewire._conversion import refuse_masked
-from shapewire._element_types import STRING
 from shapewire._errors import InvalidArgumentError, OutOfRangeError, quote, quote_all, shortened
-from shapewire._features import Column, Feature, Ragged, feature_message, feature_of
+from shapewire._features import Column, Feature, Ragged
+from shapewire._features.feature import feature_message, feature_of
+from shapewire._literal.conversion import refuse_masked
 from shapewire._records.plan import feature_messages, listed
 from shapewire._records.signed_urls import SignedUrls
 from shapewire._rpc.sources import as_source
+from shapewire._shape.element_types import STRING
 from shapewire._sources import ServerFile, Sources
 from shapewire._strings import Offsets, StringTensor, offsets_of
 from shapewire._wire.features import specs_of

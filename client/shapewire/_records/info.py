@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from shapewire._base.options import COMPRESSION_NAMES
 from shapewire._errors import InvalidArgumentError, NotFoundError, quote, quote_all
-from shapewire._features import Feature, feature_of
+from shapewire._features import Feature
+from shapewire._features.feature import feature_of
 from shapewire._sources import ServerFile
-from shapewire._wire.options import COMPRESSION_NAMES
 from shapewire._wire.urls import without_secrets
 from shapewire.v1 import datasets_pb2, records_pb2
 

@@ -11,9 +11,10 @@ import numpy as np
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
-from shapewire._buffers import Bytes
+from shapewire._base.buffers import Bytes
 from shapewire._errors import DataLossError, InvalidArgumentError, quote, warn
-from shapewire._features import Feature, feature_message
+from shapewire._features import Feature
+from shapewire._features.feature import feature_message
 from shapewire._rpc.sources import as_source
 from shapewire._shape import whole_number
 from shapewire._sources import ServerFile, SourceLike, Sources

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from google.protobuf.message import Message
 
+from shapewire._base.limits import CHUNK_BYTES
 from shapewire._errors import DataLossError, Error, UnavailableError
 from shapewire._rpc.transport import Transport
 from shapewire._wire.frames import FrameReader, FrameWriter, only_frame
-from shapewire._wire.limits import CHUNK_BYTES
 from shapewire._wire.streams import Part
 
 T = TypeVar("T")

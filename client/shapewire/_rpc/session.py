@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
+from shapewire._base.protobuf import parse_message
 from shapewire._errors import DeadlineExceededError, Error, FailedPreconditionError
 from shapewire._rpc import framed
 from shapewire._rpc.coroutines import closing_in_any_order
@@ -16,7 +17,6 @@ from shapewire._rpc.private_server import PrivateServer
 from shapewire._rpc.retries import Backoff, Deadline
 from shapewire._rpc.transport import Transport
 from shapewire._wire.frames import FrameReader
-from shapewire._wire.protobuf import parse_message
 from shapewire._wire.streams import Part, StreamReader
 
 T = TypeVar("T")

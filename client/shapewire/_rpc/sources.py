@@ -13,8 +13,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from google.protobuf.message import Message
 
-from shapewire._buffers import Bytes, bytes_of
-from shapewire._conversion import refuse_masked
+from shapewire._base.buffers import Bytes, bytes_of
+from shapewire._base.limits import CHUNK_BYTES, KIB
 from shapewire._errors import (
     DataLossError,
     FailedPreconditionError,
@@ -24,9 +24,9 @@ from shapewire._errors import (
     printable,
     quote,
 )
+from shapewire._literal.conversion import refuse_masked
 from shapewire._sources import ServerFile, SourceLike
 from shapewire._wire.file_versions import is_same_content, tag_of
-from shapewire._wire.limits import CHUNK_BYTES, KIB
 from shapewire._wire.streams import Part
 from shapewire._wire.urls import is_url, parse_url
 from shapewire.v1 import stream_pb2

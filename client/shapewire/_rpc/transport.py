@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import grpc
 
+from shapewire._base.limits import IDLE_STREAM_SECONDS, KEEPALIVE_SECONDS
 from shapewire._errors import (
     ENQUEUED_TRAILER,
     RETRY_TRAILER,
@@ -27,7 +28,6 @@ from shapewire._errors import (
 )
 from shapewire._rpc.endpoint import Endpoint
 from shapewire._wire.addresses import is_local
-from shapewire._wire.limits import IDLE_STREAM_SECONDS, KEEPALIVE_SECONDS
 
 T = TypeVar("T")
 

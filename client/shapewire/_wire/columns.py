@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapewire._buffers import Array, ByteArray, shaped
-from shapewire._element_types import ELEMENT_TYPES, STRING
-from shapewire._features import Column, Ragged, ragged_of
+from shapewire._base.buffers import Array, ByteArray, shaped
+from shapewire._base.limits import KIB
+from shapewire._features import Column, Ragged
+from shapewire._features.ragged import ragged_of
+from shapewire._shape.element_types import ELEMENT_TYPES, STRING
 from shapewire._strings import Offsets, StringTensor
 from shapewire._wire.features import FeatureSpec
-from shapewire._wire.limits import KIB
 from shapewire._wire.streams import StreamReader
 from shapewire._wire.tensors import read_offsets, read_strings, read_values, values_info
 from shapewire.v1 import records_pb2, stream_pb2

@@ -8,16 +8,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
-from shapewire._buffers import ByteArray
-from shapewire._element_types import ELEMENT_TYPES, STRING, type_name_of
+from shapewire._base.buffers import ByteArray
+from shapewire._base.limits import MAX_FEATURES, MAX_RANK
+from shapewire._base.options import ENCODING_NAMES, checked_compression
 from shapewire._errors import Error, InvalidArgumentError, located, quote
 from shapewire._literal import memory_of
-from shapewire._literal_proto import read_literal_proto
+from shapewire._literal.proto import read_literal_proto
 from shapewire._shape import FREE, INT64_MAX, bounds_of, is_dynamic, is_row_major, spell
-from shapewire._strings import StringTensor, string_dimensions
-from shapewire._wire.limits import MAX_FEATURES, MAX_RANK
-from shapewire._wire.options import ENCODING_NAMES, checked_compression
-from shapewire._wire.tensors import strings_from_message
+from shapewire._shape.element_types import ELEMENT_TYPES, STRING, type_name_of
+from shapewire._strings import StringTensor, string_dimensions, strings_from_message
 from shapewire.v1 import records_pb2, stream_pb2
 
 Values: TypeAlias = ByteArray | StringTensor  # Elements in a row: their bytes, or their strings.

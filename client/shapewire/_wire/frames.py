@@ -11,10 +11,9 @@ from functools import lru_cache
 
 from google.protobuf.message import Message
 
-from shapewire._buffers import Bytes
-from shapewire._errors import Error, InvalidArgumentError, ResourceExhaustedError
-from shapewire._wire.limits import CHUNK_BYTES, MAX_HEADER_BYTES, MAX_MESSAGE_BYTES
-from shapewire._wire.protobuf import (
+from shapewire._base.buffers import Bytes
+from shapewire._base.limits import CHUNK_BYTES, MAX_HEADER_BYTES, MAX_MESSAGE_BYTES
+from shapewire._base.protobuf import (
     DELIMITED,
     delimited,
     fields,
@@ -22,6 +21,7 @@ from shapewire._wire.protobuf import (
     read_varint,
     varint,
 )
+from shapewire._errors import Error, InvalidArgumentError, ResourceExhaustedError
 from shapewire._wire.streams import NOTHING, Gift, Part, StreamReader
 from shapewire.v1 import stream_pb2
 

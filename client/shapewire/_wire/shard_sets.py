@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from shapewire._base.limits import MAX_FILES
 from shapewire._errors import NotFoundError, quote
-from shapewire._wire.limits import MAX_FILES
 
 _NUMBERED = re.compile(r"(.*-)([0-9]{1,9})-of-([0-9]{1,9})(?![0-9])([^/]*)", re.DOTALL)
 

@@ -12,9 +12,9 @@ from typing import Any, TypeAlias, TypeVar
 
 from google.protobuf.message import Message
 
-from shapewire._buffers import ByteArray, Bytes, allocate, view_bytes
+from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
+from shapewire._base.protobuf import parse_message
 from shapewire._errors import Error
-from shapewire._wire.protobuf import parse_message
 
 M = TypeVar("M", bound=Message)
 

@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shapewire._buffers import Array, Bytes, bytes_of, clear_unused_bits, shaped
-from shapewire._element_types import ELEMENT_TYPES, STRING, element_type_of
+from shapewire._base.buffers import Array, Bytes, bytes_of, shaped
 from shapewire._errors import InvalidArgumentError
 from shapewire._literal import Literal, dynamic_sizes_of, literal_over, memory_of
 from shapewire._shape import Shape, bounds_of, brief, host_bytes, is_dynamic, is_row_major, on_host
-from shapewire._strings import Offsets, StringTensor, offsets_of, string_dimensions
+from shapewire._shape.element_types import ELEMENT_TYPES, STRING, clear_unused_bits, element_type_of
+from shapewire._strings import Offsets, StringTensor, string_dimensions
 from shapewire._wire.streams import StreamReader
 from shapewire.v1 import stream_pb2, xla_data_pb2
 
@@ -79,25 +79,6 @@ def offsets_bytes(offsets: Offsets) -> Bytes:
 
 def strings_info(strings: StringTensor) -> stream_pb2.StringsInfo:
     return stream_pb2.StringsInfo(dimensions=strings.shape, data_bytes=len(strings.data))
-
-
-def strings_to_message(strings: StringTensor) -> stream_pb2.StringTensor:
-    return stream_pb2.StringTensor(
-        dimensions=strings.shape,
-        lengths=np.diff(strings.offsets).tolist(),
-        data=strings.data.tobytes(),
-    )
-
-
-def strings_from_message(message: stream_pb2.StringTensor) -> StringTensor:
-    data, lengths = message.data, list(message.lengths)
-    if sum(lengths) != len(data):
-        raise InvalidArgumentError(
-            f"the {len(lengths)} lengths add up to {sum(lengths)} bytes, but data has {len(data)}"
-        )
-    is_vector = not message.dimensions and len(lengths) != 1
-    offsets = offsets_of(np.array(lengths, np.int64))
-    return StringTensor(data, offsets, None if is_vector else message.dimensions)
 
 
 def tensor_info(tensor: Tensor) -> stream_pb2.TensorInfo:

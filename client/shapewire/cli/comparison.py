@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapewire._buffers import Array, bytes_of
-from shapewire._element_types import FloatBits
+from shapewire._base.buffers import Array, bytes_of
 from shapewire._literal import Literal, view_of
 from shapewire._shape import element_of
+from shapewire._shape.element_types import FloatBits
 from shapewire.cli.statistics import SLICE_ELEMENTS
 
 _MAP_CELLS = 400  # Along each side.

@@ -7,9 +7,9 @@ import re
 import sys
 from contextlib import ExitStack
 
+from shapewire._base.extras import import_extra
 from shapewire._export.record_writers import WINDOW_BITS, write_parquet, write_tfrecord
 from shapewire._export.whole_file import whole_file
-from shapewire._extras import import_extra
 from shapewire._wire.flags import UsageError
 from shapewire.cli.connection import compression_by_ending, connected, rereadable, source_named
 from shapewire.cli.output import check_output

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shapewire import TensorFile
+from shapewire._base.extras import import_extra
 from shapewire._errors import NotFoundError, printable
-from shapewire._extras import import_extra
 from shapewire._literal import Literal, view_of
 from shapewire._strings import StringTensor
 from shapewire._wire.flags import UsageError

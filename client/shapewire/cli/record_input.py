@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from shapewire import Client
-from shapewire._arrow import RAW_COLUMN
 from shapewire._blocking.for_commands import Runs, file_runs, tfds_runs
 from shapewire._errors import (
     DataLossError,
@@ -22,6 +21,7 @@ from shapewire._errors import (
 )
 from shapewire._export.tables import TableSchema
 from shapewire._features import Column, Feature
+from shapewire._features.arrow import RAW_COLUMN
 from shapewire._sources import ServerFile, SourceLike
 from shapewire._wire.flags import UsageError
 from shapewire._wire.urls import is_url

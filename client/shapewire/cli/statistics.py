@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from shapewire._buffers import Array
-from shapewire._element_types import STRING
+from shapewire._base.buffers import Array
 from shapewire._literal import view_of
 from shapewire._shape import Shape, element_of, spell
+from shapewire._shape.element_types import STRING
 from shapewire._strings import StringTensor
 from shapewire._wire.tensors import Tensor
 

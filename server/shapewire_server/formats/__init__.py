@@ -3,6 +3,6 @@
 A long function gives its result as `Steps`, so that it can be paused.
 """
 
-from shapewire._steps import Steps, complete
+from shapewire._base.tasks import Steps, complete
 
 __all__ = ["Steps", "complete"]

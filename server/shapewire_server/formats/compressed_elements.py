@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, Bytes, allocate, view_bytes
+from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
+from shapewire._base.limits import CHUNK_BYTES
 from shapewire._errors import DataLossError, Error, InvalidArgumentError
 from shapewire._strings import Offsets
-from shapewire._wire.limits import CHUNK_BYTES
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats import Steps
 from shapewire_server.formats.compressed_stream import Inflater

@@ -9,9 +9,9 @@ from typing import Any
 
 from zlib_ng import zlib_ng
 
-from shapewire._buffers import Bytes
+from shapewire._base.buffers import Bytes
+from shapewire._base.limits import CHUNK_BYTES, KIB, MAX_ZSTD_WINDOW_BYTES, MIB
 from shapewire._errors import DataLossError, quote
-from shapewire._wire.limits import CHUNK_BYTES, KIB, MAX_ZSTD_WINDOW_BYTES, MIB
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.unread import UNREAD_START_BYTES, describe_unread
 from shapewire_server.runtime.allowance import Memory

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from shapewire._buffers import Array, ByteArray
+from shapewire._base.buffers import Array, ByteArray
 
 _ALIGNMENT = 16
 

@@ -7,9 +7,9 @@ from functools import cache
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, allocate
-from shapewire._element_types import ELEMENT_TYPES, ElementType
+from shapewire._base.buffers import ByteArray, allocate
 from shapewire._shape import Shape, bounds_of, layout_of
+from shapewire._shape.element_types import ELEMENT_TYPES, ElementType
 from shapewire._strings import Offsets
 from shapewire_server.native._loops import NumberFormat, NumberKind, cast_integers
 

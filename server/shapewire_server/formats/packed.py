@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, clear_unused_bits
+from shapewire._base.buffers import ByteArray
 from shapewire._errors import InvalidArgumentError, OutOfRangeError
 from shapewire._shape import Shape, brief, element_of, host_bytes, layout_of
+from shapewire._shape.element_types import clear_unused_bits
 
 
 class PackedElements:

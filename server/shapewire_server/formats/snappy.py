@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from shapewire._base.protobuf import read_varint
 from shapewire._errors import InvalidArgumentError
-from shapewire._wire.protobuf import read_varint
 
 _LITERAL, _NEAR_COPY, _COPY, _FAR_COPY = range(4)
 _LONGEST_SHORT_LITERAL = 60

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, Bytes, allocate, view_bytes
+from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
 from shapewire._errors import Error, InvalidArgumentError
 from shapewire._strings import Offsets, StringTensor, offsets_of, trusted_strings
 from shapewire_server.native import _loops

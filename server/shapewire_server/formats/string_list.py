@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from shapewire._buffers import Bytes, allocate
+from shapewire._base.buffers import Bytes, allocate
+from shapewire._base.limits import MAX_LENGTH_BYTES
 from shapewire._errors import InvalidArgumentError
 from shapewire._strings import Offsets
-from shapewire._wire.limits import MAX_LENGTH_BYTES
 from shapewire_server.formats import Steps
 from shapewire_server.native import _loops
 from shapewire_server.runtime.allowance import Allowance

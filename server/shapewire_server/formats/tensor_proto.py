@@ -6,12 +6,18 @@ import math
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, Bytes, allocate, clear_unused_bits
-from shapewire._element_types import ELEMENT_TYPES, STRING, TENSORFLOW_STRING, ElementType
+from shapewire._base.buffers import ByteArray, Bytes, allocate
+from shapewire._base.limits import MAX_RANK
 from shapewire._literal import literal_over
 from shapewire._shape import Shape, element_of, spell
+from shapewire._shape.element_types import (
+    ELEMENT_TYPES,
+    STRING,
+    TENSORFLOW_STRING,
+    ElementType,
+    clear_unused_bits,
+)
 from shapewire._strings import Offsets, StringTensor, offsets_of, string_dimensions, trusted_strings
-from shapewire._wire.limits import MAX_RANK
 from shapewire._wire.tensors import Tensor
 from shapewire.v1.tensorflow_data_pb2 import DT_VARIANT
 from shapewire_server.formats.spans import ItemError, Spans, bad_item, first_true

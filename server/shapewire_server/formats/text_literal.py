@@ -14,11 +14,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, Bytes, allocate
+from shapewire._base.buffers import ByteArray, Bytes, allocate
+from shapewire._base.limits import MAX_LINE_BYTES, MIB
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire._shape import Shape, bounds_of, brief, element_of, host_bytes, on_host
 from shapewire._strings import Offsets
-from shapewire._wire.limits import MAX_LINE_BYTES, MIB
 from shapewire_server.formats import Steps
 from shapewire_server.formats.compressed_stream import sniff_compression
 from shapewire_server.formats.numbers import (

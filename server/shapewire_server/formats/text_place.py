@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 
-from shapewire._buffers import Bytes
+from shapewire._base.buffers import Bytes
 from shapewire._errors import InvalidArgumentError, quote
 from shapewire_server.native import _loops
 

@@ -13,10 +13,10 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
-from shapewire._buffers import ByteArray, allocate
-from shapewire._element_types import ELEMENT_TYPES
+from shapewire._base.buffers import ByteArray, allocate
+from shapewire._base.limits import CHUNK_BYTES, GIB
 from shapewire._errors import ResourceExhaustedError
-from shapewire._wire.limits import CHUNK_BYTES, GIB
+from shapewire._shape.element_types import ELEMENT_TYPES
 from shapewire_server.formats import Steps
 from shapewire_server.formats.numbers import number_format
 from shapewire_server.formats.text_place import unwanted, without_bom

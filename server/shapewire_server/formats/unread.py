@@ -10,8 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from shapewire._base.protobuf import read_varint
 from shapewire._errors import InvalidArgumentError
-from shapewire._wire.protobuf import read_varint
 
 UNREAD_START_BYTES = 512  # Enough to tell what a file is.
 

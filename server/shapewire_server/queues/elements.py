@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shapewire._buffers import Bytes, allocate, view_bytes
+from shapewire._base.buffers import Bytes, allocate, view_bytes
+from shapewire._base.limits import KIB, MIB
 from shapewire._strings import Offsets, offsets_of
-from shapewire._wire.limits import KIB, MIB
 from shapewire_server.formats import Steps
 from shapewire_server.native import _loops
 from shapewire_server.queues.numbering import NumberArray, Numbers, Ranges, as_array

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from shapewire._base.limits import DURABLE_REPLAY_SECONDS, REPLAY_SECONDS
 from shapewire._errors import CancelledError, DataLossError, Error, UnavailableError, quote
-from shapewire._wire.limits import DURABLE_REPLAY_SECONDS, REPLAY_SECONDS
 from shapewire_server.queues.queue import Dequeue, Enqueue, Queue
 
 _CALLER_LEFT = "its caller went away"

@@ -12,8 +12,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from shapewire._base.limits import DURABLE_REPLAY_SECONDS, MAX_REQUEST_ID_BYTES, REPLAY_SECONDS
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError
-from shapewire._wire.limits import DURABLE_REPLAY_SECONDS, MAX_REQUEST_ID_BYTES, REPLAY_SECONDS
 from shapewire_server.queues.entries import Delivery, Entry, Filling, Outcome, Settlement, State
 from shapewire_server.queues.keeper import IN_MEMORY, Keeper
 from shapewire_server.queues.queue import Queue

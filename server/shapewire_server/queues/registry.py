@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 
+from shapewire._base.limits import MAX_QUEUE_NAME_BYTES
 from shapewire._errors import (
     Error,
     FailedPreconditionError,
@@ -14,7 +15,6 @@ from shapewire._errors import (
     UnavailableError,
     quote,
 )
-from shapewire._wire.limits import MAX_QUEUE_NAME_BYTES
 from shapewire_server.queues.keeper import IN_MEMORY
 from shapewire_server.queues.ledger import Ledger
 from shapewire_server.queues.queue import Queue

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from shapewire._base.limits import KIB, MIB
 from shapewire._errors import ResourceExhaustedError
-from shapewire._wire.limits import KIB, MIB
 from shapewire_server.queues.elements import Block, Segment
 from shapewire_server.queues.keeper import Keeper
 from shapewire_server.queues.numbering import NumberArray, Numbers, Ranges, ascending

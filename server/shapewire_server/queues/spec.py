@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from shapewire._element_types import STRING, type_name_of
+from shapewire._base.limits import MAX_RANK
 from shapewire._errors import InvalidArgumentError
 from shapewire._shape import FREE, Shape, spell
+from shapewire._shape.element_types import STRING, type_name_of
 from shapewire._strings import string_dimensions
-from shapewire._wire.limits import MAX_RANK
 
 Sizes = tuple[int, ...]
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapewire._buffers import Bytes, view_bytes
-from shapewire._element_types import STRING
+from shapewire._base.buffers import Bytes, view_bytes
 from shapewire._shape import FREE
+from shapewire._shape.element_types import STRING
 from shapewire._strings import offsets_of
 from shapewire._wire.tensors import offsets_bytes
 from shapewire_server.formats import Steps

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 
+from shapewire._base.limits import MAX_QUEUE_WAITERS
 from shapewire._errors import DeadlineExceededError, ResourceExhaustedError, quote
-from shapewire._wire.limits import MAX_QUEUE_WAITERS
 from shapewire_server.queues.queue import Close, Dequeue, Enqueue, Queue
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shapewire._wire.limits import KIB, MIB
+from shapewire._base.limits import KIB, MIB
 from shapewire_server.formats.records.splits import FOOTER_BYTES, HEADER_BYTES, Records, between
 
 _USUAL_BYTES = 4 * MIB

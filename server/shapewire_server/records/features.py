@@ -9,10 +9,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from shapewire._base.limits import MAX_FEATURES
 from shapewire._errors import Error, located, quote
 from shapewire._strings import StringTensor, offsets_of
 from shapewire._wire.features import RAW_RECORD, FeatureSpec, specs_of
-from shapewire._wire.limits import MAX_FEATURES
 from shapewire.v1 import records_pb2
 from shapewire_server.formats.records.columns import ColumnReader
 from shapewire_server.runtime.allowance import Allowance, Unmetered

@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator, Callable
 
 from google.protobuf.empty_pb2 import Empty
 
+from shapewire._base.limits import MIB
 from shapewire._errors import DataLossError, InvalidArgumentError
 from shapewire._shape import INT64_MAX
 from shapewire._wire.file_lists import Shard
-from shapewire._wire.limits import MIB
 from shapewire.v1 import records_pb2, stream_pb2
 from shapewire_server.formats.records.splits import Origin
 from shapewire_server.formats.records.tfrecord import Damage, Found, Place

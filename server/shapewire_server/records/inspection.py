@@ -7,11 +7,12 @@ from contextlib import suppress
 
 import numpy as np
 
+from shapewire._base.options import COMPRESSION_NAMES
 from shapewire._errors import DataLossError, Error, InvalidArgumentError
-from shapewire._features import Feature, feature_message
+from shapewire._features import Feature
+from shapewire._features.feature import feature_message
 from shapewire._shape import FREE, spell
 from shapewire._wire.features import specs_of
-from shapewire._wire.options import COMPRESSION_NAMES
 from shapewire.v1 import records_pb2, stream_pb2
 from shapewire_server.formats import Steps
 from shapewire_server.formats.records.example_lists import FEATURES, KIND_NAMES

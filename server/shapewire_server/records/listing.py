@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 from typing import NamedTuple
 
+from shapewire._base.limits import MAX_FILES
 from shapewire._errors import InvalidArgumentError, ResourceExhaustedError
 from shapewire._wire.file_lists import is_plain_text, shards_in
-from shapewire._wire.limits import MAX_FILES
 from shapewire.v1 import records_pb2, stream_pb2
 from shapewire_server.runtime.pool import Pausing
 from shapewire_server.settings import Settings

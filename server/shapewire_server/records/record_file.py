@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, allocate, view_bytes
+from shapewire._base.buffers import ByteArray, allocate, view_bytes
+from shapewire._base.limits import MIB
+from shapewire._base.options import compression_of
 from shapewire._errors import DataLossError
-from shapewire._wire.limits import MIB
-from shapewire._wire.options import compression_of
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.compressed_stream import Inflater, sniff_compression
 from shapewire_server.formats.records.splits import HEADER_BYTES, Origin

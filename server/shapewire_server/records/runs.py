@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from shapewire._buffers import ByteArray
+from shapewire._base.buffers import ByteArray
 from shapewire._errors import DataLossError, Error, ResourceExhaustedError, located
 from shapewire_server.formats import Steps
 from shapewire_server.formats.records.columns import ColumnReader

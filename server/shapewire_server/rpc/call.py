@@ -10,9 +10,9 @@ from typing import Generic, TypeAlias, TypeVar
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import Message
 
-from shapewire._buffers import ByteArray
+from shapewire._base.buffers import ByteArray
+from shapewire._base.limits import MAX_ERROR_BYTES, MAX_MESSAGE_BYTES
 from shapewire._errors import Error, ResourceExhaustedError, printable
-from shapewire._wire.limits import MAX_ERROR_BYTES, MAX_MESSAGE_BYTES
 from shapewire._wire.streams import Part, StreamReader
 from shapewire_server.rpc.resources import Resources
 from shapewire_server.runtime.pool import Pausing

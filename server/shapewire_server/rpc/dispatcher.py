@@ -14,6 +14,7 @@ import grpc
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
+from shapewire._base.limits import IDLE_STREAM_SECONDS, MAX_UNADMITTED_READS
 from shapewire._errors import (
     ENQUEUED_TRAILER,
     RETRY_TRAILER,
@@ -22,7 +23,6 @@ from shapewire._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
-from shapewire._wire.limits import IDLE_STREAM_SECONDS, MAX_UNADMITTED_READS
 from shapewire_server.queues.registry import Registry
 from shapewire_server.rpc.access import Tokens
 from shapewire_server.rpc.call import Service, words_of

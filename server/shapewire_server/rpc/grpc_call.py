@@ -10,10 +10,10 @@ import grpc
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
+from shapewire._base.limits import CHUNK_BYTES, KIB
+from shapewire._base.protobuf import parse_message
 from shapewire._errors import InvalidArgumentError, UnavailableError
 from shapewire._wire.frames import FramedChunk, FrameReader, FrameWriter, chunk_prefix, only_frame
-from shapewire._wire.limits import CHUNK_BYTES, KIB
-from shapewire._wire.protobuf import parse_message
 from shapewire._wire.streams import Part
 from shapewire_server.native import _loops
 from shapewire_server.queues.registry import Registry

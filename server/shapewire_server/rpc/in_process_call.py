@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
-from shapewire._buffers import ByteArray, allocate, view_bytes
+from shapewire._base.buffers import ByteArray, allocate, view_bytes
+from shapewire._base.limits import MIB
 from shapewire._errors import InvalidArgumentError
-from shapewire._wire.limits import MIB
 from shapewire._wire.streams import Gift, Part, PartReader
 from shapewire_server.rpc.call import Call, Fill, Handler
 from shapewire_server.rpc.resources import Resources

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import ctypes
 
-from shapewire._wire.limits import MIB
+from shapewire._base.limits import MIB
 from shapewire_server.runtime.budget import MemoryBudget
 from shapewire_server.runtime.pool import Work, WorkerPool
 

@@ -6,7 +6,7 @@ import sys
 import weakref
 from typing import Protocol
 
-from shapewire._buffers import ByteArray, Bytes, allocate, view_bytes
+from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
 from shapewire._errors import ResourceExhaustedError
 from shapewire_server.runtime.locks import ProcessLock
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
-from shapewire._wire.limits import CHUNK_BYTES
+from shapewire._base.limits import CHUNK_BYTES
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.budget import MemoryBudget, Reservation
 from shapewire_server.runtime.pool import Work, WorkerPool

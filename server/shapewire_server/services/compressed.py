@@ -7,18 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, Bytes, view_bytes
+from shapewire._base.buffers import ByteArray, Bytes, view_bytes
+from shapewire._base.limits import CHUNK_BYTES, KIB
+from shapewire._base.options import required_compression
 from shapewire._errors import Error, InvalidArgumentError, located
 from shapewire._shape import Layout, Shape, bounds_of, brief, host_bytes, is_dynamic, layout_of
-from shapewire._strings import Offsets, StringTensor, string_dimensions
-from shapewire._wire.limits import CHUNK_BYTES, KIB
-from shapewire._wire.options import required_compression
-from shapewire._wire.tensors import (
-    array_info,
-    offsets_bytes,
+from shapewire._strings import (
+    Offsets,
+    StringTensor,
+    string_dimensions,
     strings_from_message,
     strings_to_message,
 )
+from shapewire._wire.tensors import array_info, offsets_bytes
 from shapewire.v1 import decoder_pb2, stream_pb2
 from shapewire_server.formats import Steps
 from shapewire_server.formats.compressed_elements import DecodedElements, ElementDecoder

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from shapewire._base.options import checked_compression, choose
 from shapewire._errors import DataLossError, InvalidArgumentError, NotFoundError, quote
-from shapewire._wire.options import checked_compression, choose
 from shapewire._wire.streams import Gift, Part
 from shapewire._wire.tensors import tensor_bytes, tensor_info
 from shapewire.v1 import dumps_pb2, stream_pb2

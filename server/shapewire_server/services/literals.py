@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from shapewire._buffers import ByteArray, Bytes, view_bytes
+from shapewire._base.buffers import ByteArray, Bytes, view_bytes
+from shapewire._base.limits import CHUNK_BYTES
 from shapewire._errors import InvalidArgumentError
 from shapewire._literal import literal_over
 from shapewire._shape import Layout, Shape, brief, element_of, host_bytes
-from shapewire._wire.limits import CHUNK_BYTES
 from shapewire._wire.streams import Gift
 from shapewire._wire.tensors import announced_shape, array_info, parsed_shape
 from shapewire.v1 import decoder_pb2

@@ -7,11 +7,11 @@ import secrets
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from shapewire._buffers import Bytes
-from shapewire._element_types import ELEMENT_TYPES, STRING
+from shapewire._base.buffers import Bytes
+from shapewire._base.limits import CHUNK_BYTES
 from shapewire._errors import InvalidArgumentError
+from shapewire._shape.element_types import ELEMENT_TYPES, STRING
 from shapewire._strings import check_offsets
-from shapewire._wire.limits import CHUNK_BYTES
 from shapewire._wire.streams import Part
 from shapewire._wire.tensors import (
     announced_values,

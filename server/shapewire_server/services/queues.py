@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from shapewire._base.limits import MAX_QUEUE_SPEC_BYTES
+from shapewire._base.options import QUEUE_KIND_NAMES, QUEUE_KINDS
 from shapewire._errors import InvalidArgumentError
-from shapewire._wire.limits import MAX_QUEUE_SPEC_BYTES
-from shapewire._wire.options import QUEUE_KIND_NAMES, QUEUE_KINDS
 from shapewire.v1 import queues_pb2
 from shapewire_server.queues.queue import Close, Queue
 from shapewire_server.queues.spec import Spec

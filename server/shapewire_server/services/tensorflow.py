@@ -6,17 +6,15 @@ from collections.abc import AsyncIterator
 
 import numpy as np
 
-from shapewire._buffers import Bytes
-from shapewire._element_types import STRING
+from shapewire._base.buffers import Bytes
+from shapewire._base.limits import MAX_LENGTH_BYTES
 from shapewire._errors import InvalidArgumentError
-from shapewire._strings import Offsets, StringTensor
-from shapewire._wire.limits import MAX_LENGTH_BYTES
+from shapewire._shape.element_types import STRING
+from shapewire._strings import Offsets, StringTensor, strings_from_message, strings_to_message
 from shapewire._wire.streams import Gift
 from shapewire._wire.tensors import (
     row_major_info,
     string_count,
-    strings_from_message,
-    strings_to_message,
     tensor_bytes,
     tensor_info,
     values_info,

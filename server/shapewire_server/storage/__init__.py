@@ -7,11 +7,11 @@ from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from shapewire._buffers import ByteArray
+from shapewire._base.buffers import ByteArray
+from shapewire._base.limits import CHUNK_BYTES, MAX_FILES
 from shapewire._errors import file_changed
 from shapewire._wire.file_lists import inside, matching_paths
 from shapewire._wire.globs import Tree
-from shapewire._wire.limits import CHUNK_BYTES, MAX_FILES
 from shapewire_server.native.libraries import CRC32C
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.pool import Pause, Pausing

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
-from shapewire._buffers import ByteArray
+from shapewire._base.buffers import ByteArray
 from shapewire._errors import DataLossError, InvalidArgumentError, file_changed, file_error, quote
 from shapewire._wire.file_versions import is_same_content, tag_of
 from shapewire._wire.globs import LocalTree

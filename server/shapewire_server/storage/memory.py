@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from shapewire._buffers import ByteArray, Bytes, view_bytes
+from shapewire._base.buffers import ByteArray, Bytes, view_bytes
 from shapewire_server.storage import StoredFile, Version
 
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from shapewire._base.limits import KIB, MAX_PROTOBUF_BYTES, MAX_TENSOR_NAME_BYTES
+from shapewire._base.options import choose
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire._literal import Literal
 from shapewire._wire.file_lists import INDEX_ENDING
 from shapewire._wire.left_out import unreadable_error
-from shapewire._wire.limits import KIB, MAX_PROTOBUF_BYTES, MAX_TENSOR_NAME_BYTES
-from shapewire._wire.options import choose
 from shapewire_server.formats import Steps
 from shapewire_server.formats.compressed_stream import sniff_compression
 from shapewire_server.formats.dumps import saved_model

@@ -6,7 +6,8 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from shapewire._element_types import STRING
+from shapewire._base.limits import MAX_CHECKPOINT_SLICES, MAX_SLICES_OF_TENSOR, MIB
+from shapewire._base.protobuf import parse_message
 from shapewire._errors import (
     DataLossError,
     InvalidArgumentError,
@@ -15,10 +16,9 @@ from shapewire._errors import (
     quote,
 )
 from shapewire._shape import Shape
+from shapewire._shape.element_types import STRING
 from shapewire._strings import string_dimensions
 from shapewire._wire.file_lists import INDEX_ENDING
-from shapewire._wire.limits import MAX_CHECKPOINT_SLICES, MAX_SLICES_OF_TENSOR, MIB
-from shapewire._wire.protobuf import parse_message
 from shapewire._wire.tensors import values_info
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire.v1.tensorflow_models_pb2 import BundleEntry, BundleHeader

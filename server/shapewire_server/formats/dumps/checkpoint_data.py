@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, allocate, clear_unused_bits, shaped
+from shapewire._base.buffers import ByteArray, allocate, shaped
+from shapewire._base.limits import MAX_SLICES_OF_TENSOR
 from shapewire._errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
 from shapewire._literal import Literal, literal_over
 from shapewire._shape import Shape, bounds_of, brief, element_of, host_bytes, spell
+from shapewire._shape.element_types import clear_unused_bits
 from shapewire._strings import StringTensor, string_dimensions, trusted_strings
-from shapewire._wire.limits import MAX_SLICES_OF_TENSOR
 from shapewire._wire.tensors import Tensor
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats import Steps

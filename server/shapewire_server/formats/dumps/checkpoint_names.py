@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
+from shapewire._base.limits import MIB
+from shapewire._base.protobuf import parse_message
 from shapewire._errors import InvalidArgumentError, NotFoundError, located, quote
 from shapewire._wire.file_lists import INDEX_ENDING
-from shapewire._wire.limits import MIB
-from shapewire._wire.protobuf import parse_message
 from shapewire.v1.tensorflow_models_pb2 import CheckpointState
 from shapewire_server.formats import Steps
 from shapewire_server.formats.dumps.pieces import own_name

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from shapewire._buffers import ByteArray
-from shapewire._wire.limits import MIB
+from shapewire._base.buffers import ByteArray
+from shapewire._base.limits import MIB
 from shapewire_server.formats import Steps
 from shapewire_server.native.libraries import CRC32C
 

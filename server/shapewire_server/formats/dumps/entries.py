@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-from shapewire._buffers import Bytes, view_bytes
+from shapewire._base.buffers import Bytes, view_bytes
+from shapewire._base.limits import MAX_DUMP_TENSORS
 from shapewire._errors import InvalidArgumentError, ResourceExhaustedError, located
 from shapewire._literal import Literal, literal_over, members_of, memory_of
-from shapewire._literal_proto import read_literal_in_steps
+from shapewire._literal.proto import read_literal_in_steps
 from shapewire._shape import Shape, brief, host_bytes, on_host
-from shapewire._shape_proto import Bounds
-from shapewire._wire.limits import MAX_DUMP_TENSORS
+from shapewire._shape.proto import Bounds
 from shapewire._wire.tensors import Tensor, array_info
 from shapewire.v1.dumps_pb2 import NamedTensor
 from shapewire_server.formats.packed import PackedElements

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from shapewire._buffers import ByteArray, allocate, view_bytes
+from shapewire._base.buffers import ByteArray, allocate, view_bytes
 from shapewire._errors import Error, located, quote
 from shapewire._shape import brief, host_bytes
 from shapewire._wire.tensors import string_count, tensor_bytes, tensor_info

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from google.protobuf.message import Message
 
+from shapewire._base.limits import MAX_TENSOR_NAME_BYTES
+from shapewire._base.protobuf import DELIMITED, VARINT, fields, read_varint
 from shapewire._errors import InvalidArgumentError, located, quote
-from shapewire._wire.limits import MAX_TENSOR_NAME_BYTES
-from shapewire._wire.protobuf import DELIMITED, VARINT, fields, read_varint
 from shapewire.v1.tensorflow_data_pb2 import TensorProto
 from shapewire.v1.tensorflow_models_pb2 import GraphDef, NodeDef
 from shapewire_server.formats.dumps.entries import Entry, LeftOut, Note, Reading, UniqueNames

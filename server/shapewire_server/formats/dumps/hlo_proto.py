@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from shapewire._base.protobuf import DELIMITED, fields
 from shapewire._errors import InvalidArgumentError
-from shapewire._wire.protobuf import DELIMITED, fields
 from shapewire.v1.xla_dumps_pb2 import HloComputation, HloInstruction, HloModule, HloProto
 from shapewire_server.formats.dumps.entries import LeftOut, Reading, UniqueNames, proto_entries
 from shapewire_server.formats.dumps.hlo_text import NO_CONSTANTS, constant_name

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
+from shapewire._base.limits import CHUNK_BYTES, MAX_TENSOR_NAME_BYTES
 from shapewire._errors import InvalidArgumentError, located, quote
-from shapewire._wire.limits import CHUNK_BYTES, MAX_TENSOR_NAME_BYTES
 from shapewire_server.formats.dumps.entries import LeftOut, Note, Reading, UniqueNames
 from shapewire_server.formats.dumps.printed_literal import read_value, starts_shape
 from shapewire_server.formats.dumps.text import MisfitError, Text

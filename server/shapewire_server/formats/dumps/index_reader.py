@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from shapewire._base.limits import KIB, MIB
 from shapewire._errors import InvalidArgumentError
-from shapewire._wire.limits import KIB, MIB
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import StoredFile
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 
-from shapewire._wire.limits import CHUNK_BYTES, MAX_LINE_BYTES
+from shapewire._base.limits import CHUNK_BYTES, MAX_LINE_BYTES
 from shapewire_server.formats.dumps.entries import Entry, Reading, at_its_bounds
 from shapewire_server.formats.text_literal import LineCutter, TextLiteral, read_header
 from shapewire_server.runtime.allowance import Allowance

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 
+from shapewire._base.limits import MAX_CHECKPOINT_INDEX_BYTES, MAX_TENSOR_NAME_BYTES, MIB
+from shapewire._base.protobuf import read_varint
 from shapewire._errors import InvalidArgumentError, ResourceExhaustedError
-from shapewire._wire.limits import MAX_CHECKPOINT_INDEX_BYTES, MAX_TENSOR_NAME_BYTES, MIB
-from shapewire._wire.protobuf import read_varint
 from shapewire_server.formats import snappy
 from shapewire_server.formats.dumps.checksums import masked
 from shapewire_server.native.libraries import CRC32C

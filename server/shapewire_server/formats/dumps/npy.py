@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapewire._buffers import Array, Bytes, allocate, shaped
-from shapewire._element_types import STRING, element_type_of
+from shapewire._base.buffers import Array, Bytes, allocate, shaped
+from shapewire._base.limits import CHUNK_BYTES, KIB
 from shapewire._errors import InvalidArgumentError
 from shapewire._shape import Layout, Shape, brief, spell
+from shapewire._shape.element_types import STRING, element_type_of
 from shapewire._strings import StringTensor, string_dimensions, trusted_strings
-from shapewire._wire.limits import CHUNK_BYTES, KIB
 from shapewire._wire.tensors import Tensor, array_info, values_info
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire.v1.stream_pb2 import TensorInfo

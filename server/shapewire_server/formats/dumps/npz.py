@@ -13,9 +13,9 @@ from contextlib import contextmanager
 
 from zlib_ng import zlib_ng
 
-from shapewire._buffers import ByteArray, Bytes, view_bytes
+from shapewire._base.buffers import ByteArray, Bytes, view_bytes
+from shapewire._base.limits import CHUNK_BYTES, KIB
 from shapewire._errors import DataLossError, Error, InvalidArgumentError, located, quote
-from shapewire._wire.limits import CHUNK_BYTES, KIB
 from shapewire._wire.tensors import Tensor
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats import Steps

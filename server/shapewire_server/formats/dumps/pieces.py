@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, allocate
+from shapewire._base.buffers import ByteArray, allocate
+from shapewire._base.limits import KIB, MIB
 from shapewire._errors import DataLossError, NotFoundError, quote
 from shapewire._wire.file_lists import INDEX_ENDING
-from shapewire._wire.limits import KIB, MIB
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats.dumps.checksums import masked
 from shapewire_server.runtime.pool import Pausing

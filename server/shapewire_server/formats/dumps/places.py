@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from shapewire._buffers import ByteArray
+from shapewire._base.buffers import ByteArray
 from shapewire._errors import InvalidArgumentError
 from shapewire._literal import Literal, literal_over, memory_of
 from shapewire._shape import Shape, array_from_proto, brief, element_of, on_host

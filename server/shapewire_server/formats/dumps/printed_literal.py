@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from shapewire._base.limits import MAX_TUPLE_DEPTH
 from shapewire._errors import located
 from shapewire._literal import check_sizes
 from shapewire._shape import Shape, brief, is_dynamic
-from shapewire._wire.limits import MAX_TUPLE_DEPTH
 from shapewire_server.formats.dumps.entries import Entry, LeftOut, Reading, at_its_bounds
 from shapewire_server.formats.dumps.text import MisfitError, Text
 from shapewire_server.runtime.allowance import Allowance

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, allocate
-from shapewire._element_types import ELEMENT_TYPES
+from shapewire._base.buffers import ByteArray, allocate
+from shapewire._base.limits import MAX_SAFETENSORS_HEADER_BYTES
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire._literal import Literal
 from shapewire._shape import Shape, brief, element_of, whole_number, with_element_bits
-from shapewire._wire.limits import MAX_SAFETENSORS_HEADER_BYTES
+from shapewire._shape.element_types import ELEMENT_TYPES
 from shapewire._wire.tensors import array_info
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats import Steps

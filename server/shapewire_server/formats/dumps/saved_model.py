@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import math
 
-from shapewire._element_types import ELEMENT_TYPES
+from shapewire._base.limits import MAX_RANK
 from shapewire._errors import InvalidArgumentError
-from shapewire._wire.limits import MAX_RANK
+from shapewire._shape.element_types import ELEMENT_TYPES
 from shapewire.v1.tensorflow_models_pb2 import SavedModel
 from shapewire_server.formats.dumps import graph_def
 from shapewire_server.formats.dumps.entries import LeftOut, Note, Reading, UniqueNames

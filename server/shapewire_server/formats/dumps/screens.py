@@ -8,9 +8,9 @@ from contextlib import suppress
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
+from shapewire._base.limits import MAX_TENSOR_NAME_BYTES
+from shapewire._base.protobuf import DELIMITED, FIXED32, FIXED64, VARINT, Field, fields
 from shapewire._errors import InvalidArgumentError
-from shapewire._wire.limits import MAX_TENSOR_NAME_BYTES
-from shapewire._wire.protobuf import DELIMITED, FIXED32, FIXED64, VARINT, Field, fields
 from shapewire_server.formats.text_proto import is_repeated
 
 _FIELDS_SCREENED = 1024

@@ -9,7 +9,7 @@ import numpy as np
 from shapewire._errors import InvalidArgumentError
 from shapewire._literal import Literal, check_sizes
 from shapewire._shape import Shape, element_of, is_dynamic, with_element_bits
-from shapewire._shape_proto import read_shape_proto
+from shapewire._shape.proto import read_shape_proto
 from shapewire._wire.tensors import array_info
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats.dumps.entries import Reading, bounds_for

@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
+from shapewire._base.limits import MAX_RANK
+from shapewire._base.protobuf import parse_message
 from shapewire._errors import InvalidArgumentError
-from shapewire._wire.limits import MAX_RANK
-from shapewire._wire.protobuf import parse_message
 from shapewire.v1.tensorflow_data_pb2 import TensorProto, TensorShapeProto
 from shapewire_server.formats.dumps.entries import Entry, Reading, proto_entries
 from shapewire_server.formats.dumps.screens import first_fields, screen_fields

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from shapewire._base.protobuf import parse_message, read_varint
 from shapewire._errors import InvalidArgumentError
-from shapewire._wire.protobuf import parse_message, read_varint
 from shapewire.v1.xla_dumps_pb2 import HloInputs, LiteralDescriptor
 from shapewire_server.formats.dumps import serialized_literal
 from shapewire_server.formats.dumps.entries import Reading, repeat_mark

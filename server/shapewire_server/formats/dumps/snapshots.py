@@ -8,11 +8,11 @@ from contextlib import suppress
 
 from google.protobuf.message import Message
 
+from shapewire._base.limits import MAX_DUMP_TENSORS
+from shapewire._base.protobuf import DELIMITED, fields
 from shapewire._errors import InvalidArgumentError
 from shapewire._shape import Shape
-from shapewire._shape_proto import read_shape_proto
-from shapewire._wire.limits import MAX_DUMP_TENSORS
-from shapewire._wire.protobuf import DELIMITED, fields
+from shapewire._shape.proto import read_shape_proto
 from shapewire.v1.xla_dumps_pb2 import (
     HloInputs,
     HloSnapshot,

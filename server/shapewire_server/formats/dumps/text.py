@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import NoReturn
 
-from shapewire._buffers import ByteArray, Bytes, allocate, view_bytes
+from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
+from shapewire._base.limits import CHUNK_BYTES, MAX_SHAPE_CHARACTERS
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire._shape import Shape, brief, element_of, host_bytes
-from shapewire._wire.limits import CHUNK_BYTES, MAX_SHAPE_CHARACTERS
 from shapewire_server.formats import Steps
 from shapewire_server.formats.dumps.entries import check_tensor_count
 from shapewire_server.formats.numbers import (

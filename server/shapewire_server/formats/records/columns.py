@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from shapewire._buffers import ByteArray
-from shapewire._element_types import STRING
+from shapewire._base.buffers import ByteArray
+from shapewire._base.limits import KIB
 from shapewire._errors import DataLossError, Error
 from shapewire._shape import INT64_MAX
+from shapewire._shape.element_types import STRING
 from shapewire._wire.columns import buffer_count
 from shapewire._wire.features import RAW_RECORD, FeatureSpec
-from shapewire._wire.limits import KIB
 from shapewire_server.formats import Steps
 from shapewire_server.formats.records.example_faults import explain_lack, explain_list
 from shapewire_server.formats.records.example_lists import not_an_example

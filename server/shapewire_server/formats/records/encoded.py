@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapewire._buffers import Array, ByteArray, clear_unused_bits
-from shapewire._element_types import ELEMENT_TYPES, STRING
+from shapewire._base.buffers import Array, ByteArray
 from shapewire._shape import FREE, spell
+from shapewire._shape.element_types import ELEMENT_TYPES, STRING, clear_unused_bits
 from shapewire._strings import Offsets
 from shapewire._wire.features import FeatureSpec, Values
 from shapewire_server.formats.spans import Spans, bad_item, first_true

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from shapewire._buffers import ByteArray
-from shapewire._element_types import ELEMENT_TYPES
+from shapewire._base.buffers import ByteArray
 from shapewire._errors import Error, InvalidArgumentError, quote
+from shapewire._shape.element_types import ELEMENT_TYPES
 from shapewire._wire.features import FeatureSpec
 from shapewire_server.formats.numbers import describe_misfit
 from shapewire_server.formats.records.example_lists import (

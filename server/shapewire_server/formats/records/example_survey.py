@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shapewire._buffers import Bytes
+from shapewire._base.buffers import Bytes
+from shapewire._base.limits import MAX_FEATURES, MAX_RANK
+from shapewire._base.options import compression_of
+from shapewire._base.protobuf import parse_message
 from shapewire._errors import Error, ResourceExhaustedError
 from shapewire._shape import FREE
-from shapewire._wire.limits import MAX_FEATURES, MAX_RANK
-from shapewire._wire.options import compression_of
-from shapewire._wire.protobuf import parse_message
 from shapewire.v1 import stream_pb2
 from shapewire.v1.tensorflow_data_pb2 import TensorProto
 from shapewire_server.formats import Steps

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from shapewire._buffers import Array, ByteArray
-from shapewire._element_types import STRING
+from shapewire._base.buffers import Array, ByteArray
 from shapewire._errors import located
+from shapewire._shape.element_types import STRING
 from shapewire._strings import Offsets, StringTensor, offsets_of
 from shapewire._wire.columns import value_buffer_count
 from shapewire._wire.features import FeatureSpec, Values

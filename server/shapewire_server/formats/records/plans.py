@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from shapewire._buffers import allocate
-from shapewire._element_types import ELEMENT_TYPES, STRING
+from shapewire._base.buffers import allocate
 from shapewire._errors import InvalidArgumentError, quote
 from shapewire._shape import FREE
+from shapewire._shape.element_types import ELEMENT_TYPES, STRING
 from shapewire._strings import StringTensor
 from shapewire._wire.features import RAW_RECORD, FeatureSpec
 from shapewire.v1 import stream_pb2

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from shapewire._buffers import ByteArray
+from shapewire._base.buffers import ByteArray
 from shapewire._strings import Offsets
 from shapewire_server.formats.records.splits import ONE_HOLDER, NativeSplit, Records
 from shapewire_server.formats.spans import Spans

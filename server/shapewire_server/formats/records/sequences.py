@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapewire._buffers import ByteArray
+from shapewire._base.buffers import ByteArray
 from shapewire._errors import quote
 from shapewire._wire.columns import buffer_count, value_buffer_count
 from shapewire._wire.features import FeatureSpec

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from shapewire._buffers import ByteArray
+from shapewire._base.buffers import ByteArray
 from shapewire._errors import quote
 from shapewire._strings import Offsets
 from shapewire_server.native import _loops

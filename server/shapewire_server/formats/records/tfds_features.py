@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapewire._element_types import ELEMENT_TYPES, STRING, type_name_of
+from shapewire._base.limits import MAX_FEATURES, MAX_TUPLE_DEPTH
 from shapewire._errors import InvalidArgumentError, quote
-from shapewire._features import Feature, feature_message
+from shapewire._features import Feature
+from shapewire._features.feature import feature_message
 from shapewire._shape import FREE, spell
+from shapewire._shape.element_types import ELEMENT_TYPES, STRING, type_name_of
 from shapewire._wire.features import specs_of
-from shapewire._wire.limits import MAX_FEATURES, MAX_TUPLE_DEPTH
 from shapewire.v1 import records_pb2
 
 _ENCODINGS = {"none": (None, None), "bytes": ("raw", None), "zlib": ("raw", "ZLIB")}

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from shapewire._base.limits import MAX_FILE_RECORDS, MAX_FILES
 from shapewire._errors import InvalidArgumentError, quote, quote_all, shortened
-from shapewire._wire.limits import MAX_FILE_RECORDS, MAX_FILES
 
 _USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _BOUND = r"(-?[0-9][0-9_]{0,30}(?:\.[0-9]{0,30})?)(%|shard)?"

@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, allocate
+from shapewire._base.buffers import ByteArray, allocate
+from shapewire._base.limits import MIB
 from shapewire._errors import DataLossError, Error, located
 from shapewire._shape import INT64_MAX
 from shapewire._strings import Offsets
-from shapewire._wire.limits import MIB
 from shapewire_server.formats.records.splits import FOOTER_BYTES, HEADER_BYTES, Origin, Split
 from shapewire_server.formats.unread import UNREAD_START_BYTES, describe_unread
 from shapewire_server.native.libraries import RECORD_FINDER

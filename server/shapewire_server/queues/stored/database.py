@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 
 from zlib_ng.zlib_ng import crc32
 
-from shapewire._buffers import Bytes
+from shapewire._base.buffers import Bytes
+from shapewire._base.limits import KIB, MIB
 from shapewire._errors import (
     DataLossError,
     Error,
@@ -27,7 +28,6 @@ from shapewire._errors import (
     quote,
     shortened,
 )
-from shapewire._wire.limits import KIB, MIB
 from shapewire_server.queues.folder import STORE_FILE
 from shapewire_server.queues.stored.permissions import make_folder, open_private, restrict
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from shapewire._buffers import allocate, view_bytes
+from shapewire._base.buffers import allocate, view_bytes
 from shapewire_server.queues.elements import Block
 from shapewire_server.queues.entries import Delivery, Filling
 from shapewire_server.queues.ledger import Ledger, Settled

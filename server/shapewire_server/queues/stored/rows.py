@@ -27,9 +27,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, Bytes, view_bytes
-from shapewire._element_types import ELEMENT_TYPES, STRING
-from shapewire._wire.limits import CHUNK_BYTES
+from shapewire._base.buffers import ByteArray, Bytes, view_bytes
+from shapewire._base.limits import CHUNK_BYTES
+from shapewire._shape.element_types import ELEMENT_TYPES, STRING
 from shapewire._wire.tensors import offsets_bytes
 from shapewire_server.queues.elements import Block, Component
 from shapewire_server.queues.entries import Delivery, Entry, Filling, Outcome, State

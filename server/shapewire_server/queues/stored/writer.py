@@ -15,8 +15,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from shapewire._base.limits import MIB
 from shapewire._errors import ResourceExhaustedError
-from shapewire._wire.limits import MIB
 from shapewire_server.queues.elements import Block
 from shapewire_server.queues.keeper import Keeper
 from shapewire_server.queues.stored.database import PAGE_BYTES, Database, NoRoomError, Row

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from shapewire._buffers import ByteArray
+from shapewire._base.buffers import ByteArray
 from shapewire_server.formats.records.splits import FOOTER_BYTES, HEADER_BYTES, Origin
 from shapewire_server.native import _loops
 from shapewire_server.records.datasets.index import Index, build_index, load_index, save_index

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
-from shapewire._buffers import allocate
+from shapewire._base.buffers import allocate
 from shapewire._errors import DataLossError, Error, InvalidArgumentError, quote
 from shapewire.v1 import datasets_pb2, records_pb2, stream_pb2
 from shapewire_server.formats import Steps

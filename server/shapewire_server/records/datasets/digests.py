@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import hashlib
 
-from shapewire._buffers import allocate
+from shapewire._base.buffers import allocate
 from shapewire_server.formats.records.splits import FOOTER_BYTES, HEADER_BYTES
 from shapewire_server.formats.records.tfrecord import starts_with_header
 from shapewire_server.runtime.pool import Pausing

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from shapewire._base.limits import MAX_FILE_RECORDS
 from shapewire._errors import DataLossError, InvalidArgumentError, quote
 from shapewire._strings import Offsets, offsets_of
-from shapewire._wire.limits import MAX_FILE_RECORDS
 from shapewire.v1 import datasets_pb2
 from shapewire_server.records.datasets.catalog import Catalog, IndexedFile
 from shapewire_server.records.listing import Stored, check_file_count

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from shapewire._base.limits import KIB, MIB
 from shapewire._strings import Offsets
 from shapewire._wire.file_lists import Shard
-from shapewire._wire.limits import KIB, MIB
 from shapewire_server.native import _loops
 from shapewire_server.records.datasets.excerpts import Excerpts
 from shapewire_server.runtime.pool import Pause, Pausing

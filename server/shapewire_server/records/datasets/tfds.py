@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from shapewire._base.limits import MAX_FILES, MAX_TFDS_FILE_BYTES
 from shapewire._errors import (
     Error,
     InvalidArgumentError,
@@ -21,7 +22,6 @@ from shapewire._errors import (
     shortened,
 )
 from shapewire._wire.file_lists import TFDS_INFO, VISIBLE
-from shapewire._wire.limits import MAX_FILES, MAX_TFDS_FILE_BYTES
 from shapewire_server.formats.records.tfds_features import TfdsFeatures, read_features
 from shapewire_server.formats.records.tfds_splits import Slice, read_splits, slices_of
 from shapewire_server.runtime.allowance import Allowance

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shapewire._buffers import ByteArray, view_bytes
+from shapewire._base.buffers import ByteArray, view_bytes
+from shapewire._base.limits import KIB, MIB
 from shapewire._errors import file_changed
 from shapewire._strings import Offsets, offsets_of
-from shapewire._wire.limits import KIB, MIB
 from shapewire_server.formats.compressed_stream import Inflater
 from shapewire_server.formats.records.scatter import Scatter, Table
 from shapewire_server.formats.records.splits import FOOTER_BYTES, HEADER_BYTES

@@ -15,8 +15,8 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, TypeAlias
 
+from shapewire._base.extras import import_extra
 from shapewire._errors import FailedPreconditionError
-from shapewire._extras import import_extra
 from shapewire._wire.urls import Url
 from shapewire_server.runtime.locks import ProcessLock
 from shapewire_server.storage.objects.identities import check_identity

@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from shapewire._buffers import ByteArray, Bytes, allocate, view_bytes
+from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
+from shapewire._base.limits import KIB, MIB
 from shapewire._errors import (
     FailedPreconditionError,
     InvalidArgumentError,
@@ -19,7 +20,6 @@ from shapewire._errors import (
     file_changed,
     quote,
 )
-from shapewire._wire.limits import KIB, MIB
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.pool import Pause
 from shapewire_server.storage import StoredFile, Version

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from shapewire._wire.limits import MAX_STORE_REQUESTS
+from shapewire._base.limits import MAX_STORE_REQUESTS
 from shapewire_server.runtime.waiting import without_frames
 
 T = TypeVar("T")

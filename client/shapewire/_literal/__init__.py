@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shapewire._buffers import Array, ByteArray, Bytes, bytes_of, clear_unused_bits, shaped
-from shapewire._conversion import refuse_masked
-from shapewire._element_types import element_type_of
+from shapewire._base.buffers import Array, ByteArray, Bytes, bytes_of, shaped
+from shapewire._base.protobuf import parse_message
 from shapewire._errors import InvalidArgumentError
+from shapewire._literal.conversion import refuse_masked
 from shapewire._shape import Shape, bounds_of, brief, host_bytes, is_dynamic, layout_of, on_host
-from shapewire._shape_text import as_shape
-from shapewire._wire.protobuf import parse_message
+from shapewire._shape.element_types import clear_unused_bits, element_type_of
+from shapewire._shape.text import as_shape
 from shapewire.v1 import xla_data_pb2
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Literal:
     @classmethod
     def from_proto(cls, message: xla_data_pb2.Literal | Bytes) -> Literal:
         """Reads a Literal or an xla.LiteralProto, as a message or as serialized bytes."""
-        from shapewire._literal_proto import read_literal_proto  # It builds on this module.
+        from shapewire._literal.proto import read_literal_proto  # It builds on this module.
 
         if isinstance(message, bytes | bytearray | memoryview):
             return read_literal_proto(bytes(message))
@@ -94,7 +94,7 @@ class Literal:
 
     def to_proto_bytes(self) -> bytes:
         """`to_proto().SerializeToString()`, with one copy of the data instead of four."""
-        from shapewire._literal_proto import write_literal_proto
+        from shapewire._literal.proto import write_literal_proto
 
         return b"".join(write_literal_proto(self))
 

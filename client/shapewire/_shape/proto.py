@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from shapewire._buffers import Bytes
+from shapewire._base.buffers import Bytes
+from shapewire._base.limits import KIB, MAX_ARRAY_SHAPE_BYTES, MAX_TUPLE_DEPTH
+from shapewire._base.protobuf import DELIMITED, encode_field, fields, parse_message
+from shapewire._base.tasks import Steps
 from shapewire._errors import InvalidArgumentError, ResourceExhaustedError
 from shapewire._shape import Shape
-from shapewire._steps import Steps
-from shapewire._wire.limits import KIB, MAX_ARRAY_SHAPE_BYTES, MAX_TUPLE_DEPTH
-from shapewire._wire.protobuf import DELIMITED, encode_field, fields, parse_message
 from shapewire.v1 import xla_data_pb2
 
 _MEMBER = (xla_data_pb2.Shape.TUPLE_SHAPES_FIELD_NUMBER, DELIMITED)

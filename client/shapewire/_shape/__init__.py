@@ -10,9 +10,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from shapewire._element_types import ELEMENT_TYPES, ElementType
+from shapewire._base.limits import MAX_ARRAY_SHAPE_BYTES, MAX_RANK, MAX_TUPLE_DEPTH
 from shapewire._errors import InvalidArgumentError, quote, shortened
-from shapewire._wire.limits import MAX_ARRAY_SHAPE_BYTES, MAX_RANK, MAX_TUPLE_DEPTH
+from shapewire._shape.element_types import ELEMENT_TYPES, ElementType
 from shapewire.v1 import xla_data_pb2
 
 INT64_MAX = (1 << 63) - 1
@@ -189,7 +189,7 @@ class Shape:
     @classmethod
     def parse(cls, text: str) -> Shape:
         """Reads XLA's shape text, such as `f32[2,3]{0,1}` or `(s32[], token[])`."""
-        from shapewire._shape_text import parse_shape  # It builds on this module.
+        from shapewire._shape.text import parse_shape  # It builds on this module.
 
         return parse_shape(text)
 

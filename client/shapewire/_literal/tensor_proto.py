@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shapewire._buffers import Bytes, bytes_of, clear_unused_bits
-from shapewire._conversion import refuse_masked
-from shapewire._element_types import TENSORFLOW_STRING, element_type_of
+from shapewire._base.buffers import Bytes, bytes_of
+from shapewire._base.protobuf import check_message_size, delimited, varint
 from shapewire._errors import InvalidArgumentError
+from shapewire._literal.conversion import refuse_masked
+from shapewire._shape.element_types import TENSORFLOW_STRING, clear_unused_bits, element_type_of
 from shapewire._strings import StringsLike, StringTensor
-from shapewire._wire.protobuf import check_message_size, delimited, varint
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
+from shapewire._base.limits import MAX_SHAPE_CHARACTERS, MAX_TUPLE_DEPTH
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire._shape import Layout, Shape
-from shapewire._wire.limits import MAX_SHAPE_CHARACTERS, MAX_TUPLE_DEPTH
 
 T = TypeVar("T")
 

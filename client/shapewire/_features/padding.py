@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from shapewire._buffers import Array
-from shapewire._conversion import convert, refuse_masked
-from shapewire._element_types import STRING, element_type_of
+from shapewire._base.buffers import Array
 from shapewire._errors import InvalidArgumentError, located
+from shapewire._literal.conversion import convert, refuse_masked
 from shapewire._shape import whole_number
+from shapewire._shape.element_types import STRING, element_type_of
 from shapewire._strings import Offsets, StringTensor
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from shapewire._base.buffers import ByteArray
 from shapewire._errors import InvalidArgumentError, quote
 
 _FLOAT_NAME = re.compile(r"f\de(\d)m(\d)(?:b(\d+))?(\w*)")
@@ -178,3 +179,12 @@ def element_type_of(dtype: DTypeLike) -> ElementType:
             "wanted an XLA name such as f32 or s64, or a NumPy number type"
         )
     return found
+
+
+def clear_unused_bits(memory: ByteArray, element: ElementType) -> ByteArray:
+    """Gives each value of a narrow type its one spelling. Wider types are returned as they are."""
+    if element.name == "pred":
+        return np.minimum(memory, 1)
+    if element.bits < 8:
+        return memory & np.uint8((1 << element.bits) - 1)
+    return memory

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from shapewire._buffers import Array
-from shapewire._conversion import refuse_masked
-from shapewire._element_types import element_type_of
+from shapewire._base.buffers import Array
+from shapewire._base.extras import import_extra
 from shapewire._errors import InvalidArgumentError, located, quote
-from shapewire._extras import import_extra
+from shapewire._literal.conversion import refuse_masked
+from shapewire._shape.element_types import element_type_of
 from shapewire._strings import StringTensor
 
 RAW_COLUMN = "record"

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from shapewire._buffers import Array, bytes_of
-from shapewire._element_types import ELEMENT_TYPES, STRING, ElementType
+from shapewire._base.buffers import Array, bytes_of
 from shapewire._errors import InvalidArgumentError
+from shapewire._shape.element_types import ELEMENT_TYPES, STRING, ElementType
 from shapewire._strings import StringTensor
 
 _PLAIN = {bool, int, float, complex}

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from shapewire._element_types import ElementType
 from shapewire._errors import InvalidArgumentError, ResourceExhaustedError
 
 Bytes: TypeAlias = bytes | bytearray | memoryview
@@ -40,15 +39,6 @@ def shaped(array: Array, dimensions: Sequence[int]) -> Array:
         return array.reshape(dimensions)
     except ValueError as error:  # XLA allows ranks, and empty shapes, that NumPy does not.
         raise InvalidArgumentError(f"NumPy cannot hold this shape: {error}") from None
-
-
-def clear_unused_bits(memory: ByteArray, element: ElementType) -> ByteArray:
-    """Gives each value of a narrow type its one spelling. Wider types are returned as they are."""
-    if element.name == "pred":
-        return np.minimum(memory, 1)
-    if element.bits < 8:
-        return memory & np.uint8((1 << element.bits) - 1)
-    return memory
 
 
 class GrowingBuffer:

@@ -11,15 +11,9 @@ import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 from numpy.typing import DTypeLike
 
-from shapewire._buffers import Array, ByteArray, Bytes, clear_unused_bits, view_bytes
-from shapewire._element_types import ElementType
-from shapewire._errors import InvalidArgumentError, located, shortened
-from shapewire._literal import Literal, dynamic_sizes_of, literal_over, members_of, memory_of
-from shapewire._shape import Shape, brief, element_of, host_bytes, is_dynamic
-from shapewire._shape_proto import Bounds, read_shape_proto
-from shapewire._steps import Steps, complete
-from shapewire._wire.limits import MAX_RANK
-from shapewire._wire.protobuf import (
+from shapewire._base.buffers import Array, ByteArray, Bytes, view_bytes
+from shapewire._base.limits import MAX_RANK
+from shapewire._base.protobuf import (
     NUMBERS,
     Field,
     check_message_size,
@@ -30,6 +24,12 @@ from shapewire._wire.protobuf import (
     fields,
     parse_message,
 )
+from shapewire._base.tasks import Steps, complete
+from shapewire._errors import InvalidArgumentError, located, shortened
+from shapewire._literal import Literal, dynamic_sizes_of, literal_over, members_of, memory_of
+from shapewire._shape import Shape, brief, element_of, host_bytes, is_dynamic
+from shapewire._shape.element_types import ElementType, clear_unused_bits
+from shapewire._shape.proto import Bounds, read_shape_proto
 from shapewire.v1 import xla_data_pb2
 
 _MESSAGE = xla_data_pb2.Literal

@@ -9,10 +9,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from google.protobuf.message import DecodeError, Message
 
-from shapewire._buffers import Array, ByteArray, Bytes, view_bytes
+from shapewire._base.buffers import Array, ByteArray, Bytes, view_bytes
+from shapewire._base.limits import MAX_PROTOBUF_BYTES
+from shapewire._base.tasks import Steps
 from shapewire._errors import InvalidArgumentError
-from shapewire._steps import Steps
-from shapewire._wire.limits import MAX_PROTOBUF_BYTES
 
 M = TypeVar("M", bound=Message)
 
