@@ -14,10 +14,10 @@ import numpy as np
 import shapewire as sw
 from shapewire._base.buffers import view_bytes
 from shapewire._base.protobuf import parse_message
+from shapewire._base.tasks import complete
 from shapewire._features.feature import feature_message
 from shapewire._wire.features import specs_of
 from shapewire.v1 import records_pb2
-from shapewire_server.formats import complete
 from shapewire_server.formats.records.columns import ColumnReader
 from shapewire_server.formats.records.example_survey import survey
 from shapewire_server.formats.records.splits import Origin, Split

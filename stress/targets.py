@@ -6,13 +6,13 @@ import itertools
 import pyarrow
 
 import shapewire as sw
+from shapewire._base.tasks import complete
 from shapewire._rpc.coroutines import run as run_blocking
 from shapewire._shape.element_types import ELEMENT_TYPES
 from shapewire._wire.frames import FrameReader
 from shapewire._wire.tensors import tensor_bytes
 from shapewire._wire.urls import is_url, parse_url
 from shapewire.v1 import stream_pb2
-from shapewire_server.formats import complete
 from shapewire_server.formats.compressed_elements import ElementDecoder
 from shapewire_server.formats.compressed_stream import Inflater
 from shapewire_server.formats.spans import ItemError, Spans

@@ -13,6 +13,7 @@ import checkpoints
 import shapewire as sw
 from dump_files import described, npy, npz, safetensors_file
 from shapewire._base.protobuf import parse_message
+from shapewire._base.tasks import complete
 from shapewire._shape import host_bytes
 from shapewire._wire.tensors import announced_shape, tensor_bytes, tensor_info
 from shapewire.v1.dumps_pb2 import FetchHeader, NamedTensor
@@ -24,7 +25,7 @@ from shapewire.v1.xla_dumps_pb2 import (
     RunHloModuleIteration,
     RunHloModuleLiterals,
 )
-from shapewire_server.formats import complete, dumps, snappy
+from shapewire_server.formats import dumps, snappy
 from shapewire_server.formats.dumps import fetching
 from shapewire_server.formats.dumps.checkpoint_names import find_model
 from shapewire_server.formats.dumps.entries import Entry

@@ -11,13 +11,14 @@ from typing import TypeVar
 from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
 from shapewire._base.limits import CHUNK_BYTES
 from shapewire._base.options import checked_compression
+from shapewire._base.tasks import Pause, Task
 from shapewire._errors import InvalidArgumentError, PermissionDeniedError
 from shapewire._wire.streams import StreamReader
 from shapewire._wire.urls import Url, is_url, parse_url, with_secrets_of
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.compressed_stream import Inflater
 from shapewire_server.runtime.feed import Feed
-from shapewire_server.runtime.pool import Pause, Pausing, each, finished
+from shapewire_server.runtime.pool import each, finished
 from shapewire_server.runtime.scope import Scope
 from shapewire_server.settings import Settings
 from shapewire_server.storage import Store, StoredFile
@@ -125,7 +126,7 @@ def store_of(settings: Settings, message: stream_pb2.Source) -> tuple[Store, str
 
 def stores_of(
     settings: Settings, messages: Iterable[stream_pb2.Source]
-) -> Pausing[list[tuple[Store, str]]]:
+) -> Task[list[tuple[Store, str]]]:
     """Gives `store_of` each source, and looks up their names, many at a time."""
     found: list[tuple[Store, str]] = []
     asked: deque[Pause] = deque()
@@ -140,7 +141,7 @@ def stores_of(
     return found
 
 
-def _open(store: Store, name: str) -> Pausing[StoredFile]:
+def _open(store: Store, name: str) -> Task[StoredFile]:
     yield from finished(store.look_up(name))
     return store.open(name)
 

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError, Message
 
 from shapewire._base.buffers import Array, ByteArray, Bytes, view_bytes
 from shapewire._base.limits import MAX_PROTOBUF_BYTES
-from shapewire._base.tasks import Steps
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError
 
 M = TypeVar("M", bound=Message)
@@ -165,7 +165,7 @@ def count_varints(payload: Bytes) -> int:
     return sum(int(np.count_nonzero(data[at : at + _BLOCK] < 0x80)) for at in blocks)
 
 
-def decode_varints(payload: Bytes, out: Array) -> Steps[None]:
+def decode_varints(payload: Bytes, out: Array) -> Task[None]:
     """Fills `out`, which has `count_varints(payload)` elements."""
     data: ByteArray = view_bytes(payload)
     while len(data):

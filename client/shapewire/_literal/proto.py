@@ -24,7 +24,7 @@ from shapewire._base.protobuf import (
     fields,
     parse_message,
 )
-from shapewire._base.tasks import Steps, complete
+from shapewire._base.tasks import Task, complete
 from shapewire._errors import InvalidArgumentError, located, shortened
 from shapewire._literal import Literal, dynamic_sizes_of, literal_over, members_of, memory_of
 from shapewire._shape import Shape, brief, element_of, host_bytes, is_dynamic
@@ -73,7 +73,7 @@ def read_literal_proto(data: Bytes) -> Literal:
 
 def read_literal_in_steps(
     data: Bytes, bounds: Bounds, wanted: Shape | None = None
-) -> Steps[Literal]:
+) -> Task[Literal]:
     """Arrays are views of `data` where they can be."""
     payloads = yield from _payloads(data, bounds)
     shape = yield from _read_shape(payloads[_MESSAGE.SHAPE_FIELD_NUMBER], bounds)
@@ -95,7 +95,7 @@ def read_literal_in_steps(
     return literal_over(shape, memory, sizes[: MAX_RANK + 1].tolist())
 
 
-def _read_shape(payloads: list[memoryview], bounds: Bounds) -> Steps[Shape]:
+def _read_shape(payloads: list[memoryview], bounds: Bounds) -> Task[Shape]:
     if not payloads:
         raise InvalidArgumentError("the literal has no shape")
     return (yield from read_shape_proto(_joined(payloads, bounds), bounds, _literal_shape))
@@ -119,7 +119,7 @@ def _check_literal_shape(shape: Shape, message: xla_data_pb2.Shape) -> None:
         _check_literal_shape(member, member_message)
 
 
-def _payloads(data: Bytes, bounds: Bounds) -> Steps[dict[int, list[memoryview]]]:
+def _payloads(data: Bytes, bounds: Bounds) -> Task[dict[int, list[memoryview]]]:
     payloads: dict[int, list[memoryview]] = defaultdict(list)
     members = payloads[_MESSAGE.TUPLE_LITERALS_FIELD_NUMBER]
     for field in fields(data, gather_numbers=True):
@@ -139,7 +139,7 @@ def _packed(numbers: Field, bounds: Bounds) -> Iterator[Field]:
     return fields(message.SerializeToString())
 
 
-def _read_members(shape: Shape, payloads: list[memoryview], bounds: Bounds) -> Steps[list[Literal]]:
+def _read_members(shape: Shape, payloads: list[memoryview], bounds: Bounds) -> Task[list[Literal]]:
     if len(payloads) != len(shape.tuple_shapes):
         raise InvalidArgumentError(
             f"{brief(shape)} has {len(shape.tuple_shapes)} members, but got {len(payloads)}"
@@ -153,7 +153,7 @@ def _read_members(shape: Shape, payloads: list[memoryview], bounds: Bounds) -> S
     return members
 
 
-def _read_elements(shape: Shape, payloads: list[memoryview], bounds: Bounds) -> Steps[ByteArray]:
+def _read_elements(shape: Shape, payloads: list[memoryview], bounds: Bounds) -> Task[ByteArray]:
     element, field = element_of(shape), _data_field(element_of(shape))
     if field.type == FieldDescriptor.TYPE_BYTES:
         payloads = payloads[-1:]  # Not a repeated field: the last one wins.
@@ -172,7 +172,7 @@ def _read_elements(shape: Shape, payloads: list[memoryview], bounds: Bounds) -> 
     return clear_unused_bits(view_bytes(_joined(payloads, bounds)), element)
 
 
-def _read_varints(payloads: list[memoryview], dtype: DTypeLike, bounds: Bounds) -> Steps[Array]:
+def _read_varints(payloads: list[memoryview], dtype: DTypeLike, bounds: Bounds) -> Task[Array]:
     joined = _joined(payloads, bounds)
     count = count_varints(joined)
     bounds.reserve(count * np.dtype(dtype).itemsize)

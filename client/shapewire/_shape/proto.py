@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from shapewire._base.buffers import Bytes
 from shapewire._base.limits import KIB, MAX_ARRAY_SHAPE_BYTES, MAX_TUPLE_DEPTH
 from shapewire._base.protobuf import DELIMITED, encode_field, fields, parse_message
-from shapewire._base.tasks import Steps
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError, ResourceExhaustedError
 from shapewire._shape import Shape
 from shapewire.v1 import xla_data_pb2
@@ -33,14 +33,14 @@ class Bounds:
 
 def read_shape_proto(
     data: Bytes, bounds: Bounds, build: Callable[[xla_data_pb2.Shape], Shape] = Shape.from_proto
-) -> Steps[Shape]:
+) -> Task[Shape]:
     if len(data) > _BYTES_IN_ONE_STEP:
         yield from _count_arrays(data, bounds, 0, 0)
     bounds.reserve(_MEMORY_PER_BYTE * len(data))
     return (yield from _build(data, build))
 
 
-def _count_arrays(data: Bytes, bounds: Bounds, counted: int, depth: int) -> Steps[int]:
+def _count_arrays(data: Bytes, bounds: Bounds, counted: int, depth: int) -> Task[int]:
     """Adds this shape's arrays to `counted`. A token or an empty tuple is as one."""
     if depth > MAX_TUPLE_DEPTH:
         raise InvalidArgumentError(f"tuples nest past the limit of {MAX_TUPLE_DEPTH}")
@@ -60,7 +60,7 @@ def _count_arrays(data: Bytes, bounds: Bounds, counted: int, depth: int) -> Step
     return counted
 
 
-def _build(data: Bytes, build: Callable[[xla_data_pb2.Shape], Shape]) -> Steps[Shape]:
+def _build(data: Bytes, build: Callable[[xla_data_pb2.Shape], Shape]) -> Task[Shape]:
     yield
     if len(data) <= _BYTES_IN_ONE_STEP:
         return build(parse_message(xla_data_pb2.Shape, data))

@@ -13,10 +13,10 @@ import numpy as np
 
 from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
 from shapewire._base.limits import CHUNK_BYTES
+from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, Error, InvalidArgumentError
 from shapewire._strings import Offsets
 from shapewire.v1 import stream_pb2
-from shapewire_server.formats import Steps
 from shapewire_server.formats.compressed_stream import Inflater
 from shapewire_server.formats.spans import ItemError, Spans, first_true
 from shapewire_server.native.libraries import LIBDEFLATE
@@ -58,7 +58,7 @@ class ElementDecoder:
     keep_going: bool = False
     exact_size: int | None = None
 
-    def decode_run(self, elements: Spans) -> Steps[DecodedElements]:
+    def decode_run(self, elements: Spans) -> Task[DecodedElements]:
         """Decodes at least one element, and more while the output stays small. Raises ItemError."""
         if self.compression:
             run = yield from self._inflate_run(elements)
@@ -69,7 +69,7 @@ class ElementDecoder:
         self.allowance.produce(run.size, _OUTPUT)
         return run
 
-    def decode_all(self, elements: Spans) -> Steps[Spans]:
+    def decode_all(self, elements: Spans) -> Task[Spans]:
         """Decodes every element into one buffer, which stays charged to the allowance."""
         offsets, pieces, done = np.zeros(len(elements) + 1, np.int64), [], 0
         while done < len(elements):
@@ -87,7 +87,7 @@ class ElementDecoder:
         self.allowance.hold(int(offsets[-1]))
         return Spans.of(view_bytes(b"".join(pieces)), offsets)
 
-    def _inflate_run(self, elements: Spans) -> Steps[DecodedElements]:
+    def _inflate_run(self, elements: Spans) -> Task[DecodedElements]:
         out, offsets = allocate(_RUN_BYTES), np.zeros(len(elements) + 1, np.int64)
         errors: dict[int, Error] = {}
         done = 0
@@ -130,7 +130,7 @@ class ElementDecoder:
             offsets[first:],
         )
 
-    def _inflate_carefully(self, element: Bytes) -> Steps[list[Bytes]]:
+    def _inflate_carefully(self, element: Bytes) -> Task[list[Bytes]]:
         inflater = Inflater(self.compression, self.allowance)
         pieces: list[Bytes] = []
         size = 0

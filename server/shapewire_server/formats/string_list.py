@@ -6,16 +6,16 @@ import numpy as np
 
 from shapewire._base.buffers import Bytes, allocate
 from shapewire._base.limits import MAX_LENGTH_BYTES
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError
 from shapewire._strings import Offsets
-from shapewire_server.formats import Steps
 from shapewire_server.native import _loops
 from shapewire_server.runtime.allowance import Allowance
 
 _LENGTHS_PER_STEP = 1 << 18
 
 
-def encode_lengths(offsets: Offsets) -> Steps[list[Bytes]]:
+def encode_lengths(offsets: Offsets) -> Task[list[Bytes]]:
     pieces: list[Bytes] = []
     for first in range(0, len(offsets) - 1, _LENGTHS_PER_STEP):
         some = offsets[first : first + _LENGTHS_PER_STEP + 1]

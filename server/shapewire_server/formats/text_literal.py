@@ -16,10 +16,10 @@ import numpy as np
 
 from shapewire._base.buffers import ByteArray, Bytes, allocate
 from shapewire._base.limits import MAX_LINE_BYTES, MIB
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire._shape import Shape, bounds_of, brief, element_of, host_bytes, on_host
 from shapewire._strings import Offsets
-from shapewire_server.formats import Steps
 from shapewire_server.formats.compressed_stream import sniff_compression
 from shapewire_server.formats.numbers import (
     describe_misfit,
@@ -179,7 +179,7 @@ class TextLiteral:
         if parsed.problem:
             raise InvalidArgumentError(f"line {self._line_number + 1}: {parsed.problem}")
 
-    def finish(self, allow_missing: bool) -> Steps[int]:
+    def finish(self, allow_missing: bool) -> Task[int]:
         """Sets the elements that no line listed to NaN, and returns their number."""
         if not self._missing:
             return 0
@@ -212,7 +212,7 @@ class TextLiteral:
             bits = self._listed[start // 8 : (start + MIB) // 8]
             yield start, np.unpackbits(bits, count=count, bitorder="little") == 0
 
-    def _first_missing(self) -> Steps[list[int]]:
+    def _first_missing(self) -> Task[list[int]]:
         """In row-major order, which is how the file was most likely written."""
         first = None
         for start, is_missing in self._missing_flags():

@@ -15,9 +15,9 @@ from google.protobuf.message import Message
 
 from shapewire._base.buffers import ByteArray, allocate
 from shapewire._base.limits import CHUNK_BYTES, GIB
+from shapewire._base.tasks import Task
 from shapewire._errors import ResourceExhaustedError
 from shapewire._shape.element_types import ELEMENT_TYPES
-from shapewire_server.formats import Steps
 from shapewire_server.formats.numbers import number_format
 from shapewire_server.formats.text_place import unwanted, without_bom
 from shapewire_server.native import _loops
@@ -61,9 +61,7 @@ def is_repeated(field: Any) -> bool:
     return isinstance(field.default_value, list)
 
 
-def to_wire_format(
-    data: memoryview, kind: type[Message], allowance: Allowance
-) -> Steps[memoryview]:
+def to_wire_format(data: memoryview, kind: type[Message], allowance: Allowance) -> Task[memoryview]:
     text = without_bom(data)
     size = yield from _rewrite(text, kind, allocate(0))  # With no buffer, it measures.
     if size > _MOST_BYTES:
@@ -74,7 +72,7 @@ def to_wire_format(
     return wire.data
 
 
-def _rewrite(text: memoryview, kind: type[Message], out: ByteArray) -> Steps[int]:
+def _rewrite(text: memoryview, kind: type[Message], out: ByteArray) -> Task[int]:
     floats = (number_format(ELEMENT_TYPES[name]) for name in ("f32", "f64"))
     rewriter = _loops.TextProtoRewriter(_schema(kind.DESCRIPTOR), *floats)
     stop, position = TextProtoStop.PAUSE, 0

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from shapewire._base.buffers import Bytes, allocate, view_bytes
 from shapewire._base.limits import KIB, MIB
+from shapewire._base.tasks import Task
 from shapewire._strings import Offsets, offsets_of
-from shapewire_server.formats import Steps
 from shapewire_server.native import _loops
 from shapewire_server.queues.numbering import NumberArray, Numbers, Ranges, as_array
 from shapewire_server.queues.spec import Sizes
@@ -149,7 +149,7 @@ def rows_per_block(size: int, count: int) -> int:
     return min(_MOST_ROWS, _MOST_BYTES * count // max(size, 1))
 
 
-def cut_up(batch: Block) -> Steps[list[Block]]:
+def cut_up(batch: Block) -> Task[list[Block]]:
     """Copies a batch into blocks of `rows_per_block`."""
     blocks, step = [], rows_per_block(batch.size, batch.count)
     for start in range(0, batch.count, step):

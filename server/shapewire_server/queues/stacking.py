@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from shapewire._base.buffers import Bytes, view_bytes
+from shapewire._base.tasks import Task
 from shapewire._shape import FREE
 from shapewire._shape.element_types import STRING
 from shapewire._strings import offsets_of
 from shapewire._wire.tensors import offsets_bytes
-from shapewire_server.formats import Steps
 from shapewire_server.queues.elements import Block, Component, Segment
 from shapewire_server.queues.numbering import NumberArray, Numbers, as_array, joined
 from shapewire_server.queues.spec import Sizes, Spec
@@ -30,7 +30,7 @@ class Stacked(NamedTuple):
 
 def stack(
     spec: Spec, segments: Sequence[Segment], taken: Sequence[Numbers], allowance: Allowance
-) -> Steps[list[Stacked]]:
+) -> Task[list[Stacked]]:
     """Safe on a worker. Neighbours that need no padding are not copied.
 
     Args:
@@ -60,7 +60,7 @@ def stack(
 
 def _reorder(
     spec: Spec, segments: Sequence[Segment], numbers: NumberArray, allowance: Allowance
-) -> Steps[list[Segment]]:
+) -> Task[list[Segment]]:
     count = len(numbers)
     allowance.hold(3 * numbers.nbytes)
     if spec.kind == "priority":
@@ -105,7 +105,7 @@ def _data(parts: list[tuple[int, Component]], allowance: Allowance) -> list[Byte
     return pieces
 
 
-def _pad(parts: list[tuple[int, Component]], sizes: Sizes, allowance: Allowance) -> Steps[Bytes]:
+def _pad(parts: list[tuple[int, Component]], sizes: Sizes, allowance: Allowance) -> Task[Bytes]:
     item_size, total = parts[0][1].item_size, sum(count for count, _ in parts)
     size = total * math.prod(sizes) * item_size
     allowance.reserve(size, "the padded batch")
@@ -124,7 +124,7 @@ def _pad(parts: list[tuple[int, Component]], sizes: Sizes, allowance: Allowance)
 
 def _stack_strings(
     parts: list[tuple[int, Component]], sizes: Sizes, allowance: Allowance
-) -> Steps[Stacked]:
+) -> Task[Stacked]:
     # Padding adds only empty strings, so the data stays as it is and the lengths are padded.
     lengths = []
     for count, component in parts:

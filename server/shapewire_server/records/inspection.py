@@ -8,13 +8,13 @@ from contextlib import suppress
 import numpy as np
 
 from shapewire._base.options import COMPRESSION_NAMES
+from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, Error, InvalidArgumentError
 from shapewire._features import Feature
 from shapewire._features.feature import feature_message
 from shapewire._shape import FREE, spell
 from shapewire._wire.features import specs_of
 from shapewire.v1 import records_pb2, stream_pb2
-from shapewire_server.formats import Steps
 from shapewire_server.formats.records.example_lists import FEATURES, KIND_NAMES
 from shapewire_server.formats.records.example_survey import Survey, merge, survey
 from shapewire_server.formats.records.plans import keys_of
@@ -40,7 +40,7 @@ async def inspect_files(
     features: Survey = {}
     count, holds_examples, damage = 0, True, None
 
-    def look(run: Run) -> Steps[tuple[int, Survey | None]]:
+    def look(run: Run) -> Task[tuple[int, Survey | None]]:
         offsets, data = run.buffers
         part: Survey | None = {}
         if holds_examples:

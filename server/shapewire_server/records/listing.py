@@ -6,10 +6,10 @@ import hashlib
 from typing import NamedTuple
 
 from shapewire._base.limits import MAX_FILES
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError, ResourceExhaustedError
 from shapewire._wire.file_lists import is_plain_text, shards_in
 from shapewire.v1 import records_pb2, stream_pb2
-from shapewire_server.runtime.pool import Pausing
 from shapewire_server.settings import Settings
 from shapewire_server.sources import is_stored, stores_of
 from shapewire_server.storage import Store, StoredFile, Version
@@ -40,7 +40,7 @@ class Listing(NamedTuple):
     fingerprint: bytes
 
 
-def list_files(settings: Settings, request: records_pb2.RecordsRequest) -> Pausing[Listing]:
+def list_files(settings: Settings, request: records_pb2.RecordsRequest) -> Task[Listing]:
     """Opens each once, so that a missing file shows now and not hours into training."""
     if not request.sources:
         raise InvalidArgumentError("the request has no sources")

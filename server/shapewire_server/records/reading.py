@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 
+from shapewire._base.tasks import Task
 from shapewire._wire.features import FeatureSpec
 from shapewire.v1 import records_pb2
 from shapewire_server.formats.records.columns import ColumnReader
@@ -17,7 +18,6 @@ from shapewire_server.records.features import reader_for
 from shapewire_server.records.finding import Finder
 from shapewire_server.records.listing import Listing, list_files
 from shapewire_server.records.runs import Run
-from shapewire_server.runtime.pool import Pausing
 from shapewire_server.sources import Inputs
 
 
@@ -48,7 +48,7 @@ class Read:
 
     @classmethod
     async def start(cls, inputs: Inputs, request: records_pb2.RecordsRequest) -> Read:
-        def prepare() -> Pausing[tuple[list[FeatureSpec], ColumnReader, Listing]]:
+        def prepare() -> Task[tuple[list[FeatureSpec], ColumnReader, Listing]]:
             features, columns = reader_for(request.features, inputs.scope.allowance)
             return features, columns, (yield from list_files(inputs.settings, request))
 

@@ -10,6 +10,7 @@ import numpy as np
 from shapewire._base.buffers import ByteArray, allocate, view_bytes
 from shapewire._base.limits import MIB
 from shapewire._base.options import compression_of
+from shapewire._base.tasks import Pause
 from shapewire._errors import DataLossError
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.compressed_stream import Inflater, sniff_compression
@@ -24,7 +25,6 @@ from shapewire_server.formats.records.tfrecord import (
 from shapewire_server.formats.unread import UNREAD_START_BYTES
 from shapewire_server.records.listing import Stored
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Pause
 from shapewire_server.storage.local import LocalFile
 
 Findings: TypeAlias = Iterator[list[Found] | Pause]  # What each step found.

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from shapewire._base.buffers import ByteArray
+from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, Error, ResourceExhaustedError, located
-from shapewire_server.formats import Steps
 from shapewire_server.formats.records.columns import ColumnReader
 from shapewire_server.formats.records.splits import Records, between, count_of
 from shapewire_server.formats.records.tfrecord import Damage
@@ -49,7 +49,7 @@ class Decoder:
     skip_damaged: bool
     most_bytes: int  # After this much output, a job leaves the rest of its share to another.
 
-    def decode(self, share: Share) -> Steps[Decoded]:
+    def decode(self, share: Share) -> Task[Decoded]:
         """The first try nearly always decodes the whole share. Only a fault takes more."""
         decoded, (position, splits) = Decoded(), share
         size, reach = 0, count_of(splits)
@@ -81,7 +81,7 @@ class Decoder:
 
     def _good_start(
         self, position: int, splits: list[Records], reach: int
-    ) -> Steps[tuple[Run, Error | None]]:
+    ) -> Task[tuple[Run, Error | None]]:
         """Up to `reach` good records, and what is wrong with the next, if that stopped them."""
         count, error = min(reach, count_of(splits)), None
         while count:

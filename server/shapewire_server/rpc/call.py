@@ -12,10 +12,10 @@ from google.protobuf.message import Message
 
 from shapewire._base.buffers import ByteArray
 from shapewire._base.limits import MAX_ERROR_BYTES, MAX_MESSAGE_BYTES
+from shapewire._base.tasks import Task
 from shapewire._errors import Error, ResourceExhaustedError, printable
 from shapewire._wire.streams import Part, StreamReader
 from shapewire_server.rpc.resources import Resources
-from shapewire_server.runtime.pool import Pausing
 from shapewire_server.runtime.scope import Scope
 from shapewire_server.runtime.waiting import Waiter
 from shapewire_server.sources import Inputs
@@ -25,7 +25,7 @@ M = TypeVar("M", bound=Message)
 C_contra = TypeVar("C_contra", bound="Call", contravariant=True)
 
 # Fills the array with the bytes that start at this position.
-Fill: TypeAlias = Callable[[int, ByteArray], Pausing[None]]
+Fill: TypeAlias = Callable[[int, ByteArray], Task[None]]
 
 
 class Call(Scope, ABC):

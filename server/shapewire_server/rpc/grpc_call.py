@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 
 from shapewire._base.limits import CHUNK_BYTES, KIB
 from shapewire._base.protobuf import parse_message
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError, UnavailableError
 from shapewire._wire.frames import FramedChunk, FrameReader, FrameWriter, chunk_prefix, only_frame
 from shapewire._wire.streams import Part
@@ -19,7 +20,7 @@ from shapewire_server.native import _loops
 from shapewire_server.queues.registry import Registry
 from shapewire_server.rpc.call import Call, Fill
 from shapewire_server.rpc.resources import Resources
-from shapewire_server.runtime.pool import Pausing, each
+from shapewire_server.runtime.pool import each
 from shapewire_server.runtime.waiting import LoopWaiter
 
 M = TypeVar("M", bound=Message)
@@ -74,7 +75,7 @@ class GrpcCall(Call):
             await self.flush()
 
     async def send_filled(self, size: int, fill: Fill, bytes_ahead: int = 0) -> None:
-        def framed(at: int) -> Pausing[FramedChunk]:
+        def framed(at: int) -> Task[FramedChunk]:
             count = min(CHUNK_BYTES, size - at)
             frame, target = _loops.blank_bytes(chunk_prefix(count), count)
             yield from fill(at, target)

@@ -15,11 +15,11 @@ from google.protobuf.message import Message
 
 from shapewire._base.buffers import ByteArray, allocate, view_bytes
 from shapewire._base.limits import MIB
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError
 from shapewire._wire.streams import Gift, Part, PartReader
 from shapewire_server.rpc.call import Call, Fill, Handler
 from shapewire_server.rpc.resources import Resources
-from shapewire_server.runtime.pool import Pausing
 from shapewire_server.runtime.waiting import Waiter
 
 M = TypeVar("M", bound=Message)
@@ -73,7 +73,7 @@ class InProcessCall(Call):
         whole = allocate(size)  # The caller's result, and so not charged to the budget.
         starts = iter(range(0, size, _FILL_BYTES))
 
-        def fill_some() -> Pausing[None]:
+        def fill_some() -> Task[None]:
             for at in starts:
                 yield from fill(at, whole[at : at + _FILL_BYTES])
 
@@ -123,6 +123,6 @@ class InProcessCall(Call):
                     awaited = self._handling.send(None)
 
 
-def _copy(source: ByteArray, at: int, target: ByteArray) -> Pausing[None]:
+def _copy(source: ByteArray, at: int, target: ByteArray) -> Task[None]:
     target[:] = source[at : at + len(target)]
     yield None

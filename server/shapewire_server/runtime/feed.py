@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Generic, Self, TypeVar
 
-from shapewire_server.runtime.pool import Pause, Pausing, Work
+from shapewire._base.tasks import Pause, Task
+from shapewire_server.runtime.pool import Work
 
 T = TypeVar("T")
 
@@ -52,7 +53,7 @@ class Feed(Generic[T]):
         self._job = self._work.run(self._fill)
         return True
 
-    def _fill(self) -> Pausing[None]:
+    def _fill(self) -> Task[None]:
         for item in self._items:
             if isinstance(item, Future):
                 yield item

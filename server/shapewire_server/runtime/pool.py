@@ -15,8 +15,9 @@ import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, Generic, TypeAlias, TypeVar, overload
+from typing import Any, Generic, TypeVar, overload
 
+from shapewire._base.tasks import Pause, Task
 from shapewire._errors import CancelledError
 from shapewire_server.runtime.waiting import LoopWaiter, Waiter, without_frames
 
@@ -25,17 +26,13 @@ R = TypeVar("R")
 
 _TURN_SECONDS = 0.003
 
-# What a job yields where it may be paused. Until a Future is done, the job holds no worker.
-Pause: TypeAlias = Future[Any] | None
-Pausing: TypeAlias = Generator[Pause, None, R]
-
 
 class Job(Generic[R]):
     """A function that a worker runs. Awaiting it gives its result, or raises its error."""
 
     _result: R
 
-    def __init__(self, owner: Work, steps: Pausing[R]) -> None:
+    def __init__(self, owner: Work, steps: Task[R]) -> None:
         self.is_done = False
         self._owner = owner
         self._steps = steps
@@ -138,7 +135,7 @@ class Work:
         return not self._unfinished
 
     @overload
-    def run(self, job: Callable[..., Pausing[R]], *args: Any) -> Job[R]: ...
+    def run(self, job: Callable[..., Task[R]], *args: Any) -> Job[R]: ...
 
     @overload
     def run(self, job: Callable[..., R], *args: Any) -> Job[R]: ...
@@ -155,11 +152,11 @@ class Work:
             raise
         return started
 
-    def spawn(self, steps: Pausing[R]) -> Future[R]:
+    def spawn(self, steps: Task[R]) -> Future[R]:
         """Like `run`, but gives a Future, which another job can wait for by yielding it."""
         future: Future[R] = Future()
 
-        def reporting() -> Pausing[None]:
+        def reporting() -> Task[None]:
             try:
                 future.set_result((yield from steps))
             except Exception as failure:
@@ -170,7 +167,7 @@ class Work:
 
     @overload
     def map(
-        self, job: Callable[[T], Pausing[R]], items: AsyncIterable[T], further: int = 0
+        self, job: Callable[[T], Task[R]], items: AsyncIterable[T], further: int = 0
     ) -> AsyncIterator[R]: ...
 
     @overload
@@ -226,7 +223,7 @@ class Work:
         when_idle()
 
 
-def finished(pause: Pause) -> Pausing[None]:
+def finished(pause: Pause) -> Task[None]:
     """Pauses a job until the Future is done, and raises its error if it has one."""
     yield pause
     if pause:
@@ -238,6 +235,6 @@ async def each(items: Iterable[T]) -> AsyncIterator[T]:
         yield item
 
 
-def _one_step(job: Callable[..., R], args: tuple[Any, ...]) -> Pausing[R]:
+def _one_step(job: Callable[..., R], args: tuple[Any, ...]) -> Task[R]:
     yield from ()
     return job(*args)

@@ -10,6 +10,7 @@ import numpy as np
 from shapewire._base.buffers import ByteArray, Bytes, view_bytes
 from shapewire._base.limits import CHUNK_BYTES, KIB
 from shapewire._base.options import required_compression
+from shapewire._base.tasks import Task
 from shapewire._errors import Error, InvalidArgumentError, located
 from shapewire._shape import Layout, Shape, bounds_of, brief, host_bytes, is_dynamic, layout_of
 from shapewire._strings import (
@@ -21,7 +22,6 @@ from shapewire._strings import (
 )
 from shapewire._wire.tensors import array_info, offsets_bytes
 from shapewire.v1 import decoder_pb2, stream_pb2
-from shapewire_server.formats import Steps
 from shapewire_server.formats.compressed_elements import DecodedElements, ElementDecoder
 from shapewire_server.formats.packed import PackedElements, convert_rows
 from shapewire_server.formats.spans import ItemError, Spans
@@ -130,7 +130,7 @@ async def _runs(
             yield first, Spans.of(await read(size), ahead[: count + 1] - ahead[0])
             first += count
 
-    def decode(batch: tuple[int, Spans]) -> Steps[tuple[int, Spans, DecodedElements]]:
+    def decode(batch: tuple[int, Spans]) -> Task[tuple[int, Spans, DecodedElements]]:
         first, elements = batch
         try:
             return first, elements, (yield from decoder.decode_run(elements))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from shapewire._base.tasks import Task
 from shapewire._wire.features import FeatureSpec
 from shapewire.v1 import datasets_pb2
 from shapewire_server.formats.records.columns import ColumnReader
@@ -14,7 +15,6 @@ from shapewire_server.records.datasets.excerpts import Excerpts
 from shapewire_server.records.decoding import Decoding
 from shapewire_server.records.features import reader_for
 from shapewire_server.rpc.call import Call, Service
-from shapewire_server.runtime.pool import Pausing
 from shapewire_server.services.records import send_runs
 
 _BYTES_PER_NUMBER = 64  # While the records that a caller chose are being found.
@@ -41,7 +41,7 @@ async def take_records(call: Call) -> None:
     call.allowance.hold(_BYTES_PER_NUMBER * request.count)
     numbers = (await call.stream.read(8 * request.count)).view(np.int64)
 
-    def find() -> Pausing[tuple[list[FeatureSpec], ColumnReader, Scatter]]:
+    def find() -> Task[tuple[list[FeatureSpec], ColumnReader, Scatter]]:
         excerpts, features, columns = _prepare(call, request)
         return features, columns, (yield from reading.find_chosen(call, excerpts, numbers))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from shapewire._base.options import checked_compression, choose
+from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, InvalidArgumentError, NotFoundError, quote
 from shapewire._wire.streams import Gift, Part
 from shapewire._wire.tensors import tensor_bytes, tensor_info
@@ -20,7 +21,7 @@ from shapewire_server.formats.dumps.places import Placed
 from shapewire_server.formats.dumps.table import IndexedFormat
 from shapewire_server.rpc.call import Call, Service
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Pausing, each
+from shapewire_server.runtime.pool import each
 from shapewire_server.sources import Source, beside, is_stored, store_of
 from shapewire_server.storage import StoredFile, Version
 from shapewire_server.storage.memory import MemoryFile
@@ -174,7 +175,7 @@ async def _send_fetched(
     """Workers read ahead what the call has room for. A larger tensor waits for its turn."""
     call = reply.call
 
-    def fetch_early(group: Group) -> Pausing[tuple[Group, Allowance, list[Fetched]]]:
+    def fetch_early(group: Group) -> Task[tuple[Group, Allowance, list[Fetched]]]:
         memory = call.allowance.for_batch()
         if group.is_large_and_verbatim and group.size <= call.largest_early_gift:
             return group, memory, [(yield from fetching.fetch_verbatim(files, group.tensors[0]))]

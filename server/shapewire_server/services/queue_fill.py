@@ -6,11 +6,11 @@ import functools
 import secrets
 from collections.abc import Sequence
 
+from shapewire._base.tasks import Task
 from shapewire._errors import Error, FailedPreconditionError, InvalidArgumentError
 from shapewire._wire.columns import flat_columns
 from shapewire._wire.features import FeatureSpec
 from shapewire.v1 import queues_pb2
-from shapewire_server.formats import Steps
 from shapewire_server.queues.elements import Block, Component, rows_per_block, weight_of
 from shapewire_server.queues.entries import Filling, Settlement, State
 from shapewire_server.queues.queue import Queue
@@ -101,7 +101,7 @@ async def _add_all(
 
 def _blocks(
     queue: Queue, run: Run, start: int, features: Sequence[FeatureSpec], memory: Reservation
-) -> Steps[list[Block]]:
+) -> Task[list[Block]]:
     """Copies, since a view would pin the whole buffer that it was decoded into."""
     # Seen as components of single items, a record is a range of rows, ragged or not.
     columns = list(flat_columns(features, run.buffers))

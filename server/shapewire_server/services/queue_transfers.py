@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from shapewire._base.buffers import Bytes
 from shapewire._base.limits import CHUNK_BYTES
+from shapewire._base.tasks import Task, complete
 from shapewire._errors import InvalidArgumentError
 from shapewire._shape.element_types import ELEMENT_TYPES, STRING
 from shapewire._strings import check_offsets
@@ -20,7 +21,6 @@ from shapewire._wire.tensors import (
     values_info,
 )
 from shapewire.v1 import queues_pb2, stream_pb2
-from shapewire_server.formats import Steps, complete
 from shapewire_server.queues.elements import (
     Block,
     Component,
@@ -264,7 +264,7 @@ async def _read_bytes(call: GrpcCall, size: int) -> memoryview:
     return data.data
 
 
-async def _run(call: GrpcCall, effort: int, job: Callable[..., Steps[T]], *args: Any) -> T:
+async def _run(call: GrpcCall, effort: int, job: Callable[..., Task[T]], *args: Any) -> T:
     if effort <= _SEGMENTS_ON_THE_LOOP:
         return complete(job(*args))
     return await call.work.run(job, *args)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from shapewire._base.buffers import ByteArray
 from shapewire._base.limits import CHUNK_BYTES, MAX_FILES
+from shapewire._base.tasks import Pause, Task
 from shapewire._errors import file_changed
 from shapewire._wire.file_lists import inside, matching_paths
 from shapewire._wire.globs import Tree
 from shapewire_server.native.libraries import CRC32C
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Pause, Pausing
 
 
 class Version(NamedTuple):
@@ -50,16 +50,16 @@ class StoredFile(ABC):
             self.read_into(offset, target)
             yield target
 
-    def read(self, offset: int, target: ByteArray) -> Pausing[None]:
+    def read(self, offset: int, target: ByteArray) -> Task[None]:
         """`read_into` for a job, which is paused while a slow store answers."""
         yield from self.read_ranges([(offset, target)])
 
-    def read_with_crc(self, offset: int, target: ByteArray) -> Pausing[int]:
+    def read_with_crc(self, offset: int, target: ByteArray) -> Task[int]:
         """`read`, which also gives the CRC-32C of what it read."""
         yield from self.read(offset, target)
         return CRC32C.extend(0, target)
 
-    def read_ranges(self, ranges: Iterable[tuple[int, ByteArray]]) -> Pausing[None]:
+    def read_ranges(self, ranges: Iterable[tuple[int, ByteArray]]) -> Task[None]:
         """`fill`, for a job that needs the targets only once all of them are full."""
         for step in self.fill(ranges):
             yield step if isinstance(step, Future) else None

@@ -6,12 +6,12 @@ import os
 import stat
 
 from shapewire._base.buffers import ByteArray
+from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, InvalidArgumentError, file_changed, file_error, quote
 from shapewire._wire.file_versions import is_same_content, tag_of
 from shapewire._wire.globs import LocalTree
 from shapewire_server.native import _loops
 from shapewire_server.native.libraries import CRC32C
-from shapewire_server.runtime.pool import Pausing
 from shapewire_server.storage import Store, StoredFile, Version
 
 _LONGEST_PATH = 4096
@@ -49,7 +49,7 @@ class LocalFile(StoredFile):
         except OSError as error:
             raise self._unreadable(offset, error) from None
 
-    def read_with_crc(self, offset: int, target: ByteArray) -> Pausing[int]:
+    def read_with_crc(self, offset: int, target: ByteArray) -> Task[int]:
         try:
             crc = self.native.read_with_crc(offset, target, CRC32C)
             if crc is None:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 
 from shapewire._base.limits import KIB, MAX_PROTOBUF_BYTES, MAX_TENSOR_NAME_BYTES
 from shapewire._base.options import choose
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire._literal import Literal
 from shapewire._wire.file_lists import INDEX_ENDING
 from shapewire._wire.left_out import unreadable_error
-from shapewire_server.formats import Steps
 from shapewire_server.formats.compressed_stream import sniff_compression
 from shapewire_server.formats.dumps import saved_model
 from shapewire_server.formats.dumps.entries import (
@@ -80,7 +80,7 @@ def check_format(name: str) -> str:
     return name.strip().lower()
 
 
-def read_index(file: StoredFile, name: str, allowance: Allowance) -> Steps[Dump | None]:
+def read_index(file: StoredFile, name: str, allowance: Allowance) -> Task[Dump | None]:
     """Gives None if the format has no index. If `name` is empty, the content picks the format."""
     if not file.version.size and not file.name.endswith(INDEX_ENDING):
         raise InvalidArgumentError("the file is empty")
@@ -99,7 +99,7 @@ def read_index(file: StoredFile, name: str, allowance: Allowance) -> Steps[Dump 
     return None
 
 
-def read_whole(data: memoryview, name: str, allowance: Allowance) -> Steps[Dump]:
+def read_whole(data: memoryview, name: str, allowance: Allowance) -> Task[Dump]:
     """Reads a file for which `read_index` gave None."""
     start = bytes(data[:START_BYTES])
     claimed = (key for key, described in WHOLE_FORMATS.items() if described.claims(start))
@@ -113,7 +113,7 @@ def read_whole(data: memoryview, name: str, allowance: Allowance) -> Steps[Dump]
 
 def read_constants(
     data: memoryview, name: str, checkpoint: Dump | None, allowance: Allowance
-) -> Steps[Dump]:
+) -> Task[Dump]:
     """Gives a SavedModel's checkpoint, if it has one, with the constants in its graph file."""
     read = functools.partial(saved_model.read, data, name, checkpoint is not None)
     return (yield from _collect(checkpoint or Dump("saved_model"), read, allowance))
@@ -137,7 +137,7 @@ def _refuse_other_file(start: bytes) -> None:
         raise InvalidArgumentError(unread) from None
 
 
-def _read_claimed(name: str, data: memoryview, allowance: Allowance) -> Steps[Dump]:
+def _read_claimed(name: str, data: memoryview, allowance: Allowance) -> Task[Dump]:
     try:
         return (yield from _read(Dump(name), data, allowance))
     except _NoTensorsError:
@@ -146,7 +146,7 @@ def _read_claimed(name: str, data: memoryview, allowance: Allowance) -> Steps[Du
     return (yield from _read(Dump(WHOLE_FORMATS[name].otherwise), data, allowance))
 
 
-def _guess(data: memoryview, allowance: Allowance) -> Steps[Dump]:
+def _guess(data: memoryview, allowance: Allowance) -> Task[Dump]:
     """Tries every format that has no mark of its own."""
     readings, near_misses = [], []
     for name, described in WHOLE_FORMATS.items():
@@ -173,11 +173,11 @@ def _guess(data: memoryview, allowance: Allowance) -> Steps[Dump]:
     )
 
 
-def _read(dump: Dump, data: memoryview, allowance: Allowance) -> Steps[Dump]:
+def _read(dump: Dump, data: memoryview, allowance: Allowance) -> Task[Dump]:
     return _collect(dump, functools.partial(WHOLE_FORMATS[dump.format].read, data), allowance)
 
 
-def _collect(dump: Dump, read: Callable[[Allowance], Reading], allowance: Allowance) -> Steps[Dump]:
+def _collect(dump: Dump, read: Callable[[Allowance], Reading], allowance: Allowance) -> Task[Dump]:
     """Fills `dump`, which after an error still shows how far the reading got."""
     attempt = allowance.for_batch()
     try:

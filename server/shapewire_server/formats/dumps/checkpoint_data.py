@@ -9,6 +9,7 @@ import numpy as np
 
 from shapewire._base.buffers import ByteArray, allocate, shaped
 from shapewire._base.limits import MAX_SLICES_OF_TENSOR
+from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
 from shapewire._literal import Literal, literal_over
 from shapewire._shape import Shape, bounds_of, brief, element_of, host_bytes, spell
@@ -16,18 +17,16 @@ from shapewire._shape.element_types import clear_unused_bits
 from shapewire._strings import StringTensor, string_dimensions, trusted_strings
 from shapewire._wire.tensors import Tensor
 from shapewire.v1.dumps_pb2 import Piece
-from shapewire_server.formats import Steps
 from shapewire_server.formats.dumps.checksums import crc_of, masked
 from shapewire_server.formats.dumps.entries import require_size
 from shapewire_server.formats.dumps.places import StoredTensor, array_shape, only_piece
 from shapewire_server.formats.spans import Spans
 from shapewire_server.formats.string_list import LengthsDecoder
-from shapewire_server.runtime.pool import Pausing
 
 _CRC_BYTES = 4
 
 
-def decode(stored: StoredTensor) -> Pausing[Tensor]:
+def decode(stored: StoredTensor) -> Task[Tensor]:
     is_sliced = any(piece.slice_sizes for piece in stored.pieces)
     if not is_sliced:
         only_piece(stored.pieces)
@@ -43,7 +42,7 @@ def decode(stored: StoredTensor) -> Pausing[Tensor]:
     return literal_over(shape, (yield from _read_numbers(stored, 0, shape)))
 
 
-def _read_numbers(stored: StoredTensor, index: int, shape: Shape) -> Pausing[ByteArray]:
+def _read_numbers(stored: StoredTensor, index: int, shape: Shape) -> Task[ByteArray]:
     piece, element = stored.pieces[index], element_of(shape)
     require_size(brief(shape), host_bytes(shape), piece.size)
     data = yield from stored.read(index)
@@ -53,9 +52,7 @@ def _read_numbers(stored: StoredTensor, index: int, shape: Shape) -> Pausing[Byt
     return clear_unused_bits(data, element)
 
 
-def _read_strings(
-    stored: StoredTensor, index: int, sizes: tuple[int, ...]
-) -> Pausing[StringTensor]:
+def _read_strings(stored: StoredTensor, index: int, sizes: tuple[int, ...]) -> Task[StringTensor]:
     """The lengths as varints, their checksum, and the bytes. Checksums take the lengths as u32."""
     piece, count = stored.pieces[index], math.prod(sizes)
     stored.allowance.produce(max(0, piece.size - count - _CRC_BYTES), spell("string", sizes))
@@ -75,7 +72,7 @@ def _read_strings(
     return trusted_strings(rest[_CRC_BYTES:], lengths.offsets, sizes)
 
 
-def _join_numbers(stored: StoredTensor, shape: Shape) -> Pausing[Literal]:
+def _join_numbers(stored: StoredTensor, shape: Shape) -> Task[Literal]:
     yield from _check_slices(stored, bounds_of(shape))
     stored.allowance.reserve(host_bytes(shape), brief(shape))
     memory, element = allocate(host_bytes(shape)), f"V{element_of(shape).size}"
@@ -88,7 +85,7 @@ def _join_numbers(stored: StoredTensor, shape: Shape) -> Pausing[Literal]:
     return literal_over(shape, memory)
 
 
-def _join_strings(stored: StoredTensor, sizes: tuple[int, ...]) -> Pausing[StringTensor]:
+def _join_strings(stored: StoredTensor, sizes: tuple[int, ...]) -> Task[StringTensor]:
     yield from _check_slices(stored, sizes)
     stored.allowance.hold(4 * 8 * math.prod(sizes))
     starts, ends = (shaped(np.empty(math.prod(sizes), np.int64), sizes) for _ in range(2))
@@ -109,7 +106,7 @@ def _box(piece: Piece) -> tuple[slice, ...]:
     return tuple(slice(start, start + size) for start, size in extents)
 
 
-def _check_slices(stored: StoredTensor, sizes: tuple[int, ...]) -> Steps[None]:
+def _check_slices(stored: StoredTensor, sizes: tuple[int, ...]) -> Task[None]:
     """They must cover each element once, and all be there before the whole is allocated."""
     pieces = stored.pieces
     if len(pieces) > MAX_SLICES_OF_TENSOR:

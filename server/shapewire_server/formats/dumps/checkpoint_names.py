@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from shapewire._base.limits import MIB
 from shapewire._base.protobuf import parse_message
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError, NotFoundError, located, quote
 from shapewire._wire.file_lists import INDEX_ENDING
 from shapewire.v1.tensorflow_models_pb2 import CheckpointState
-from shapewire_server.formats import Steps
 from shapewire_server.formats.dumps.pieces import own_name
 from shapewire_server.formats.text_proto import to_wire_format
 from shapewire_server.runtime.allowance import Allowance
@@ -31,7 +31,7 @@ class ModelFiles(NamedTuple):
     graph_path: str | None = None
 
 
-def find_model(store: Store, name: str, allowance: Allowance) -> Steps[ModelFiles]:
+def find_model(store: Store, name: str, allowance: Allowance) -> Task[ModelFiles]:
     """Takes a name that is not a file's. Each name that it tries passes the store's checks."""
     if _try_open(store, path := name + INDEX_ENDING):
         return ModelFiles(path)
@@ -53,7 +53,7 @@ def _find_graph(store: Store, folder: str) -> str | None:
     return next((path for path in paths if _try_open(store, path)), None)
 
 
-def _find_checkpoint(store: Store, name: str, allowance: Allowance) -> Steps[str | None]:
+def _find_checkpoint(store: Store, name: str, allowance: Allowance) -> Task[str | None]:
     if state := _try_open(store, posixpath.join(name, _STATE_FILE)):
         return _find_latest(store, name, (yield from _read_state(state, allowance)))
     indexes = store.matching_inside(name, f"*{INDEX_ENDING}")
@@ -71,7 +71,7 @@ def _try_open(store: Store, path: str) -> StoredFile | None:
     return None
 
 
-def _read_state(file: StoredFile, allowance: Allowance) -> Steps[str]:
+def _read_state(file: StoredFile, allowance: Allowance) -> Task[str]:
     try:
         if file.version.size > _LARGEST_STATE_FILE:
             raise InvalidArgumentError("it is too large to be a list of checkpoints")

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shapewire._base.buffers import ByteArray, allocate, view_bytes
+from shapewire._base.tasks import Task
 from shapewire._errors import Error, located, quote
 from shapewire._shape import brief, host_bytes
 from shapewire._wire.tensors import string_count, tensor_bytes, tensor_info
 from shapewire.v1.dumps_pb2 import NamedTensor, Piece
-from shapewire_server.formats import Steps
 from shapewire_server.formats.dumps.checksums import crc_of
 from shapewire_server.formats.dumps.entries import require_size
 from shapewire_server.formats.dumps.pieces import PieceFiles
@@ -22,7 +22,6 @@ from shapewire_server.formats.dumps.table import IndexedFormat
 from shapewire_server.formats.gifts import fit_to_keep
 from shapewire_server.native.libraries import CRC32C
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Pausing
 from shapewire_server.runtime.scope import JOB_BYTES
 
 _GROUP_TENSORS = 256
@@ -50,7 +49,7 @@ class Group:
         return self.is_large and self.tensors[0].place.is_verbatim
 
 
-def grouped(tensors: Iterable[Placed], allowance: Allowance) -> Steps[list[Group]]:
+def grouped(tensors: Iterable[Placed], allowance: Allowance) -> Task[list[Group]]:
     """Groups tensors in order, left-out ones included. Refuses any that is past the cap."""
     groups = [last := Group()]
     for tensor in tensors:
@@ -67,7 +66,7 @@ def grouped(tensors: Iterable[Placed], allowance: Allowance) -> Steps[list[Group
 
 def fetch(
     described: IndexedFormat, files: PieceFiles, group: Group, allowance: Allowance
-) -> Pausing[list[Fetched]]:
+) -> Task[list[Fetched]]:
     """Reads and decodes a group. --max-tensor-bytes applies to each tensor by itself."""
     already_read = iter([] if group.is_large else (yield from _read_together(files, group)))
     fetched = []
@@ -82,7 +81,7 @@ def fetch(
     return fetched
 
 
-def fetch_verbatim(files: PieceFiles, tensor: Placed) -> Pausing[Fetched]:
+def fetch_verbatim(files: PieceFiles, tensor: Placed) -> Task[Fetched]:
     """A large tensor, as a gift to a caller in this process, and so not charged to the budget."""
     (piece,) = tensor.place.pieces
     with naming(tensor):
@@ -100,7 +99,7 @@ class VerbatimPiece:
         self.file = files.file_with(piece)
         self._crcs: list[tuple[int, int, int]] = []  # The start, CRC and size of each range.
 
-    def fill(self, at: int, target: ByteArray) -> Pausing[None]:
+    def fill(self, at: int, target: ByteArray) -> Task[None]:
         if self._piece.HasField("checksum"):
             crc = yield from self.file.read_with_crc(self._piece.offset + at, target)
             self._crcs.append((at, crc, len(target)))
@@ -124,7 +123,7 @@ def naming(tensor: Placed) -> Iterator[None]:
         raise located(error, quote(tensor.name, 200)) from None
 
 
-def _read_together(files: PieceFiles, group: Group) -> Pausing[list[ByteArray]]:
+def _read_together(files: PieceFiles, group: Group) -> Task[list[ByteArray]]:
     try:
         return (yield from files.read_small([p for t in group.tensors for p in t.place.pieces]))
     except Error:
@@ -153,7 +152,7 @@ def _stored_bytes(pieces: Sequence[Piece]) -> int:
     return sum(max(piece.size, piece.inflated_size) for piece in pieces)
 
 
-def _decode(described: IndexedFormat, tensor: Placed, stored: StoredTensor) -> Pausing[Fetched]:
+def _decode(described: IndexedFormat, tensor: Placed, stored: StoredTensor) -> Task[Fetched]:
     if tensor.place.is_verbatim:
         info, arrays = tensor.tensor, [(yield from stored.read())]
         if stored.pieces[0].HasField("checksum"):

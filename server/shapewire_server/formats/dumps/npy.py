@@ -12,6 +12,7 @@ import numpy as np
 
 from shapewire._base.buffers import Array, Bytes, allocate, shaped
 from shapewire._base.limits import CHUNK_BYTES, KIB
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError
 from shapewire._shape import Layout, Shape, brief, spell
 from shapewire._shape.element_types import STRING, element_type_of
@@ -19,7 +20,6 @@ from shapewire._strings import StringTensor, string_dimensions, trusted_strings
 from shapewire._wire.tensors import Tensor, array_info, values_info
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire.v1.stream_pb2 import TensorInfo
-from shapewire_server.formats import Steps
 from shapewire_server.formats.dumps.entries import Reading, packed_literal, require_size
 from shapewire_server.formats.dumps.index_reader import IndexReader
 from shapewire_server.formats.dumps.places import (
@@ -30,7 +30,6 @@ from shapewire_server.formats.dumps.places import (
 )
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.locks import ProcessLock
-from shapewire_server.runtime.pool import Pausing
 
 MAGIC = np.lib.format.MAGIC_PREFIX
 HEADER_BYTES = 16 * KIB
@@ -108,7 +107,7 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
         yield placed("array", info, Piece(size=file.size))
 
 
-def decode(stored: StoredTensor) -> Pausing[Tensor]:
+def decode(stored: StoredTensor) -> Task[Tensor]:
     only_piece(stored.pieces)
     return (yield from read_file((yield from stored.read()).data, stored.allowance))
 
@@ -124,7 +123,7 @@ def read_header(start: Bytes) -> Header:
         raise InvalidArgumentError(f"the header is broken: {str(error)[:200]}") from None
 
 
-def read_file(data: memoryview, allowance: Allowance) -> Steps[Tensor]:
+def read_file(data: memoryview, allowance: Allowance) -> Task[Tensor]:
     header = read_header(data)
     header.announce(len(data))
     body = data[header.length :]
@@ -133,7 +132,7 @@ def read_file(data: memoryview, allowance: Allowance) -> Steps[Tensor]:
     return packed_literal(header.shape, body, allowance, not header.dtype.isnative)
 
 
-def _read_strings(header: Header, body: memoryview, allowance: Allowance) -> Steps[StringTensor]:
+def _read_strings(header: Header, body: memoryview, allowance: Allowance) -> Task[StringTensor]:
     """As in NumPy, NULs at a string's end are padding. Text becomes UTF-8, which is no longer."""
     sizes, width = string_dimensions(header.sizes), header.dtype.itemsize
     count = math.prod(sizes)

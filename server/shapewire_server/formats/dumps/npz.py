@@ -15,16 +15,15 @@ from zlib_ng import zlib_ng
 
 from shapewire._base.buffers import ByteArray, Bytes, view_bytes
 from shapewire._base.limits import CHUNK_BYTES, KIB
+from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, Error, InvalidArgumentError, located, quote
 from shapewire._wire.tensors import Tensor
 from shapewire.v1.dumps_pb2 import Piece
-from shapewire_server.formats import Steps
 from shapewire_server.formats.dumps import npy
 from shapewire_server.formats.dumps.entries import LeftOut, Reading, check_tensor_count
 from shapewire_server.formats.dumps.index_reader import IndexReader
 from shapewire_server.formats.dumps.places import Placed, StoredTensor, only_piece, placed
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Pausing
 
 _DIRECTORY_ENTRY, _LOCAL_ENTRY = b"PK\1\2", b"PK\3\4"
 _END, _ZIP64_END = b"PK\5\6", b"PK\6\6"
@@ -57,7 +56,7 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
             raise InvalidArgumentError("the archive is broken: its members overlap")
 
 
-def decode(stored: StoredTensor) -> Pausing[Tensor]:
+def decode(stored: StoredTensor) -> Task[Tensor]:
     piece = only_piece(stored.pieces)
     stored.allowance.check(piece.inflated_size - npy.HEADER_BYTES, "the member")
     data = yield from stored.read()
@@ -126,7 +125,7 @@ def _data_offset(file: IndexReader, member: zipfile.ZipInfo) -> int:
     return offset
 
 
-def _inflate(packed: ByteArray, out: ByteArray) -> Steps[ByteArray]:
+def _inflate(packed: ByteArray, out: ByteArray) -> Task[ByteArray]:
     inflater, filled = zlib_ng.decompressobj(_RAW_DEFLATE), 0
     for at in range(0, len(packed), CHUNK_BYTES):
         rest: Bytes = packed[at : at + CHUNK_BYTES].data

@@ -12,11 +12,11 @@ import numpy as np
 
 from shapewire._base.buffers import ByteArray, allocate
 from shapewire._base.limits import KIB, MIB
+from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, NotFoundError, quote
 from shapewire._wire.file_lists import INDEX_ENDING
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats.dumps.checksums import masked
-from shapewire_server.runtime.pool import Pausing
 from shapewire_server.storage import StoredFile
 
 _WIDEST_GAP = 256 * KIB  # Reading through this costs less than another request.
@@ -54,12 +54,12 @@ class PieceFiles:
             raise self.damage(piece, f"the file is cut short, to {file.version.size} bytes")
         return file
 
-    def read_into(self, piece: Piece, target: ByteArray) -> Pausing[None]:
+    def read_into(self, piece: Piece, target: ByteArray) -> Task[None]:
         starts = range(0, piece.size, _READ_BYTES)
         ranges = ((piece.offset + at, target[at : at + _READ_BYTES]) for at in starts)
         yield from self.file_with(piece).read_ranges(ranges)
 
-    def read_small(self, pieces: Sequence[Piece]) -> Pausing[list[ByteArray]]:
+    def read_small(self, pieces: Sequence[Piece]) -> Task[list[ByteArray]]:
         """Reads each piece into fresh memory, with one request for those close together."""
         arrays = [allocate(piece.size) for piece in pieces]
         for _, of_one_file in itertools.groupby(_stretches(pieces), lambda s: s.whole.ending):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from shapewire._base.buffers import ByteArray
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError
 from shapewire._literal import Literal, literal_over, memory_of
 from shapewire._shape import Shape, array_from_proto, brief, element_of, on_host
@@ -16,7 +17,6 @@ from shapewire.v1.stream_pb2 import TensorInfo
 from shapewire_server.formats.dumps.entries import packed_literal, require_size
 from shapewire_server.formats.dumps.pieces import PieceFiles
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Pausing
 
 Placed: TypeAlias = NamedTensor  # One with a `place`.
 
@@ -54,7 +54,7 @@ class StoredTensor:
     allowance: Allowance
     already_read: Sequence[ByteArray] = ()  # Small tensors are read with their neighbours.
 
-    def read(self, index: int = 0) -> Pausing[ByteArray]:
+    def read(self, index: int = 0) -> Task[ByteArray]:
         """One piece, in fresh memory that has been charged."""
         if self.already_read:
             return self.already_read[index]
@@ -63,7 +63,7 @@ class StoredTensor:
         yield from self.files.read_into(self.pieces[index], data)
         return data
 
-    def unpack(self, packed: Shape) -> Pausing[Literal]:
+    def unpack(self, packed: Shape) -> Task[Literal]:
         """The array, where its one piece is a packed literal of this shape."""
         require_size(brief(packed), packed.byte_size, only_piece(self.pieces).size)
         data = yield from self.read()

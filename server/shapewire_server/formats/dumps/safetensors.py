@@ -9,13 +9,13 @@ import numpy as np
 
 from shapewire._base.buffers import ByteArray, allocate
 from shapewire._base.limits import MAX_SAFETENSORS_HEADER_BYTES
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire._literal import Literal
 from shapewire._shape import Shape, brief, element_of, whole_number, with_element_bits
 from shapewire._shape.element_types import ELEMENT_TYPES
 from shapewire._wire.tensors import array_info
 from shapewire.v1.dumps_pb2 import Piece
-from shapewire_server.formats import Steps
 from shapewire_server.formats.dumps.entries import (
     Metadata,
     Reading,
@@ -32,7 +32,6 @@ from shapewire_server.formats.dumps.places import (
     placed,
 )
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Pausing
 
 _TYPES = {e.safetensors: name for name, e in ELEMENT_TYPES.items() if e.safetensors}
 _TYPES |= {"F4": "f4e2m1fn", "F6_E2M3": "f6e2m3fn", "F6_E3M2": "f6e3m2fn"}  # These share bytes.
@@ -69,7 +68,7 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
         position = end
 
 
-def decode(stored: StoredTensor) -> Pausing[Literal]:
+def decode(stored: StoredTensor) -> Task[Literal]:
     shape = array_shape(stored.info)
     if element_of(shape).bits != 6:
         return (yield from stored.unpack(_packed(shape)))
@@ -118,7 +117,7 @@ def _check_size(shape: Shape, size: int) -> None:
         raise InvalidArgumentError(f"{brief(shape)} does not fill a whole number of bytes")
 
 
-def _spread_f6(shape: Shape, data: ByteArray, allowance: Allowance) -> Steps[Literal]:
+def _spread_f6(shape: Shape, data: ByteArray, allowance: Allowance) -> Task[Literal]:
     """Three bytes hold four elements, low bits first, as DLPack and ONNX have it."""
     allowance.reserve(shape.element_count, brief(shape))
     memory = allocate(shape.element_count)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError
 from shapewire._literal import Literal, check_sizes
 from shapewire._shape import Shape, element_of, is_dynamic, with_element_bits
@@ -21,7 +22,6 @@ from shapewire_server.formats.dumps.places import (
     placed,
 )
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Pausing
 
 _ELEMENT_TYPE_TAG = b"\x10"  # A shape's first field.
 
@@ -70,7 +70,7 @@ def index_range(
         raise InvalidArgumentError(f"{end - position} bytes follow the data of {name}{mark}")
 
 
-def decode(stored: StoredTensor) -> Pausing[Literal]:
+def decode(stored: StoredTensor) -> Task[Literal]:
     return stored.unpack(_packed(array_shape(stored.info)))
 
 

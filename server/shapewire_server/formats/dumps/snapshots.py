@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 
 from shapewire._base.limits import MAX_DUMP_TENSORS
 from shapewire._base.protobuf import DELIMITED, fields
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError
 from shapewire._shape import Shape
 from shapewire._shape.proto import read_shape_proto
@@ -20,7 +21,6 @@ from shapewire.v1.xla_dumps_pb2 import (
     RunHloModuleIteration,
     RunHloModuleLiterals,
 )
-from shapewire_server.formats import Steps
 from shapewire_server.formats.dumps.entries import (
     Entry,
     LeftOut,
@@ -145,7 +145,7 @@ def _literals(data: memoryview, kind: type[Message], allowance: Allowance, mark:
             yield from proto_entries(path, payload, allowance, mark)
 
 
-def _count_literals(data: memoryview, kind: type[Message]) -> Steps[None]:
+def _count_literals(data: memoryview, kind: type[Message]) -> Task[None]:
     """Leaves any damage to the reading, whose error can then say how far it got."""
     yield
     literals = (name for name, _ in members(data, kind) if name in _LITERAL_FIELDS)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from google.protobuf.message import Message
 
+from shapewire._base.tasks import Task
 from shapewire._wire.tensors import Tensor
 from shapewire.v1 import tensorflow_data_pb2, xla_data_pb2, xla_dumps_pb2
 from shapewire.v1.tensorflow_models_pb2 import GraphDef
@@ -32,7 +33,6 @@ from shapewire_server.formats.dumps.places import StoredTensor
 from shapewire_server.formats.dumps.screens import screen_fields
 from shapewire_server.formats.text_proto import first_field_name, to_wire_format
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Pausing
 
 _Reader = Callable[[memoryview, Allowance], Reading]
 _Screen = Callable[[memoryview], None]
@@ -45,7 +45,7 @@ class IndexedFormat:
     # It may read a little of the file. The first format to claim a file has it.
     claims: Callable[[IndexReader], bool]
     index: Callable[[IndexReader, Allowance], Reading]
-    decode: Callable[[StoredTensor], Pausing[Tensor]]  # Any tensor that is not stored verbatim.
+    decode: Callable[[StoredTensor], Task[Tensor]]  # Any tensor that is not stored verbatim.
 
 
 @dataclass(frozen=True)

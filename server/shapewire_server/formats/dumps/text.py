@@ -7,9 +7,9 @@ from typing import NoReturn
 
 from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
 from shapewire._base.limits import CHUNK_BYTES, MAX_SHAPE_CHARACTERS
+from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire._shape import Shape, brief, element_of, host_bytes
-from shapewire_server.formats import Steps
 from shapewire_server.formats.dumps.entries import check_tensor_count
 from shapewire_server.formats.numbers import (
     describe_misfit,
@@ -74,7 +74,7 @@ class Text:
         except InvalidArgumentError as error:
             raise located(error, place_in(self.data, start)) from None
 
-    def values(self, shape: Shape, allowance: Allowance) -> Steps[ByteArray]:
+    def values(self, shape: Shape, allowance: Allowance) -> Task[ByteArray]:
         """Reads an array's elements, which are printed in logical order, into the layout's."""
         if shape.element_count > len(self.data) - self.position:
             self.fail(

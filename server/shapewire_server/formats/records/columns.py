@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from shapewire._base.buffers import ByteArray
 from shapewire._base.limits import KIB
+from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, Error
 from shapewire._shape import INT64_MAX
 from shapewire._shape.element_types import STRING
 from shapewire._wire.columns import buffer_count
 from shapewire._wire.features import RAW_RECORD, FeatureSpec
-from shapewire_server.formats import Steps
 from shapewire_server.formats.records.example_faults import explain_lack, explain_list
 from shapewire_server.formats.records.example_lists import not_an_example
 from shapewire_server.formats.records.finishing import LackError, finish_pieces, nest
@@ -48,7 +48,7 @@ class ColumnReader:
         # Output bytes, beyond the fixed ones, for each input byte. Each run corrects this guess.
         self._growth = 1.0
 
-    def read(self, splits: Sequence[Records], allowance: Allowance) -> Steps[list[ByteArray]]:
+    def read(self, splits: Sequence[Records], allowance: Allowance) -> Task[list[ByteArray]]:
         """The buffers, as `_wire/columns.py` orders them. They stay charged to `allowance`.
 
         Raises ItemError for a bad record, though not always for the first.
@@ -84,7 +84,7 @@ class ColumnReader:
 
     def _explain_sizes(
         self, record: Records, key: FeatureSpec, allowance: Allowance
-    ) -> Steps[Error]:
+    ) -> Task[Error]:
         """Reads the record again through `finishing`, which can say why its shape is wrong."""
         if not self._is_all_in_pieces and key.encoding != "raw_with_shape":
             try:
@@ -120,7 +120,7 @@ class ColumnReader:
 
     def _finish(
         self, used: _Pass, buffers: list[ByteArray], allowance: Allowance
-    ) -> Steps[list[ByteArray]]:
+    ) -> Task[list[ByteArray]]:
         if not used.has_pieces and len(self._keys) == len(self._features):
             return buffers
         rest, is_pieced, finished = iter(buffers), iter(used.is_pieced), []

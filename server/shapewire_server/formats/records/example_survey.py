@@ -12,11 +12,11 @@ from shapewire._base.buffers import Bytes
 from shapewire._base.limits import MAX_FEATURES, MAX_RANK
 from shapewire._base.options import compression_of
 from shapewire._base.protobuf import parse_message
+from shapewire._base.tasks import Task
 from shapewire._errors import Error, ResourceExhaustedError
 from shapewire._shape import FREE
 from shapewire.v1 import stream_pb2
 from shapewire.v1.tensorflow_data_pb2 import TensorProto
-from shapewire_server.formats import Steps
 from shapewire_server.formats.compressed_elements import ElementDecoder
 from shapewire_server.formats.compressed_stream import sniff_compression
 from shapewire_server.formats.records.example_lists import (
@@ -98,7 +98,7 @@ class FeatureSurvey:
 Survey = dict[tuple[bytes, int], FeatureSurvey]  # By name, and by which map has it.
 
 
-def survey(records: Spans, allowance: Allowance) -> Steps[Survey | None]:
+def survey(records: Spans, allowance: Allowance) -> Task[Survey | None]:
     """None if a record is not an Example."""
     step = max(1, _CELLS_AT_ONCE // len(records))
     found: Survey = {}
@@ -123,7 +123,7 @@ def merge(total: Survey, part: Survey) -> None:
         raise ResourceExhaustedError(f"the records have more than {MAX_FEATURES} features")
 
 
-def _survey_lists(lists: Lists, allowance: Allowance) -> Steps[FeatureSurvey]:
+def _survey_lists(lists: Lists, allowance: Allowance) -> Task[FeatureSurvey]:
     kinds = frozenset(np.unique(lists.kinds).tolist())
     least, most = int(lists.lengths.min()), int(lists.lengths.max())
     value_readers, steps = [], None
@@ -140,7 +140,7 @@ def _survey_lists(lists: Lists, allowance: Allowance) -> Steps[FeatureSurvey]:
     return FeatureSurvey(kinds, len(lists.kinds), least, most, frozenset(value_readers), steps)
 
 
-def _guess_encoding(values: Spans, allowance: Allowance) -> Steps[Reader | None]:
+def _guess_encoding(values: Spans, allowance: Allowance) -> Task[Reader | None]:
     compression = stream_pb2.COMPRESSION_UNSPECIFIED
     if name := sniff_compression(values.item(0)):
         with suppress(ItemError):  # Plain text can start as ZLIB does.

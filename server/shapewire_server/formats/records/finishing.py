@@ -11,12 +11,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from shapewire._base.buffers import Array, ByteArray
+from shapewire._base.tasks import Task
 from shapewire._errors import located
 from shapewire._shape.element_types import STRING
 from shapewire._strings import Offsets, StringTensor, offsets_of
 from shapewire._wire.columns import value_buffer_count
 from shapewire._wire.features import FeatureSpec, Values
-from shapewire_server.formats import Steps
 from shapewire_server.formats.compressed_elements import ElementDecoder
 from shapewire_server.formats.gifts import fit_to_keep
 from shapewire_server.formats.records import encoded
@@ -45,7 +45,7 @@ def finish_pieces(
     buffers: Iterator[ByteArray],
     earlier: Sequence[Sequence[ByteArray]],
     allowance: Allowance,
-) -> Steps[list[ByteArray]]:
+) -> Task[list[ByteArray]]:
     """Takes the buffers of a pieced column, and gives those of the finished one.
 
     Args:
@@ -129,7 +129,7 @@ def _tensors(
     parts: Parts,
     earlier: Sequence[Sequence[ByteArray]],
     allowance: Allowance,
-) -> Steps[Tensors]:
+) -> Task[Tensors]:
     if not isinstance(stored, Spans):
         return encoded.from_lists(key, stored, lengths, parts)
     if key.compression:

@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from shapewire._base.buffers import ByteArray
+from shapewire._base.tasks import Task
 from shapewire_server.formats.records.splits import FOOTER_BYTES, HEADER_BYTES, Origin
 from shapewire_server.native import _loops
 from shapewire_server.records.datasets.index import Index, build_index, load_index, save_index
 from shapewire_server.records.listing import Stored
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.locks import ProcessLock
-from shapewire_server.runtime.pool import Pausing
 from shapewire_server.settings import Settings
 from shapewire_server.storage.local import LocalFile
 
@@ -61,7 +61,7 @@ class Catalog:
 
     def indexed(
         self, stored: Stored, allowance: Allowance, on_bytes: Callable[[int], None]
-    ) -> Pausing[IndexedFile]:
+    ) -> Task[IndexedFile]:
         """Finds or builds a file's index. It opens the file even if the index is at hand."""
         file, known = stored.open(), self.at_hand(stored)
         index = known.index if known else load_index(self._folder, file)

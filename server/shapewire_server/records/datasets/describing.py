@@ -9,16 +9,16 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
 from shapewire._base.buffers import allocate
+from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, Error, InvalidArgumentError, quote
 from shapewire.v1 import datasets_pb2, records_pb2, stream_pb2
-from shapewire_server.formats import Steps
 from shapewire_server.formats.records.splits import HEADER_BYTES
 from shapewire_server.records.datasets.catalog import Catalog
 from shapewire_server.records.datasets.digests import content_digest, files_to_digest
 from shapewire_server.records.datasets.tfds import TfdsFolder, find_tfds
 from shapewire_server.records.listing import Listed, Stored, check_file_count, list_files
 from shapewire_server.records.record_file import compression_by_start
-from shapewire_server.runtime.pool import Job, Pausing, Work, each
+from shapewire_server.runtime.pool import Job, Work, each
 from shapewire_server.sources import Inputs, beside, is_stored, stores_of
 
 _STEPS_A_REPORT = 8
@@ -58,7 +58,7 @@ async def describe(
     def has_news(job: Job[datasets_pb2.Excerpt]) -> bool:
         return job.is_done or len(unreported) >= _STEPS_A_REPORT
 
-    def count(source: int, stored: Stored) -> Pausing[datasets_pb2.Excerpt]:
+    def count(source: int, stored: Stored) -> Task[datasets_pb2.Excerpt]:
         index = (yield from catalog.indexed(stored, inputs.scope.allowance, note)).index
         excerpt = _excerpt(sources[source], stored, index.count, 0, index.count)
         excerpt.is_compressed = bool(index.compression)
@@ -80,7 +80,7 @@ async def describe(
 async def _with_digests(
     work: Work, description: datasets_pb2.DatasetDescription, files: Sequence[Stored]
 ) -> datasets_pb2.DatasetDescription:
-    def digest(at: int) -> Pausing[tuple[int, bytes]]:
+    def digest(at: int) -> Task[tuple[int, bytes]]:
         return at, (yield from content_digest(files[at].open()))
 
     async for at, found in work.map(digest, each(files_to_digest(len(files))), _AT_ONCE):
@@ -88,7 +88,7 @@ async def _with_digests(
     return description
 
 
-def tfds_folder(inputs: Inputs, sources: Sequence[stream_pb2.Source]) -> Pausing[TfdsFolder | None]:
+def tfds_folder(inputs: Inputs, sources: Sequence[stream_pb2.Source]) -> Task[TfdsFolder | None]:
     if len(sources) != 1 or not is_stored(sources[0]):
         return None
     ((store, name),) = yield from stores_of(inputs.settings, sources)
@@ -97,7 +97,7 @@ def tfds_folder(inputs: Inputs, sources: Sequence[stream_pb2.Source]) -> Pausing
 
 def _describe_tfds(
     folder: TfdsFolder, request: datasets_pb2.DatasetRequest
-) -> Steps[tuple[datasets_pb2.DatasetDescription, list[Stored]]]:
+) -> Task[tuple[datasets_pb2.DatasetDescription, list[Stored]]]:
     description, files = datasets_pb2.DatasetDescription(is_tfds=True), []
     slices = folder.slices(request.split)
     check_file_count(len(slices))
@@ -120,9 +120,7 @@ def _describe_tfds(
     return description, files
 
 
-def _uncounted(
-    sources: Sequence[stream_pb2.Source], listed: Listed
-) -> Pausing[datasets_pb2.Excerpt]:
+def _uncounted(sources: Sequence[stream_pb2.Source], listed: Listed) -> Task[datasets_pb2.Excerpt]:
     stored = listed.content
     assert isinstance(stored, Stored)
     file, start = stored.open(), allocate(min(HEADER_BYTES, stored.version.size))

@@ -8,9 +8,9 @@ from __future__ import annotations
 import hashlib
 
 from shapewire._base.buffers import allocate
+from shapewire._base.tasks import Task
 from shapewire_server.formats.records.splits import FOOTER_BYTES, HEADER_BYTES
 from shapewire_server.formats.records.tfrecord import starts_with_header
-from shapewire_server.runtime.pool import Pausing
 from shapewire_server.storage import StoredFile
 
 _MOST_FILES = 32
@@ -25,7 +25,7 @@ def files_to_digest(count: int) -> list[int]:
     return [at * (count - 1) // (_MOST_FILES - 1) for at in range(_MOST_FILES)]
 
 
-def content_digest(file: StoredFile) -> Pausing[bytes]:
+def content_digest(file: StoredFile) -> Task[bytes]:
     """Hashes the checksums of the first records, and the end of the file."""
     size = file.version.size
     header, tail = allocate(min(HEADER_BYTES, size)), allocate(min(_TAIL_BYTES, size))

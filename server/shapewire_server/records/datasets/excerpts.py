@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from shapewire._base.limits import MAX_FILE_RECORDS
+from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, InvalidArgumentError, quote
 from shapewire._strings import Offsets, offsets_of
 from shapewire.v1 import datasets_pb2
 from shapewire_server.records.datasets.catalog import Catalog, IndexedFile
 from shapewire_server.records.listing import Stored, check_file_count
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Pausing
 from shapewire_server.settings import Settings
 from shapewire_server.sources import store_of
 from shapewire_server.storage import Version
@@ -58,7 +58,7 @@ class Excerpts:
         file = self._catalog.at_hand(self._stored(excerpt))
         return file and self._checked(excerpt, file)
 
-    def file(self, excerpt: int) -> Pausing[IndexedFile]:
+    def file(self, excerpt: int) -> Task[IndexedFile]:
         if file := self.at_hand(excerpt):
             return file
         file = yield from self._catalog.indexed(

@@ -18,6 +18,7 @@ from typing import cast
 import numpy as np
 from zlib_ng import zlib_ng
 
+from shapewire._base.tasks import Task
 from shapewire._strings import Offsets
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.records.splits import HEADER_BYTES, Origin, Split
@@ -25,7 +26,6 @@ from shapewire_server.formats.records.tfrecord import Place
 from shapewire_server.records.listing import Stored
 from shapewire_server.records.record_file import RecordFile
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Pausing
 from shapewire_server.storage import StoredFile
 
 _MAGIC = b"SWINDEX1"
@@ -45,7 +45,7 @@ class Index:
 
 def build_index(
     stored: Stored, allowance: Allowance, on_bytes: Callable[[int], None]
-) -> Pausing[Index]:
+) -> Task[Index]:
     """It checks each header, but no record's data. `on_bytes` hears of the progress."""
     file = RecordFile(Origin(stored.name), stored.version.size, Place(), allowance, False)
     offsets, end, memory = [], 0, allowance.for_batch()

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from shapewire._base.limits import KIB, MIB
+from shapewire._base.tasks import Pause, Task
 from shapewire._strings import Offsets
 from shapewire._wire.file_lists import Shard
 from shapewire_server.native import _loops
 from shapewire_server.records.datasets.excerpts import Excerpts
-from shapewire_server.runtime.pool import Pause, Pausing
 
 PLAIN_WINDOW_BYTES = 256 * MIB
 COMPRESSED_WINDOW_BYTES = 128 * MIB
@@ -233,7 +233,7 @@ class Epoch:
             position += size
         return sections
 
-    def _offsets(self, section: _Section) -> Pausing[Offsets]:
+    def _offsets(self, section: _Section) -> Task[Offsets]:
         """Where each of the section's records starts in its file, and where the last ends."""
         file = yield from self.excerpts.file(section.excerpt)
         first = self.excerpts.first_in_file(section.excerpt)

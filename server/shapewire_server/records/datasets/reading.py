@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 
 import numpy as np
 
+from shapewire._base.tasks import Pause, Task
 from shapewire._errors import (
     FailedPreconditionError,
     InvalidArgumentError,
@@ -24,7 +25,6 @@ from shapewire_server.records.datasets.windows import PendingWindow, WindowReade
 from shapewire_server.records.decoding import Decoding
 from shapewire_server.records.runs import Run
 from shapewire_server.runtime.feed import Feed
-from shapewire_server.runtime.pool import Pause, Pausing
 from shapewire_server.runtime.scope import Scope
 
 _SMALL_WINDOWS_AHEAD = 2  # For each busy worker.
@@ -76,7 +76,7 @@ def read_epoch(
     return decoding.runs(arrived(), lambda: False)
 
 
-def find_chosen(scope: Scope, excerpts: Excerpts, numbers: Offsets) -> Pausing[Scatter]:
+def find_chosen(scope: Scope, excerpts: Excerpts, numbers: Offsets) -> Task[Scatter]:
     if (at := first_true((numbers < 0) | (numbers >= excerpts.count))) is not None:
         raise OutOfRangeError(f"there is no record {numbers[at]} among {excerpts.count}")
     if excerpts.has_compressed:

@@ -16,6 +16,7 @@ import numpy as np
 
 from shapewire._base.buffers import ByteArray, view_bytes
 from shapewire._base.limits import KIB, MIB
+from shapewire._base.tasks import Pause, Task
 from shapewire._errors import file_changed
 from shapewire._strings import Offsets, offsets_of
 from shapewire_server.formats.compressed_stream import Inflater
@@ -26,7 +27,7 @@ from shapewire_server.records.datasets.catalog import IndexedFile
 from shapewire_server.records.datasets.excerpts import Excerpts
 from shapewire_server.records.datasets.orders import INTERLEAVED_FILES, Window
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Pause, Pausing, Work
+from shapewire_server.runtime.pool import Work
 
 _REQUEST_BYTES = 4 * MIB
 _SMALL_RECORD_BYTES = 3 * KIB
@@ -38,7 +39,7 @@ class PendingWindow(NamedTuple):
     records: Scatter
     arrivals: list[Future[None]]
 
-    def arrived(self) -> Pausing[Scatter]:
+    def arrived(self) -> Task[Scatter]:
         for arrival in self.arrivals:
             yield arrival
             arrival.result()
@@ -54,7 +55,7 @@ class WindowReader:
         self._allowance = allowance
         self._streams: dict[int, _Stream] = {}  # By excerpt, the least recently used first.
 
-    def start(self, window: Window, spare_bytes: int = 0) -> Pausing[PendingWindow]:
+    def start(self, window: Window, spare_bytes: int = 0) -> Task[PendingWindow]:
         """`spare_bytes` may be spent on small local records, to save a system call for each."""
         excerpts, numbers = self._excerpts, window.numbers
         edges = np.searchsorted(numbers, excerpts.bounds)
@@ -110,7 +111,7 @@ class WindowReader:
         )
         return PendingWindow(Scatter.of(table), arrivals)
 
-    def _files(self, excerpts: list[int]) -> Pausing[list[IndexedFile]]:
+    def _files(self, excerpts: list[int]) -> Task[list[IndexedFile]]:
         """Each excerpt's file. Those whose indexes are not at hand are indexed side by side."""
         files = {excerpt: self._excerpts.at_hand(excerpt) for excerpt in excerpts}
         missing = iter([excerpt for excerpt, file in files.items() if not file])
@@ -144,7 +145,7 @@ class WindowReader:
 
 def _read_ranges(
     file: IndexedFile, starts: Offsets, packed: Offsets, memory: ByteArray
-) -> Pausing[None]:
+) -> Task[None]:
     gaps = np.flatnonzero(np.diff(starts) != np.diff(packed[:-1])) + 1
     ranges = (
         (
@@ -167,9 +168,7 @@ class _Stream:
         self._piece = view_bytes(b"")
         self._position = 0  # Where `_piece` starts, after decompression.
 
-    def read_into(
-        self, earlier: Future[None] | None, start: int, target: ByteArray
-    ) -> Pausing[None]:
+    def read_into(self, earlier: Future[None] | None, start: int, target: ByteArray) -> Task[None]:
         if earlier:
             yield earlier
             earlier.result()

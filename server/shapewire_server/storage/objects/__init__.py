@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import quote as percent_encoded
 
+from shapewire._base.tasks import Pause
 from shapewire._errors import (
     InvalidArgumentError,
     NotFoundError,
@@ -16,7 +17,6 @@ from shapewire._errors import (
 )
 from shapewire._wire.globs import Entries, has_wildcards, levels_of
 from shapewire._wire.urls import Url
-from shapewire_server.runtime.pool import Pause
 from shapewire_server.storage import Store, Version
 from shapewire_server.storage.data_root import check_served, leads_outside
 from shapewire_server.storage.local import check_spelling

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
 from shapewire._base.limits import KIB, MIB
+from shapewire._base.tasks import Pause, complete
 from shapewire._errors import (
     FailedPreconditionError,
     InvalidArgumentError,
@@ -21,7 +22,6 @@ from shapewire._errors import (
     quote,
 )
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Pause
 from shapewire_server.storage import StoredFile, Version
 from shapewire_server.storage.objects.clients import Address
 from shapewire_server.storage.objects.faults import explaining_faults
@@ -97,9 +97,7 @@ class ObjectFile(StoredFile):
         self._is_known_by_content = version.tag < 0
 
     def read_into(self, offset: int, target: ByteArray) -> None:
-        for step in self.read(offset, target):
-            if step:
-                step.exception()  # Waits. The next step raises it.
+        complete(self.read(offset, target))
 
     def fill(self, ranges: Iterable[tuple[int, ByteArray]]) -> Iterator[ByteArray | Pause]:
         def fetch_part(
