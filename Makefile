@@ -53,8 +53,8 @@ oldest: $(VENV)/dev.ready
 	scripts/check-oldest $(BIN)/python
 
 soak: $(VENV)/dev.ready
-	PYTHONPATH=tests $(BIN)/python -m stress.soak $(ARGS)
-	PYTHONPATH=tests $(BIN)/python -m stress.soak_in_process $(ARGS)
+	$(BIN)/python -m stress.soak $(ARGS)
+	$(BIN)/python -m stress.soak_in_process $(ARGS)
 
 kills: $(VENV)/dev.ready
 	$(BIN)/python -m stress.kills $(ARGS)

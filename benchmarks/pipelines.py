@@ -1,16 +1,12 @@
 """Records from an S3 server beside their plain download, and through Ray beside its own reader."""
 
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
 import shapewire as sw
 from benchmarks.harness import OURS, Row, process, race
 from benchmarks.records import DATA_SETS, write
-
-sys.path.append(str(Path(__file__).parent.parent / "tests"))  # Its servers stay on loopback.
 
 MOST_S3_SCALE = 4  # The files, the server's copy and a download must all fit in memory.
 RANGE_BYTES = 8 << 20
@@ -19,7 +15,7 @@ RAY_RECORDS, MOST_RAY_ROUNDS = 4000, 3  # Ray's own reader takes milliseconds fo
 
 def s3(folder, scale, rounds):
     """The peer downloads every shard at once, whole or in ranges, and does nothing with them."""
-    from buckets import cloud_at, s3_server
+    from testkit.buckets import cloud_at, s3_server
 
     data, scale = DATA_SETS["images"], min(scale, MOST_S3_SCALE)
     labels = _labels(data, folder, scale)
@@ -67,7 +63,7 @@ def ray_data(folder, scale, rounds):
     """From the call that makes the Dataset until the driver has had every block."""
     if scale > 1:
         return
-    from local_ray import local_ray
+    from testkit.local_ray import local_ray
 
     data = DATA_SETS["tabular"]._replace(records=RAY_RECORDS)
     labels = _labels(data, folder, scale)

@@ -18,7 +18,7 @@ from shapewire.v1.stream_pb2 import Source
 from shapewire_server.storage.local import OwnFiles
 from stress.fixtures import CAP, DATA, samples, scratch_folder
 from stress.record_targets import FEATURE_MESSAGES
-from support import in_process
+from testkit.support import in_process
 
 _PATH = DATA / "samples" / "examples.tfrecord"
 _RECORDS = 6

@@ -3,8 +3,8 @@
 import struct
 
 from stress.targets import TARGETS
-from support import field
-from tfrecords import example, sequence_example
+from testkit.support import field
+from testkit.tfrecords import example, sequence_example
 
 _NUMBERS = b"-0.333333343 1e-45 0x1.8p+1 -Infinity nan(0x1) 65520 true 18446744073709551615".split()
 _MEMBER = b"\x1f\x04\x06\x00abcd"  # As native/stand_ins.h reads them.

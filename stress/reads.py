@@ -12,9 +12,9 @@ import zlib
 import numpy as np
 
 import shapewire as sw
-from checkpoints import write_checkpoint
-from dump_files import described, safetensors_file
-from tfrecords import example, tfrecord
+from testkit.checkpoints import write_checkpoint
+from testkit.dump_files import described, safetensors_file
+from testkit.tfrecords import example, tfrecord
 
 NUMBERS = np.arange(4 << 20, dtype=np.uint32)
 TEXT = b"s32[100000]\n" + b"".join(b"(%d): %d\n" % (n, -n) for n in range(100_000))

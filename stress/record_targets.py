@@ -29,8 +29,8 @@ from shapewire_server.records.features import features_from
 from shapewire_server.storage.local import LocalFile
 from shapewire_server.storage.memory import MemoryFile
 from stress.fixtures import CAP, allowance, pieces, samples, scratch_folder
-from tfrecords import example as example_of
-from tfrecords import tfrecord as framed
+from testkit.tfrecords import example as example_of
+from testkit.tfrecords import tfrecord as framed
 
 _FEATURES = [
     ("id", sw.Feature("s64[?]", default=[0])),

@@ -18,7 +18,7 @@ import shapewire as sw
 from shapewire.v1 import decoder_pb2, decoder_pb2_grpc
 from stress import reads
 from stress.reads import ITEMS, NUMBERS, PLAIN, TEXT
-from support import SAMPLES
+from testkit.support import SAMPLES
 
 BOMB = gzip.compress(bytes(1 << 20)) * 1000
 IDS = {"id": sw.Feature("s64[]"), "depth": sw.Feature("u16[4,4]", "raw", "ZLIB")}

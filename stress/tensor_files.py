@@ -9,9 +9,7 @@ import pyarrow
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-import checkpoints
 import shapewire as sw
-from dump_files import described, npy, npz, safetensors_file
 from shapewire._base.protobuf import parse_message
 from shapewire._base.tasks import complete
 from shapewire._shape import host_bytes
@@ -34,6 +32,8 @@ from shapewire_server.formats.text_proto import to_wire_format
 from shapewire_server.storage import Store
 from shapewire_server.storage.memory import MemoryFile
 from stress.fixtures import CAP, allowance, samples, vectors
+from testkit import checkpoints
+from testkit.dump_files import described, npy, npz, safetensors_file
 
 _HLO_TEXTS = [
     b"(\nf32[2,1]{0,1} {{1}, {nan}},\ntoken,\n(c64[] (1, 2)), s8[<=3](1) {7}\n)",

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import shapewire as sw
-from buckets import cloud_at, s3_server
-from gateway import Gateway
 from shapewire._rpc import transport
-from support import FIXED_WINDOW, connected, in_process, serving
+from testkit.buckets import cloud_at, s3_server
+from testkit.gateway import Gateway
+from testkit.support import FIXED_WINDOW, connected, in_process, serving
 
 settings.register_profile(
     "seeded",

@@ -12,7 +12,7 @@ import shapewire as sw
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.compressed_stream import Inflater, zstd
 from shapewire_server.runtime.allowance import Unmetered
-from support import MIB, b64, connected, measures_memory, vectors
+from testkit.support import MIB, b64, connected, measures_memory, vectors
 
 COMPRESS = {"ZLIB": zlib.compress, "GZIP": gzip.compress, "ZSTD": zstd.compress}
 DECOMPRESS = {"ZLIB": zlib.decompress, "GZIP": gzip.decompress, "ZSTD": zstd.decompress}

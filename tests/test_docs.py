@@ -9,10 +9,10 @@ from contextlib import chdir
 
 import pytest
 
-from buckets import cloud_at
-from doc_tables import names_of_the_page, rows_under
 from shapewire_server.settings import Settings
-from support import ROOT, connected, serving
+from testkit.buckets import cloud_at
+from testkit.doc_tables import names_of_the_page, rows_under
+from testkit.support import ROOT, connected, serving
 
 PAGES = [
     "README.md",

@@ -10,7 +10,16 @@ import pytest
 
 import shapewire as sw
 from shapewire.v1.decoder_pb2 import ReadLiteralRequest
-from support import MIB, SAMPLES, assert_matches, b64, connected, expected, measures_memory, vectors
+from testkit.support import (
+    MIB,
+    SAMPLES,
+    assert_matches,
+    b64,
+    connected,
+    expected,
+    measures_memory,
+    vectors,
+)
 
 SIX = bytes(range(6))
 

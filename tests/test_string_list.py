@@ -9,7 +9,7 @@ import shapewire as sw
 from shapewire.v1 import xla_data_pb2
 from shapewire_server.formats.string_list import LengthsDecoder
 from shapewire_server.runtime.allowance import Allowance, Unmetered
-from support import b64, varint, vectors
+from testkit.support import b64, varint, vectors
 
 
 def encode(strings):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from support import SAMPLES, assert_matches, b64, expected, field, varint, vectors
+from testkit.support import SAMPLES, assert_matches, b64, expected, field, varint, vectors
 
 
 def tensor(dtype, sizes, *fields):

@@ -13,11 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shapewire as sw
-from reference import read_f32_lines, round_exactly
 from shapewire._export.text_literal import write_text_literal
 from shapewire._shape.element_types import ELEMENT_TYPES
 from shapewire.v1 import decoder_pb2, stream_pb2
-from support import MIB, b64, connected, measures_memory, vectors
+from testkit.reference import read_f32_lines, round_exactly
+from testkit.support import MIB, b64, connected, measures_memory, vectors
 
 NOW_ACCEPTED = {
     "bad_blank_first_line": {(0, 0): -950},

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import shapewire as sw
-from tfrecords import example, tfrecord
+from testkit.tfrecords import example, tfrecord
 
 WORDS = sw.StringTensor.from_values([b"a", b"", b"\xff\0", b"dd"])
 SIX = np.arange(6, dtype=np.int32)

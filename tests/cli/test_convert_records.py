@@ -15,8 +15,8 @@ import pytest
 import shapewire as sw
 from shapewire._export import record_writers
 from shapewire.cli import main
-from support import MIB, SAMPLES, run_cli, serving
-from tfrecords import example, tfrecord
+from testkit.support import MIB, SAMPLES, run_cli, serving
+from testkit.tfrecords import example, tfrecord
 
 pytestmark = pytest.mark.filterwarnings("always::shapewire.DataWarning")
 

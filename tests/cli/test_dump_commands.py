@@ -10,9 +10,9 @@ import pytest
 import safetensors.numpy
 
 import shapewire as sw
-from dump_files import described, safetensors_file
-from support import SAMPLES, SHAPEWIRE, assert_matches, expected, field, run_cli
-from tfrecords import example, tfrecord
+from testkit.dump_files import described, safetensors_file
+from testkit.support import SAMPLES, SHAPEWIRE, assert_matches, expected, field, run_cli
+from testkit.tfrecords import example, tfrecord
 
 SNAPSHOT = SAMPLES / "mixed.snapshot.pb"
 NAN = np.nan

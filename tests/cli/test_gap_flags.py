@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from support import SAMPLES
+from testkit.support import SAMPLES
 
 pytestmark = pytest.mark.filterwarnings("always::shapewire.DataWarning")
 

@@ -2,8 +2,8 @@ import gzip
 import json
 
 import shapewire as sw
-from support import SAMPLES
-from tfrecords import example, tfrecord
+from testkit.support import SAMPLES
+from testkit.tfrecords import example, tfrecord
 
 RECORDS = SAMPLES / "records"
 

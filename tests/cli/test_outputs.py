@@ -15,8 +15,8 @@ import safetensors.numpy
 
 import shapewire as sw
 from shapewire._export.whole_file import whole_file
-from support import SAMPLES, SHAPEWIRE, wait_until
-from tfrecords import example, tfrecord
+from testkit.support import SAMPLES, SHAPEWIRE, wait_until
+from testkit.tfrecords import example, tfrecord
 
 SHARDS = [f"model-0000{n}-of-00002.safetensors" for n in (1, 2)]
 CHECKPOINT_SHARD = "tf2/ckpt-1.data-00000-of-00001"

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import safetensors
 
-from support import SAMPLES, SHAPEWIRE, run_cli
+from testkit.support import SAMPLES, SHAPEWIRE, run_cli
 
 TEXT = b"s32[2]\n(0): 7\n(1): -1\n"
 

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from checkpoints import write_checkpoint
-from dump_files import described, safetensors_file
 from shapewire.cli import main
 from shapewire.cli.progress import Progress
-from support import MIB, SAMPLES, measures_memory, wait_until
+from testkit.checkpoints import write_checkpoint
+from testkit.dump_files import described, safetensors_file
+from testkit.support import MIB, SAMPLES, measures_memory, wait_until
 
 TF2 = SAMPLES / "weights/tf2"
 SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"

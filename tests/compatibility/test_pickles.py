@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from support import DATA
+from testkit.support import DATA
 
 
 def values():

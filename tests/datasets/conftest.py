@@ -3,10 +3,10 @@ import math
 from pathlib import Path
 
 import pytest
-
-import shapewire as sw
 from datasets_on_disk import Folder
 from support import in_process
+
+import shapewire as sw
 
 
 @pytest.fixture

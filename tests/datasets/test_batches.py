@@ -9,16 +9,16 @@ import shutil
 
 import numpy as np
 import pytest
+from datasets_on_disk import NUMBER, Folder, numbers
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-import shapewire as sw
-from datasets_on_disk import NUMBER, Folder, numbers
-from shapewire_server.records.datasets import orders
 from support import MIB
 from tfds_folders import write_tfds
 from tfrecords import example, tfrecord
 from unreliable import Relay
+
+import shapewire as sw
+from shapewire_server.records.datasets import orders
 
 PACKS = pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
 

@@ -8,14 +8,14 @@ import pickle
 import grpc
 import numpy as np
 import pytest
+from datasets_on_disk import NUMBER, numbers
+from support import MIB, connected, in_process, rpc_error, run_cli
+from tfrecords import example, tfrecord
 
 import shapewire as sw
-from datasets_on_disk import NUMBER, numbers
 from shapewire.v1.datasets_pb2 import ReadEpochRequest
 from shapewire.v1.datasets_pb2_grpc import DatasetsStub
 from shapewire_server.records.datasets import catalog
-from support import MIB, connected, in_process, rpc_error, run_cli
-from tfrecords import example, tfrecord
 
 
 def test_records_are_numbered_through_the_files(client, folder):

@@ -11,13 +11,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-
 from datasets_on_disk import NUMBER, numbers
+from support import DATA
+
 from shapewire._wire.file_lists import Shard
 from shapewire_server.native import _loops
 from shapewire_server.records.datasets.orders import Epoch
 from shapewire_server.runtime.allowance import Allowance, Unmetered
-from support import DATA
 
 PINNED = json.loads((DATA / "states" / "1.json").read_text())
 PACKS = {"plain": bytes, "gzip": lambda data: gzip.compress(data, 0, mtime=0)}

@@ -8,11 +8,11 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-
-import shapewire as sw
 from support import SAMPLES
 from tfds_folders import write_tfds
 from tfrecords import example
+
+import shapewire as sw
 
 TFDS = SAMPLES / "tfds"
 IMAGES = ("image", "labeled_image", "png16", "video", "depth", "wrist_image")

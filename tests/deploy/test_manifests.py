@@ -6,7 +6,7 @@ import kubernetes_validate
 import yaml
 
 from shapewire_server.settings import parse_settings
-from support import ROOT, program
+from testkit.support import ROOT, program
 
 
 def output_of(*command):

@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 
 from shapewire.v1 import decoder_pb2, queues_pb2
-from support import ROOT, program, serving
+from testkit.support import ROOT, program, serving
 
 
 def test_the_documented_grpcurl_calls_give_the_documented_replies():

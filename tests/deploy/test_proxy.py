@@ -20,10 +20,10 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-import support
 from shapewire._rpc import transport
-from support import MIB, ROOT, Server, program, serving, wait_until
-from tfrecords import flat, tfrecord
+from testkit import support
+from testkit.support import MIB, ROOT, Server, program, serving, wait_until
+from testkit.tfrecords import flat, tfrecord
 
 DECODER_HOSTS, QUEUE_HOST = ["127.0.0.2", "127.0.0.3"], "127.0.0.4"
 READS = 'shapewire_calls_total{code="OK",method="ReadLiteralStream"}'

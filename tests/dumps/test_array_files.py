@@ -10,7 +10,7 @@ import pytest
 import safetensors
 
 import shapewire as sw
-from dump_files import described, npy, npz, safetensors_file, values
+from testkit.dump_files import described, npy, npz, safetensors_file, values
 
 
 @pytest.mark.parametrize(

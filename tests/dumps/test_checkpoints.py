@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shapewire as sw
-from checkpoints import contents, table, write_checkpoint
-from dump_files import values
 from shapewire_server.formats import snappy
 from shapewire_server.storage.local import LocalFile
-from support import MIB, SAMPLES, expected, field
+from testkit.checkpoints import contents, table, write_checkpoint
+from testkit.dump_files import values
+from testkit.support import MIB, SAMPLES, expected, field
 
 WEIGHTS = SAMPLES / "weights"
 QUARTERS = [[(at, rows), (left, 2)] for at, rows in [(1, 2), (0, 1)] for left in (0, 2)]

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from dump_files import described, npz, safetensors_file
-from support import MIB, connected, field, measures_memory
+from testkit.dump_files import described, npz, safetensors_file
+from testkit.support import MIB, connected, field, measures_memory
 
 TOO_MANY = 100_001
 SCALAR_SHAPE = field(2, 11) + field(5, b"")

@@ -8,9 +8,9 @@ import pytest
 import safetensors.numpy
 
 import shapewire as sw
-from dump_files import described, npy, safetensors_file, values
 from shapewire_server.formats.dumps import FORMATS
-from support import ROOT, SAMPLES, assert_matches, b64, expected, field, vectors
+from testkit.dump_files import described, npy, safetensors_file, values
+from testkit.support import ROOT, SAMPLES, assert_matches, b64, expected, field, vectors
 
 MIXED, COLUMN_MAJOR = expected("mixed"), expected("colmajor")
 ARGUMENTS = {f"arguments/{index}": tensor for index, tensor in enumerate(MIXED["arguments"])}

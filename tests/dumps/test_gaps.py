@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from dump_files import npz, values
-from support import SAMPLES
+from testkit.dump_files import npz, values
+from testkit.support import SAMPLES
 
 CUT = b"f32[3]\n(0): 1\n(1): 2\n"
 WITH_A_PICKLE = npz(odd=np.array([None]), w=np.ones(1))

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from dump_files import values
-from support import SAMPLES, field
+from testkit.dump_files import values
+from testkit.support import SAMPLES, field
 
 KERNEL = "constants/__inference_<lambda>/kernel"
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"

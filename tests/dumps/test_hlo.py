@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from dump_files import values
+from testkit.dump_files import values
 
 PAIR = "ROOT c = f32[2] constant({1, 2})"
 

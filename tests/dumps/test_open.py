@@ -14,12 +14,12 @@ import pytest
 import safetensors.numpy
 
 import shapewire as sw
-from checkpoints import write_checkpoint
-from dump_files import described, npy, npz, safetensors_file
 from shapewire.v1 import dumps_pb2, stream_pb2
 from shapewire.v1.dumps_pb2_grpc import DumpsStub
 from shapewire_server.storage.local import LocalFile, OwnFiles
-from support import MIB, SAMPLES, field, rpc_error, varint
+from testkit.checkpoints import write_checkpoint
+from testkit.dump_files import described, npy, npz, safetensors_file
+from testkit.support import MIB, SAMPLES, field, rpc_error, varint
 
 ARRAYS = {"b": np.float32([[1, 2, 3]]), "a": np.array([True, False]), "c": np.zeros((0, 2), "u1")}
 SAVERS = {

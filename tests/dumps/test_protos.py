@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shapewire as sw
-from dump_files import values
 from shapewire.v1.tensorflow_data_pb2 import TensorProto
-from support import SAMPLES, field
+from testkit.dump_files import values
+from testkit.support import SAMPLES, field
 
 TENSOR = "dtype: DT_INT32\ntensor_shape { dim { size: 2 } }\n"
 SHAPE = "shape { element_type: S32 dimensions: 2 layout { minor_to_major: 0 } }"

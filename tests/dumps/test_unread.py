@@ -8,7 +8,7 @@ import pytest
 
 import shapewire as sw
 from shapewire_server.formats.unread import describe_unread
-from support import SAMPLES
+from testkit.support import SAMPLES
 
 SNAPPY = (SAMPLES / "snappy.tfrecord").read_bytes()
 STABLEHLO = b"module @jit_f attributes {mhlo.num_partitions = 1 : i32} {\n  func.func @main() {"

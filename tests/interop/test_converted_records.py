@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from support import run_cli
-from tfrecords import example, tfrecord
+from testkit.support import run_cli
+from testkit.tfrecords import example, tfrecord
 
 RECORDS = [example(n=[n], xy=[n + 0.5, 2.0], tags=[b"t"] * n) for n in range(1, 4)]
 

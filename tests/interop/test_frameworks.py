@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support import ROOT
+from testkit.support import ROOT
 
 
 def needs(module):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from doc_tables import names_of_the_page, rows_under
+from testkit.doc_tables import names_of_the_page, rows_under
 
 tf = pytest.importorskip("tensorflow", reason="see `make interop`")
 

@@ -14,12 +14,12 @@ import psutil
 import pytest
 
 import shapewire as sw
-from buckets import cloud_at
-from datasets_on_disk import NUMBER, Folder
-from local_ray import local_ray
-from support import ROOT, SAMPLES
-from tfds_folders import WITH_NONES, write_with_nones
-from tfrecords import example, tfrecord
+from testkit.buckets import cloud_at
+from testkit.datasets_on_disk import NUMBER, Folder
+from testkit.local_ray import local_ray
+from testkit.support import ROOT, SAMPLES
+from testkit.tfds_folders import WITH_NONES, write_with_nones
+from testkit.tfrecords import example, tfrecord
 
 pytest.importorskip("ray.data", reason="Ray is not installed; see `make interop`")
 import shapewire.ray

@@ -5,9 +5,9 @@ import functools
 import pytest
 
 import shapewire as sw
-from datasets_on_disk import NUMBER, Folder
-from local_ray import local_ray
-from support import serving
+from testkit.datasets_on_disk import NUMBER, Folder
+from testkit.local_ray import local_ray
+from testkit.support import serving
 
 pytest.importorskip("ray.data", reason="Ray is not installed; see `make interop`")
 import shapewire.ray

@@ -6,8 +6,8 @@ import pytest
 import safetensors.numpy
 
 import shapewire as sw
-from checkpoints import write_checkpoint
-from support import run_cli
+from testkit.checkpoints import write_checkpoint
+from testkit.support import run_cli
 
 tf = pytest.importorskip("tensorflow", reason="TensorFlow is not installed; see `make interop`")
 

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from datasets_on_disk import NUMBER, Folder, numbers
-from support import ROOT
+from testkit.datasets_on_disk import NUMBER, Folder, numbers
+from testkit.support import ROOT
 
 pytest.importorskip("accelerate", reason="see `make interop`")
 

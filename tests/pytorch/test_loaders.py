@@ -14,11 +14,11 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from datasets_on_disk import NUMBER, Folder, numbers
-from interrupts import interrupt_at
-from optional import optional_module
-from support import DATA, ROOT, SAMPLES, wait_until
-from tfrecords import example, tfrecord
+from testkit.datasets_on_disk import NUMBER, Folder, numbers
+from testkit.interrupts import interrupt_at
+from testkit.optional import optional_module
+from testkit.support import DATA, ROOT, SAMPLES, wait_until
+from testkit.tfrecords import example, tfrecord
 
 torch = optional_module("torch", "see `make pytorch`")
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:'set_vital'")

@@ -2,7 +2,7 @@ import secrets
 
 import pytest
 
-from restarts import storing
+from testkit.restarts import storing
 
 
 @pytest.fixture

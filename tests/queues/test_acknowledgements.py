@@ -12,10 +12,10 @@ from unittest import mock
 import pytest
 
 import shapewire as sw
-import support
 from shapewire._queues import acknowledger, transfers
-from support import serving, wait_until
-from unreliable import Relay, lose_a_reply
+from testkit import support
+from testkit.support import serving, wait_until
+from testkit.unreliable import Relay, lose_a_reply
 
 HOLD_SECONDS = 2
 SHORT_HOLD = f"""if True:

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import shapewire as sw
-from support import wait_until
-from tfrecords import tfrecord
-from unreliable import Relay
+from testkit.support import wait_until
+from testkit.tfrecords import tfrecord
+from testkit.unreliable import Relay
 
 RECORDS = [b"%05d" % number * 200 for number in range(6000)]
 

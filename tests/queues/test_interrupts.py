@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from interrupts import interrupt_at
+from testkit.interrupts import interrupt_at
 
 
 def test_grpc_never_runs_on_the_thread_that_ctrl_c_can_hit(server, name):

@@ -16,8 +16,8 @@ from grpc import StatusCode
 import shapewire as sw
 from shapewire._queues import transfers
 from shapewire.v1 import queues_pb2, queues_pb2_grpc
-from support import MIB, rpc_error, wait_until
-from unreliable import Relay, lose_a_reply
+from testkit.support import MIB, rpc_error, wait_until
+from testkit.unreliable import Relay, lose_a_reply
 
 PRODUCERS, EACH = 3, 1000
 

@@ -8,7 +8,7 @@ import pytest
 
 from shapewire_server.queues.numbering import joined
 from shapewire_server.queues.orders import Priority, Shuffle
-from support import MIB, connected, wait_until
+from testkit.support import MIB, connected, wait_until
 
 
 @pytest.mark.parametrize("pattern", ["wide", "ties", "falling"])

@@ -8,7 +8,7 @@ import pytest
 
 import shapewire as sw
 from shapewire._shape.element_types import ELEMENT_TYPES
-from support import MIB, connected, run_cli, serving, wait_until
+from testkit.support import MIB, connected, run_cli, serving, wait_until
 
 
 def test_every_type_passes_through_unchanged(client, name):

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from restarts import storing
 from shapewire._queues import transfers
 from stress import kills
-from support import MIB, run_cli, wait_until
-from tfrecords import tfrecord
-from unreliable import Relay
+from testkit.restarts import storing
+from testkit.support import MIB, run_cli, wait_until
+from testkit.tfrecords import tfrecord
+from testkit.unreliable import Relay
 
 EITHER_WAY = pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
 

@@ -16,15 +16,15 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-import support
-from restarts import storing
 from shapewire.v1 import queues_pb2, queues_pb2_grpc
 from shapewire_server.queues.registry import Registry
 from shapewire_server.queues.stored.database import Database, Row
 from shapewire_server.queues.stored.recovery import recover
 from shapewire_server.queues.stored.writer import Writer
 from shapewire_server.runtime.budget import MemoryBudget
-from support import DATA, MIB, run_cli, wait_until
+from testkit import support
+from testkit.restarts import storing
+from testkit.support import DATA, MIB, run_cli, wait_until
 
 VERSION_1 = gzip.decompress((DATA / "queue-store-1.sqlite.gz").read_bytes())
 

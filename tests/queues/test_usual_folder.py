@@ -10,7 +10,7 @@ import pytest
 import shapewire as sw
 from shapewire_server.queues import folder
 from shapewire_server.queues.stored.database import Database
-from support import run_cli, serving
+from testkit.support import run_cli, serving
 
 
 @pytest.fixture

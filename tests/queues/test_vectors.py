@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from support import vectors
+from testkit.support import vectors
 
 
 def open_queue(client, name, spec):

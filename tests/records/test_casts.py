@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from tfrecords import example, tfrecord
+from testkit.tfrecords import example, tfrecord
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (2, 4, 8, 16, 32)]
 FLOATS = ["float64", "float16", "bfloat16", "float4_e2m1fn", "float6_e2m3fn", "float8_e3m4"]

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shapewire as sw
-from support import field, varint
-from tfrecords import tfrecord
+from testkit.support import field, varint
+from testkit.tfrecords import tfrecord
 
 # The map is spelled as what it is on the wire. Of a true map, the library sets aside a whole entry
 # that has an unknown field, where C++ skips only that field.

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import shapewire as sw
 from shapewire_server.formats.records.columns import ColumnReader
-from support import MIB, SAMPLES, connected, expected, field, varint, wait_until
-from tfrecords import entry, example, feature, tfrecord
+from testkit.support import MIB, SAMPLES, connected, expected, field, varint, wait_until
+from testkit.tfrecords import entry, example, feature, tfrecord
 
 SAMPLE_FEATURES = {
     "id": sw.Feature("s64[1]"),

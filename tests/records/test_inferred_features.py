@@ -5,10 +5,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import shapewire as sw
-from datasets_on_disk import Folder
-from support import SAMPLES, field, run_cli
-from tfds_folders import WITH_NONES, write_with_nones
-from tfrecords import example, sequence_example, tfrecord
+from testkit.datasets_on_disk import Folder
+from testkit.support import SAMPLES, field, run_cli
+from testkit.tfds_folders import WITH_NONES, write_with_nones
+from testkit.tfrecords import example, sequence_example, tfrecord
 
 
 def read_as_inferred(client, records):

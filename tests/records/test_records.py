@@ -13,9 +13,9 @@ import shapewire as sw
 from shapewire_server.formats.records.splits import Origin, Split
 from shapewire_server.formats.records.tfrecord import Damage, RecordScanner
 from shapewire_server.runtime.allowance import Allowance, Unmetered
-from support import MIB, SAMPLES, connected, measures_memory, wait_until
-from tfrecords import example, flat, header, tfrecord
-from unreliable import Relay
+from testkit.support import MIB, SAMPLES, connected, measures_memory, wait_until
+from testkit.tfrecords import example, flat, header, tfrecord
+from testkit.unreliable import Relay
 
 RECORDS = [b"abc", b"", b"\0" * 40, b"last"]
 STARTS = [0, 19, 35, 91, 111]

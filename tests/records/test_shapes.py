@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shapewire as sw
-from support import SAMPLES, field
-from tfrecords import example, sequence_example, tfrecord
+from testkit.support import SAMPLES, field
+from testkit.tfrecords import example, sequence_example, tfrecord
 
 RECORDS = SAMPLES / "records"
 

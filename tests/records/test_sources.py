@@ -10,9 +10,9 @@ import pytest
 
 import shapewire as sw
 from shapewire.v1 import records_pb2, records_pb2_grpc
-from support import MIB, connected
-from tfrecords import example, flat, tfrecord
-from unreliable import Relay
+from testkit.support import MIB, connected
+from testkit.tfrecords import example, flat, tfrecord
+from testkit.unreliable import Relay
 
 
 def numbered(version, count=3000):

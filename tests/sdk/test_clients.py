@@ -15,8 +15,8 @@ import psutil
 import pytest
 
 import shapewire as sw
-from support import MIB, serving, wait_until
-from unreliable import Relay
+from testkit.support import MIB, serving, wait_until
+from testkit.unreliable import Relay
 
 
 def test_the_asyncio_client(tmp_path):

@@ -5,10 +5,10 @@ import itertools
 
 import pytest
 
-from datasets_on_disk import NUMBER
-from interrupts import interrupt_at
-from support import in_process
-from tfrecords import example, tfrecord
+from testkit.datasets_on_disk import NUMBER
+from testkit.interrupts import interrupt_at
+from testkit.support import in_process
+from testkit.tfrecords import example, tfrecord
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:coroutine .* was never awaited"),

@@ -16,7 +16,7 @@ import numpy.typing
 import pytest
 
 import shapewire as sw
-from support import ROOT
+from testkit.support import ROOT
 
 TWINS = ["Batches", "Client", "Dataset", "PackedReader", "Queue", "StringListEncoder"]
 

@@ -17,8 +17,8 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from support import in_process, wait_until
-from tfrecords import example, flat, tfrecord
+from testkit.support import in_process, wait_until
+from testkit.tfrecords import example, flat, tfrecord
 
 RECORDS = [number.to_bytes(4) * 2000 for number in range(3000)]
 

@@ -13,7 +13,7 @@ from shapewire._literal.conversion import convert
 from shapewire._literal.proto import write_literal_proto
 from shapewire._literal.tensor_proto import write_tensor_proto
 from shapewire.v1 import xla_data_pb2
-from support import b64, field, varint, vectors
+from testkit.support import b64, field, varint, vectors
 
 # Upstream cannot read these, but they are well formed.
 READABLE = {"bad_f6": "f6e3m2fn[2,3]{0,1}", "bad_s1": "s1[2,3]{0,1}"}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from support import SAMPLES
+from testkit.support import SAMPLES
 
 MASKED = np.ma.array([0, 1], mask=[False, True])
 

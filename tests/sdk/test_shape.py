@@ -2,7 +2,7 @@ import pytest
 
 import shapewire as sw
 from shapewire.v1 import xla_data_pb2
-from support import b64, vectors
+from testkit.support import b64, vectors
 
 DEPARTURES = {"bad_upper_case": "f32[8]{0}", "memory_space_wraps": "f64[8]{0:S(300)}"}
 

@@ -23,7 +23,7 @@ from shapewire._rpc.transport import Transport
 from shapewire.cli import main
 from shapewire_server.rpc.access import listen
 from shapewire_server.settings import parse_settings
-from support import SAMPLES, rpc_error, run_cli, serving
+from testkit.support import SAMPLES, rpc_error, run_cli, serving
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from shapewire_server.runtime.budget import MemoryBudget, Reservation
 from shapewire_server.runtime.machine import usable_cpus, usable_memory
 from shapewire_server.runtime.pool import Work, WorkerPool
 from shapewire_server.runtime.waiting import LoopWaiter
-from support import FIXED_WINDOW, MIB, connected, rpc_error
+from testkit.support import FIXED_WINDOW, MIB, connected, rpc_error
 
 ONE_WINDOW = ["--memory-bytes", "8MiB"]
 

@@ -7,7 +7,7 @@ import pytest
 from grpc import StatusCode
 
 from shapewire.v1 import decoder_pb2 as pb
-from support import MIB, rpc_error
+from testkit.support import MIB, rpc_error
 
 PACKED = {"source": {"upload": {}}, "packed": {"shape_text": "u8[4]"}}
 

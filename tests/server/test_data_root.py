@@ -7,8 +7,8 @@ from grpc import StatusCode
 
 import shapewire as sw
 from shapewire.v1 import decoder_pb2
-from support import MIB, SAMPLES, connected, rpc_error, wait_until
-from tfrecords import flat, tfrecord
+from testkit.support import MIB, SAMPLES, connected, rpc_error, wait_until
+from testkit.tfrecords import flat, tfrecord
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support import ROOT, run_cli
+from testkit.support import ROOT, run_cli
 
 
 def complaint(*packages):

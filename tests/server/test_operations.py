@@ -11,7 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import shapewire as sw
 from shapewire.v1 import decoder_pb2, decoder_pb2_grpc
-from support import MIB, SHAPEWIRE, connected, run_cli, wait_until
+from testkit.support import MIB, SHAPEWIRE, connected, run_cli, wait_until
 
 METRICS = "--metrics-listen", "127.0.0.1:0"
 STATUS = health_pb2.HealthCheckResponse

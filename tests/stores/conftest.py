@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 import shapewire as sw
-from tfrecords import tfrecord
+from testkit.tfrecords import tfrecord
 
 
 @pytest.fixture(autouse=True)

@@ -10,11 +10,11 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 import shapewire as sw
-from buckets import cloud_at
-from datasets_on_disk import NUMBER, Folder, numbers
 from shapewire_server.records.datasets import orders
-from support import MIB, SAMPLES
-from tfrecords import example, tfrecord
+from testkit.buckets import cloud_at
+from testkit.datasets_on_disk import NUMBER, Folder, numbers
+from testkit.support import MIB, SAMPLES
+from testkit.tfrecords import example, tfrecord
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import shapewire as sw
-from support import in_process, run_cli
-from tfrecords import flat, tfrecord
+from testkit.support import in_process, run_cli
+from testkit.tfrecords import flat, tfrecord
 
 TREE = ["a.rec", "x/b.rec", "x/y/c.rec", "x/y/d.other", ".hidden/e.rec"]
 

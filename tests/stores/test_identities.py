@@ -5,8 +5,8 @@ import json
 import pytest
 
 import shapewire as sw
-from buckets import KEY, SECRET, cloud_at
-from tfrecords import flat, tfrecord
+from testkit.buckets import KEY, SECRET, cloud_at
+from testkit.tfrecords import flat, tfrecord
 
 NO_CREDENTIALS = dict.fromkeys(
     ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "GOOGLE_SKIP_SIGNATURE", "AZURE_SKIP_SIGNATURE"]

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 import shapewire as sw
-from buckets import KEY, NOWHERE, SECRET, cloud_at
 from shapewire.v1 import decoder_pb2, stream_pb2
 from shapewire.v1.decoder_pb2_grpc import DecoderStub
-from support import connected, rpc_error, run_cli
-from tfrecords import flat, tfrecord
+from testkit.buckets import KEY, NOWHERE, SECRET, cloud_at
+from testkit.support import connected, rpc_error, run_cli
+from testkit.tfrecords import flat, tfrecord
 
 NO_KEYS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
 

@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import shapewire as sw
-from buckets import cloud_at
 from shapewire._base.buffers import allocate
 from shapewire._base.limits import MAX_STORE_REQUESTS
 from shapewire._wire.urls import parse_url
 from shapewire_server.storage.objects import ObjectStore
-from support import MIB, in_process, wait_until
-from tfrecords import flat, tfrecord
+from testkit.buckets import cloud_at
+from testkit.support import MIB, in_process, wait_until
+from testkit.tfrecords import flat, tfrecord
 
 
 @pytest.fixture

@@ -19,10 +19,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 import shapewire as sw
-from buckets import cloud_at
-from gateway import Gateway
-from support import MIB, SAMPLES, run_cli
-from tfrecords import example, flat, tfrecord
+from testkit.buckets import cloud_at
+from testkit.gateway import Gateway
+from testkit.support import MIB, SAMPLES, run_cli
+from testkit.tfrecords import example, flat, tfrecord
 
 VALUES = np.arange(5 * MIB, dtype=np.int32)
 

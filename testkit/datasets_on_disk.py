@@ -3,7 +3,7 @@
 import itertools
 
 import shapewire as sw
-from tfrecords import example, tfrecord
+from testkit.tfrecords import example, tfrecord
 
 NUMBER = {"n": sw.Feature("s64[]")}
 

@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 
 import shapewire as sw
-from support import wait_until
+from testkit.support import wait_until
 
 
 class Relay:

@@ -3,7 +3,7 @@
 import re
 from contextlib import chdir, contextmanager
 
-from support import ROOT
+from testkit.support import ROOT
 
 PAGE = (ROOT / "docs/from-tensorflow.md").read_text()
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tfrecords import example, tfrecord
+from testkit.tfrecords import example, tfrecord
 
 LEAST_S64 = -(2**63)
 # None is stored as no key at all. The second record has the values that TFDS gives for None.

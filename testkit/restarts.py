@@ -4,7 +4,7 @@ import signal
 from contextlib import ExitStack, contextmanager
 
 import shapewire as sw
-from support import serving
+from testkit.support import serving
 
 
 class Restartable:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from support import field, varint
-from tfrecords import checksum
+from testkit.support import field, varint
+from testkit.tfrecords import checksum
 
 DTYPES = {"float32": 1, "float64": 2, "int32": 3, "uint8": 4, "object": 7, "bool": 10}
 

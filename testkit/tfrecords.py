@@ -4,7 +4,7 @@ import struct
 
 import google_crc32c
 
-from support import field, varint
+from testkit.support import field, varint
 
 
 def checksum(data):

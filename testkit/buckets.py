@@ -13,7 +13,7 @@ from unittest import mock
 import obstore
 from obstore.store import S3Store
 
-from support import program, wait_until
+from testkit.support import program, wait_until
 
 KEY, SECRET = "dummy-key-id", "dummy-secret-key"
 BUCKET = "data"
