@@ -1,1 +1,1 @@
-"""What the tests, the stress runs and the benchmarks share: servers, mocks, and writers of formats."""
+"""What the tests, stress runs and benchmarks share: servers, mocks, and writers of formats."""

@@ -179,4 +179,4 @@ def decode_varints(payload: Bytes, out: Array) -> Task[None]:
             values[longer] = values[longer] << np.uint64(7) | data[ends[longer] - back] & 0x7F
         out[: len(values)] = values
         data, out = data[ends[-1] + 1 :], out[len(values) :]
-        yield
+        yield None

@@ -127,7 +127,7 @@ def _payloads(data: Bytes, bounds: Bounds) -> Task[dict[int, list[memoryview]]]:
             bounds.reserve(_VIEW_BYTES)
             payloads[number].append(payload)
         bounds.check_arrays(len(members))
-        yield
+        yield None
     return payloads
 
 

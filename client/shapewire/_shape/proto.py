@@ -56,12 +56,12 @@ def _count_arrays(data: Bytes, bounds: Bounds, counted: int, depth: int) -> Task
             )
     counted = max(counted, before + 1)
     bounds.check_arrays(counted)
-    yield
+    yield None
     return counted
 
 
 def _build(data: Bytes, build: Callable[[xla_data_pb2.Shape], Shape]) -> Task[Shape]:
-    yield
+    yield None
     if len(data) <= _BYTES_IN_ONE_STEP:
         return build(parse_message(xla_data_pb2.Shape, data))
     members, own_fields = [], []

@@ -81,7 +81,7 @@ class ElementDecoder:
             offsets[done : done + run.count + 1] = run.offsets + offsets[done]
             pieces += run.pieces
             done += run.count
-            yield
+            yield None
         if len(pieces) == 1:
             return Spans.of(view_bytes(pieces[0]), offsets)
         self.allowance.hold(int(offsets[-1]))
@@ -142,7 +142,7 @@ class ElementDecoder:
                 self.allowance.hold(len(piece))
                 size += len(piece)
                 pieces.append(piece)
-                yield
+                yield None
         except Error:
             inflater.close()
             self.allowance.release(size)

@@ -27,7 +27,7 @@ def encode_lengths(offsets: Offsets) -> Task[list[Bytes]]:
                 "but a string list holds at most 2^32 - 1 in each"
             )
         pieces.append(out[:size].tobytes())
-        yield
+        yield None
     return pieces
 
 

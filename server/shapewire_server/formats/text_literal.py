@@ -190,7 +190,7 @@ class TextLiteral:
         elements = self.memory.view(f"V{len(nan)}")
         for start, is_missing in self._missing_flags():
             elements[start : start + len(is_missing)][is_missing] = np.void(nan)
-            yield
+            yield None
         return self._missing
 
     def _store_in_turn(self, sequence: int, elements: list[tuple[Offsets, ByteArray]]) -> None:
@@ -226,7 +226,7 @@ class TextLiteral:
                 first = index if first is None else min(first, index)
                 if np.all(self._strides[:-1] >= self._strides[1:]):
                     break
-            yield
+            yield None
         return first or []
 
     def _describe(self, fault: LineFault, line: bytes, column: int, axis: int) -> str:

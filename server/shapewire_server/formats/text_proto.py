@@ -78,7 +78,7 @@ def _rewrite(text: memoryview, kind: type[Message], out: ByteArray) -> Task[int]
     stop, position = TextProtoStop.PAUSE, 0
     while stop == TextProtoStop.PAUSE:
         stop, position = rewriter.rewrite(text, position, CHUNK_BYTES, out)
-        yield
+        yield None
     if stop != TextProtoStop.END:
         field = rewriter.field_name() or "the field"
         raise unwanted(text, position, _WANTED[stop].format(field=field))

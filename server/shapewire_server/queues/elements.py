@@ -156,5 +156,5 @@ def cut_up(batch: Block) -> Task[list[Block]]:
         stop = min(start + step, batch.count)
         components = [component.rows(start, stop).copy() for component in batch.components]
         blocks.append(Block(components, stop - start, reorders=True))
-        yield
+        yield None
     return blocks

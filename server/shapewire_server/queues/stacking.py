@@ -44,7 +44,7 @@ def stack(
         parts = []
         for block, rows in segments:
             parts.append((len(rows), block.components[index].pick(rows)))
-            yield
+            yield None
         shapes = {component.sizes for _, component in parts}
         if not parts and spec.shapes:
             shapes = {tuple(0 if size == FREE else size for size in spec.shapes[index])}
@@ -74,7 +74,7 @@ def _reorder(
         singles = []
         for block, rows in segments:
             singles += [Segment(block, range(row, row + 1)) for row in as_array(rows).tolist()]
-            yield
+            yield None
         return [singles[at] for at in order.tolist()]
     allowance.hold(2 * size)
     components = []
@@ -82,7 +82,7 @@ def _reorder(
         parts = []
         for block, rows in segments:
             parts.append(block.components[index].pick(rows))
-            yield
+            yield None
         whole = _concatenate(parts)
         del parts
         components.append(whole.pick(order))
@@ -118,7 +118,7 @@ def _pad(parts: list[tuple[int, Component]], sizes: Sizes, allowance: Allowance)
             corner = rows[(slice(None), *map(slice, own))]
             corner[...] = view_bytes(component.data).reshape(corner.shape)
         row += count
-        yield
+        yield None
     return padded.data
 
 
@@ -132,7 +132,7 @@ def _stack_strings(
         allowance.hold(3 * component.offsets.nbytes)
         differences = np.diff(component.offsets).view(np.uint8).data
         lengths.append((count, Component(component.sizes, differences, 8)))
-        yield
+        yield None
     if any(component.sizes != sizes for _, component in parts):
         lengths_bytes = yield from _pad(lengths, sizes, allowance)
         allowance.hold(len(lengths_bytes))

@@ -71,7 +71,7 @@ class Decoder:
                 self._note(decoded, damage, position + passed, bad)
             # Trying all the rest again after each bad record would take quadratic time.
             position, splits, reach = position + passed, between(splits, passed), 2 * run.count + 1
-            yield
+            yield None
         return decoded
 
     def report(self, position: int, damage: Damage) -> Decoded:

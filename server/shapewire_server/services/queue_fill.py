@@ -132,5 +132,5 @@ def _blocks(
             described = [(f.type_name, c.sizes) for f, c in zip(features, components, strict=True)]
             queue.spec.check_tuple(described, many=False)
         blocks.append(Block(components, stop - row, queue.spec.reorders))
-        yield
+        yield None
     return blocks

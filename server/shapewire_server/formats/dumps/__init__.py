@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -186,9 +187,11 @@ def _collect(dump: Dump, read: Callable[[Allowance], Reading], allowance: Allowa
                 dump.notes.append(found.text)
             elif isinstance(found, Metadata):
                 dump.metadata = found.json
+            elif isinstance(found, Future):
+                yield found
             elif found:
                 _add(dump, found, attempt)
-            yield
+            yield None
         _require_tensors(dump)
     except InvalidArgumentError as error:
         attempt.release_all()

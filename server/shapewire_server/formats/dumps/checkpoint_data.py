@@ -114,7 +114,7 @@ def _check_slices(stored: StoredTensor, sizes: tuple[int, ...]) -> Task[None]:
     for piece in pieces:
         _check_inside(piece, sizes)
         stored.files.file_with(piece)
-        yield
+        yield None
     covered = sum(math.prod(piece.slice_sizes) for piece in pieces)
     if covered != math.prod(sizes):
         raise DataLossError(f"its slices have {covered} of its {math.prod(sizes)} elements")
@@ -124,7 +124,7 @@ def _check_slices(stored: StoredTensor, sizes: tuple[int, ...]) -> Task[None]:
         shared = np.minimum(ends[:at], ends[at]) - np.maximum(starts[:at], starts[at])
         if (shared > 0).all(axis=1).any():
             raise DataLossError(f"its slice at {starts[at].tolist()} overlaps another")
-        yield
+        yield None
 
 
 def _check_inside(piece: Piece, sizes: Sequence[int]) -> None:

@@ -18,5 +18,5 @@ def crc_of(data: ByteArray, crc: int = 0) -> Task[int]:
     """Continues `crc`, which is not masked."""
     for at in range(0, len(data), _BYTES_IN_ONE_STEP):
         crc = CRC32C.extend(crc, data[at : at + _BYTES_IN_ONE_STEP])
-        yield
+        yield None
     return crc

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from shapewire._base.buffers import Bytes, view_bytes
 from shapewire._base.limits import MAX_DUMP_TENSORS
+from shapewire._base.tasks import Pause
 from shapewire._errors import InvalidArgumentError, ResourceExhaustedError, located
 from shapewire._literal import Literal, literal_over, members_of, memory_of
 from shapewire._literal.proto import read_literal_in_steps
@@ -45,7 +46,7 @@ class Metadata(NamedTuple):
 
 
 # A format with an index gives a NamedTensor for an Entry: see `places`. None is a time to pause.
-Reading: TypeAlias = Iterator[Entry | NamedTensor | LeftOut | Note | Metadata | None]
+Reading: TypeAlias = Iterator[Entry | NamedTensor | LeftOut | Note | Metadata | Pause]
 
 
 def check_tensor_count(count: int) -> None:

@@ -60,7 +60,7 @@ def grouped(tensors: Iterable[Placed], allowance: Allowance) -> Task[list[Group]
             groups.append(last := Group())
         last.tensors.append(tensor)
         last.size += size
-        yield
+        yield None
     return groups
 
 

@@ -147,7 +147,7 @@ def _read_strings(header: Header, body: memoryview, allowance: Allowance) -> Tas
             part = _unpadded(padded.flat[at : at + step])
             ends = offsets[at] + part.offsets
             data[ends[0] : ends[-1]], offsets[at : at + len(ends)] = part.data, ends
-            yield
+            yield None
     return trusted_strings(data[: offsets[-1]], offsets, sizes)
 
 

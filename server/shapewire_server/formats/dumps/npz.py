@@ -138,7 +138,7 @@ def _inflate(packed: ByteArray, out: ByteArray) -> Task[ByteArray]:
                 break
             out[filled : filled + len(part)] = view_bytes(part)
             filled, rest = filled + len(part), inflater.unconsumed_tail
-            yield
+            yield None
     return out[:filled]
 
 

@@ -126,7 +126,7 @@ def _spread_f6(shape: Shape, data: ByteArray, allowance: Allowance) -> Task[Lite
         low, middle, high = stored[at : at + _GROUPS_AT_ONCE].T
         spread = [low, low >> 6 | middle << 2, middle >> 4 | high << 4, high >> 2]
         elements[at : at + _GROUPS_AT_ONCE] = np.stack(spread, axis=1) & 0x3F
-        yield
+        yield None
     return at_its_bounds(shape, memory.data)
 
 

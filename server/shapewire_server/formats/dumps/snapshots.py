@@ -147,9 +147,9 @@ def _literals(data: memoryview, kind: type[Message], allowance: Allowance, mark:
 
 def _count_literals(data: memoryview, kind: type[Message]) -> Task[None]:
     """Leaves any damage to the reading, whose error can then say how far it got."""
-    yield
+    yield None
     literals = (name for name, _ in members(data, kind) if name in _LITERAL_FIELDS)
     with suppress(InvalidArgumentError):
         for count, _ in enumerate(literals, 1):
             check_tensor_count(count)
-            yield
+            yield None

@@ -87,7 +87,7 @@ class Text:
             stop, self.position, depth = parser.parse(self.data, self.position, CHUNK_BYTES, memory)
             if stop != NestedStop.PAUSE:
                 break
-            yield
+            yield None
         if stop == NestedStop.VALUE_OUT_OF_RANGE:
             raise MisfitError(describe_misfit(found_in(self.data, self.position), element))
         if stop == NestedStop.BAD_VALUE:

@@ -129,7 +129,7 @@ class ColumnReader:
             for key in keys:
                 if next(is_pieced):
                     columns.append((yield from finish_pieces(key, rest, columns, allowance)))
-                    yield
+                    yield None
                 else:
                     columns.append(list(itertools.islice(rest, buffer_count(key))))
             finished += nest(feature, columns, allowance) if feature.row_lengths else columns[-1]

@@ -115,7 +115,7 @@ def _describe_tfds(
             raise DataLossError(f"{quote(path, 200)} is not empty, but its stated length is 0")
         description.excerpts.append(_excerpt(request.sources[0], stored, file.length, start, stop))
         files.append(stored)
-        yield
+        yield None
     _name_excerpts(description.excerpts)
     return description, files
 
