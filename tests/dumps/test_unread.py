@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 import shapewire as sw
-from shapewire_server.formats.unread import describe_unread
+from shapewire_server.formats.unsupported import describe_unsupported
 from testkit.support import SAMPLES
 
 SNAPPY = (SAMPLES / "snappy.tfrecord").read_bytes()
@@ -52,7 +52,7 @@ def test_it_is_named_where_compressed_data_was_wanted(client, message):
 
 def test_a_tfrecord_header_with_a_wrong_checksum_passes_for_nothing():
     headers = (length.to_bytes(8, "little") + b"abcd" + bytes(8) for length in range(1 << 16))
-    assert not any(map(describe_unread, headers))
+    assert not any(map(describe_unsupported, headers))
 
 
 @pytest.mark.parametrize("message", list(FILES)[:8])

@@ -122,7 +122,7 @@ def test_a_call_does_not_wait_for_memory_that_only_idle_readers_hold():
         budget = MemoryBudget("--memory-bytes", total=100, window=20, backlog=9)
         reader = Reservation(budget)
         await reader.admit(LoopWaiter())
-        reader.leave_window()
+        reader.return_admission()
         reader.hold(81)
         with pytest.raises(sw.ResourceExhaustedError, match="readers of records hold 81 of"):
             await Reservation(budget).admit(LoopWaiter())

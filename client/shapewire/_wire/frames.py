@@ -22,7 +22,7 @@ from shapewire._base.protobuf import (
     varint,
 )
 from shapewire._errors import Error, InvalidArgumentError, ResourceExhaustedError
-from shapewire._wire.streams import NOTHING, Gift, Part, StreamReader
+from shapewire._wire.streams import NOTHING, OwnedBuffers, Part, StreamReader
 from shapewire.v1 import stream_pb2
 
 _HEADER, _CHUNK, _END, _HEADER_PIECE = 1, 2, 3, 15
@@ -127,7 +127,7 @@ class FrameWriter:
 
 def _unwrapped(parts: Iterable[Part | FramedChunk]) -> Iterator[Message | Bytes | FramedChunk]:
     for part in parts:
-        if isinstance(part, Gift):
+        if isinstance(part, OwnedBuffers):
             yield from (array.data for array in part.arrays)
         else:
             yield part

@@ -21,7 +21,7 @@ M = TypeVar("M", bound=Message)
 NOTHING = memoryview(b"")
 
 
-class Gift:
+class OwnedBuffers:
     """Fresh arrays that their sender lets go of, so that a reader in its process may keep them."""
 
     def __init__(self, *arrays: ByteArray) -> None:
@@ -31,7 +31,7 @@ class Gift:
         return sum(map(len, self.arrays))
 
 
-Part: TypeAlias = Message | Bytes | Gift  # A header, or bytes that follow one.
+Part: TypeAlias = Message | Bytes | OwnedBuffers  # A header, or bytes that follow one.
 
 
 class StreamReader(ABC):
@@ -123,7 +123,7 @@ class StreamReader(ABC):
 
 
 class PartReader(StreamReader):
-    """Reads parts as they were sent. Only a Gift is passed on without a copy.
+    """Reads parts as they were sent. Only a OwnedBuffers is passed on without a copy.
 
     Args:
         receive: Gives the next part, or None at the End.
@@ -153,7 +153,7 @@ class PartReader(StreamReader):
                 self._ended = True
             elif isinstance(part, Message):
                 self._header = part
-            elif isinstance(part, Gift):
+            elif isinstance(part, OwnedBuffers):
                 self._given.extend(filter(len, part.arrays))
             else:
                 self._chunk = memoryview(part)

@@ -13,7 +13,7 @@ from shapewire._base.buffers import Bytes
 from shapewire._base.limits import CHUNK_BYTES, KIB, MAX_ZSTD_WINDOW_BYTES, MIB
 from shapewire._errors import DataLossError, quote
 from shapewire.v1 import stream_pb2
-from shapewire_server.formats.unread import UNREAD_START_BYTES, describe_unread
+from shapewire_server.formats.unsupported import SNIFFED_BYTES, describe_unsupported
 from shapewire_server.runtime.allowance import Memory
 
 if sys.version_info >= (3, 14):
@@ -129,7 +129,7 @@ class Inflater:
                 seen = f"is {found}"
             elif self._fed < _MAGIC_BYTES:
                 seen = f"is cut short after {quote(start)}"
-            elif unread := describe_unread(bytes(start[:UNREAD_START_BYTES])):
+            elif unread := describe_unsupported(bytes(start[:SNIFFED_BYTES])):
                 seen = unread.removeprefix("the file ")
             else:
                 seen = f"starts with {quote(start, 8)}, in no known format"

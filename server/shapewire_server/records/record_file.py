@@ -22,7 +22,7 @@ from shapewire_server.formats.records.tfrecord import (
     find_in_file,
     starts_with_header,
 )
-from shapewire_server.formats.unread import UNREAD_START_BYTES
+from shapewire_server.formats.unsupported import SNIFFED_BYTES
 from shapewire_server.records.listing import Stored
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage.local import LocalFile
@@ -103,9 +103,9 @@ class RecordFile:
 
     def feed(self, block: ByteArray) -> Findings:
         if not self._scanner:
-            if self._start or len(block) < UNREAD_START_BYTES:
+            if self._start or len(block) < SNIFFED_BYTES:
                 self._start += block.tobytes()
-                if len(self._start) < UNREAD_START_BYTES:
+                if len(self._start) < SNIFFED_BYTES:
                     return
                 block = self._allowance.adopt(self._start)
             self._begin(compression_by_start(block[:HEADER_BYTES].tobytes()))

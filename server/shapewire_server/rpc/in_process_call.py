@@ -17,7 +17,7 @@ from shapewire._base.buffers import ByteArray, allocate, view_bytes
 from shapewire._base.limits import MIB
 from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError
-from shapewire._wire.streams import Gift, Part, PartReader
+from shapewire._wire.streams import OwnedBuffers, Part, PartReader
 from shapewire_server.rpc.call import Call, Fill, Handler
 from shapewire_server.rpc.resources import Resources
 from shapewire_server.runtime.waiting import Waiter
@@ -63,7 +63,7 @@ class InProcessCall(Call):
 
     async def send(self, *parts: Part) -> None:
         for part in parts:
-            if isinstance(part, Message | Gift) or len(part) <= _FILL_BYTES:
+            if isinstance(part, Message | OwnedBuffers) or len(part) <= _FILL_BYTES:
                 self._unread.append(part)
             else:  # The caller's own thread would take long to copy it.
                 await self.send_filled(len(part), functools.partial(_copy, view_bytes(part)))
@@ -82,7 +82,7 @@ class InProcessCall(Call):
         )
         for job in [self.work.run(fill_some) for _ in range(jobs)]:
             await job
-        self._unread.append(Gift(whole))
+        self._unread.append(OwnedBuffers(whole))
 
     async def flush(self) -> None:
         pass

@@ -143,7 +143,7 @@ class Reservation:
     def release(self, size: int) -> None:
         self.hold(-min(size, self._held))  # A buffer may outlive its call.
 
-    def leave_window(self) -> None:
+    def return_admission(self) -> None:
         """Gives the window back. From then on, the call is charged for just what it holds."""
         budget = self._budget
         with budget._lock():
@@ -159,7 +159,7 @@ class Reservation:
         with self._budget._lock():
             self._budget._waiting.pop(self, None)
             self._held = 0
-            self.leave_window()
+            self.return_admission()
 
     def __del__(self) -> None:
         # Ctrl-C may cut short the end of a call in its caller's process.

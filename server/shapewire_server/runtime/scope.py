@@ -40,9 +40,9 @@ class Scope:
         """Waits for a window of memory. Until then gRPC holds the client back."""
         await self._reservation.admit(self.work.waiter)
 
-    def leave_window(self) -> None:
+    def return_admission(self) -> None:
         """For a call that may sit idle for hours, and that charges all that it allocates."""
-        self._reservation.leave_window()
+        self._reservation.return_admission()
 
     def close(self) -> None:
         self.work.stop(self.cleanup.close)

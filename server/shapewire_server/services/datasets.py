@@ -31,7 +31,7 @@ async def describe_dataset(call: Call) -> None:
 async def read_epoch(call: Call) -> None:
     request = await call.stream.header(datasets_pb2.EpochRequest)
     excerpts, features, columns = await call.work.run(_prepare, call, request)
-    call.leave_window()
+    call.return_admission()
     runs = reading.read_epoch(call, excerpts, columns, request)
     await send_runs(call, features, runs, narrows=request.takes_narrow_integers)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from shapewire._base.options import checked_compression, choose
 from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, InvalidArgumentError, NotFoundError, quote
-from shapewire._wire.streams import Gift, Part
+from shapewire._wire.streams import OwnedBuffers, Part
 from shapewire._wire.tensors import tensor_bytes, tensor_info
 from shapewire.v1 import dumps_pb2, stream_pb2
 from shapewire.v1.dumps_pb2 import IndexedFile, NamedTensor
@@ -93,7 +93,7 @@ class _Reply:
     def parts_of(self, fetched: list[Fetched]) -> Iterator[Part]:
         for header, arrays in fetched:
             yield from self._announce(header)
-            yield Gift(*arrays)
+            yield OwnedBuffers(*arrays)
 
     async def send(self, header: NamedTensor, *data: Part) -> None:
         await self.call.send(*self._announce(header), *data)

@@ -11,7 +11,7 @@ from shapewire._base.limits import CHUNK_BYTES
 from shapewire._errors import InvalidArgumentError
 from shapewire._literal import literal_over
 from shapewire._shape import Layout, Shape, brief, element_of, host_bytes
-from shapewire._wire.streams import Gift
+from shapewire._wire.streams import OwnedBuffers
 from shapewire._wire.tensors import announced_shape, array_info, parsed_shape
 from shapewire.v1 import decoder_pb2
 from shapewire_server.formats.packed import PackedElements, too_long, too_short
@@ -47,7 +47,7 @@ async def read_literal_stream(call: Call) -> None:
     reading = await _read(call, await call.stream.header(decoder_pb2.ReadLiteralRequest))
     await call.send(reading.header)
     if reading.memory is not None:
-        await call.send(Gift(reading.memory))
+        await call.send(OwnedBuffers(reading.memory))
     elif reading.stored:
         await call.send_range(*reading.stored, host_bytes(announced_shape(reading.header.tensor)))
     else:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterable, Callable, Sequence
 from shapewire._errors import InvalidArgumentError
 from shapewire._wire.columns import NARROWED_BYTES, Announcer
 from shapewire._wire.features import FeatureSpec
-from shapewire._wire.streams import Gift
+from shapewire._wire.streams import OwnedBuffers
 from shapewire._wire.tensors import row_major_info
 from shapewire.v1 import records_pb2, stream_pb2
 from shapewire_server.formats.numbers import narrowest
@@ -24,7 +24,7 @@ from shapewire_server.services.string_messages import receive_offsets
 async def read_records(call: Call) -> None:
     request = await call.stream.header(records_pb2.RecordsRequest)
     read = await Read.start(call.inputs, request)
-    call.leave_window()
+    call.return_admission()
     if request.resume_from:
         await call.send(
             records_pb2.RecordRun(position=request.resume_from, fingerprint=read.fingerprint)
@@ -90,7 +90,7 @@ async def send_runs(
                 type_name, buffers[at] = narrowest(buffers[at])
                 sizes = tuple(header.tensors[tensor].array.dimensions)
                 header.tensors[tensor].CopyFrom(row_major_info(type_name, sizes))
-        await call.send(header, Gift(*buffers))
+        await call.send(header, OwnedBuffers(*buffers))
         await call.flush()
         run.release()
     await call.finish()

@@ -11,7 +11,7 @@ from shapewire._base.limits import MAX_LENGTH_BYTES
 from shapewire._errors import InvalidArgumentError
 from shapewire._shape.element_types import STRING
 from shapewire._strings import Offsets, StringTensor, strings_from_message, strings_to_message
-from shapewire._wire.streams import Gift
+from shapewire._wire.streams import OwnedBuffers
 from shapewire._wire.tensors import (
     row_major_info,
     string_count,
@@ -63,7 +63,7 @@ async def decode_string_list_stream(call: Call) -> None:
     request = await call.stream.header(decoder_pb2.DecodeStringListRequest)
     source = await call.inputs.open(request.source)
     offsets, blocks = await _decode(call, request, source)
-    size, index = int(offsets[-1]), Gift(offsets.view(np.uint8))
+    size, index = int(offsets[-1]), OwnedBuffers(offsets.view(np.uint8))
     if request.offsets_only:
         await call.finish(row_major_info("s64", offsets.shape), index)
         return

@@ -30,7 +30,7 @@ from shapewire_server.formats.dumps.places import Placed
 from shapewire_server.formats.dumps.table import FORMATS, INDEXED_FORMATS, WHOLE_FORMATS
 from shapewire_server.formats.records.tfrecord import starts_with_header
 from shapewire_server.formats.text_literal import not_listed
-from shapewire_server.formats.unread import describe_unread
+from shapewire_server.formats.unsupported import describe_unsupported
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import StoredFile
 
@@ -134,7 +134,7 @@ def _refuse_other_file(start: bytes) -> None:
         raise InvalidArgumentError(
             "the file is a TFRecord file, for read_records or read_examples"
         ) from None
-    if unread := describe_unread(start):
+    if unread := describe_unsupported(start):
         raise InvalidArgumentError(unread) from None
 
 

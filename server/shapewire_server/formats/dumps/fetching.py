@@ -19,7 +19,7 @@ from shapewire_server.formats.dumps.entries import require_size
 from shapewire_server.formats.dumps.pieces import PieceFiles
 from shapewire_server.formats.dumps.places import Placed, StoredTensor, array_shape, only_piece
 from shapewire_server.formats.dumps.table import IndexedFormat
-from shapewire_server.formats.gifts import fit_to_keep
+from shapewire_server.formats.owned_buffers import fit_to_keep
 from shapewire_server.native.libraries import CRC32C
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.scope import JOB_BYTES

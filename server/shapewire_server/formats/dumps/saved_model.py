@@ -17,7 +17,7 @@ from shapewire_server.formats.dumps.pieces import own_name
 from shapewire_server.formats.spans import ItemError, Spans
 from shapewire_server.formats.tensor_proto import TensorProtos
 from shapewire_server.formats.text_proto import to_wire_format
-from shapewire_server.formats.unread import UNREAD_START_BYTES, describe_unread
+from shapewire_server.formats.unsupported import SNIFFED_BYTES, describe_unsupported
 from shapewire_server.runtime.allowance import Allowance
 
 _FLOAT_DTYPES = {
@@ -37,8 +37,8 @@ def read(data: memoryview, path: str, has_checkpoint: bool, allowance: Allowance
         wire = (yield from to_wire_format(data, SavedModel, allowance)) if is_text else data
         yield from _read_graphs(wire, has_checkpoint, allowance)
     except InvalidArgumentError as error:
-        start = bytes(data[:UNREAD_START_BYTES])
-        other_kind = None if start.startswith(_BINARY_START) else describe_unread(start)
+        start = bytes(data[:SNIFFED_BYTES])
+        other_kind = None if start.startswith(_BINARY_START) else describe_unsupported(start)
         way_on = ". For the variables alone, name the folder 'variables'" if has_checkpoint else ""
         raise InvalidArgumentError(
             f"{own_name(path)}: {other_kind or error.message}{way_on}"

@@ -18,7 +18,7 @@ from shapewire._strings import Offsets, StringTensor, offsets_of
 from shapewire._wire.columns import value_buffer_count
 from shapewire._wire.features import FeatureSpec, Values
 from shapewire_server.formats.compressed_elements import ElementDecoder
-from shapewire_server.formats.gifts import fit_to_keep
+from shapewire_server.formats.owned_buffers import fit_to_keep
 from shapewire_server.formats.records import encoded
 from shapewire_server.formats.records.encoded import Parts, Tensors
 from shapewire_server.formats.records.example_faults import in_feature

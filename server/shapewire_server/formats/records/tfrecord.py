@@ -13,7 +13,7 @@ from shapewire._errors import DataLossError, Error, located
 from shapewire._shape import INT64_MAX
 from shapewire._strings import Offsets
 from shapewire_server.formats.records.splits import FOOTER_BYTES, HEADER_BYTES, Origin, Split
-from shapewire_server.formats.unread import UNREAD_START_BYTES, describe_unread
+from shapewire_server.formats.unsupported import SNIFFED_BYTES, describe_unsupported
 from shapewire_server.native.libraries import RECORD_FINDER
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage.local import LocalFile
@@ -92,8 +92,8 @@ class RecordScanner:
         self._is_over = False
 
     def feed(self, block: ByteArray) -> list[Found]:
-        if len(self.start) == self._offset + self._pending_bytes < UNREAD_START_BYTES:
-            self.start += block[: UNREAD_START_BYTES - len(self.start)].tobytes()
+        if len(self.start) == self._offset + self._pending_bytes < SNIFFED_BYTES:
+            self.start += block[: SNIFFED_BYTES - len(self.start)].tobytes()
         found: list[Found] = []
         if self._needed > HEADER_BYTES:
             block = self._continue_record(block, found)
@@ -120,7 +120,7 @@ class RecordScanner:
             problem = f"the file is cut short: {part} needs {self._needed} bytes"
             problem += f", but only {self._pending_bytes} remain"
             if not self._offset and not starts_with_header(self.start):
-                problem = describe_unread(self.start) or problem
+                problem = describe_unsupported(self.start) or problem
             found.append(self._damage(problem, f"the last {self._pending_bytes} bytes"))
         return found
 
@@ -178,7 +178,7 @@ class RecordScanner:
         start, self._lost_at = self._lost_at or 0, None
         problem = "the checksum of its length is wrong"
         if not start:
-            problem = describe_unread(self.start) or f"{problem}; is this a TFRecord file?"
+            problem = describe_unsupported(self.start) or f"{problem}; is this a TFRecord file?"
         return self._damage(problem, f"{end - start} bytes", start)
 
     def _damage(self, problem: str, dropped: str, offset: int | None = None) -> Damage:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from shapewire._base.protobuf import read_varint
 from shapewire._errors import InvalidArgumentError
 
-UNREAD_START_BYTES = 512  # Enough to tell what a file is.
+SNIFFED_BYTES = 512  # Enough to tell what a file is.
 
 
 class _Unread(NamedTuple):
@@ -22,10 +22,10 @@ class _Unread(NamedTuple):
     recognises: Callable[[bytes], object]
 
 
-def describe_unread(start: bytes) -> str | None:
-    """A clause for an error message, given a file's first `UNREAD_START_BYTES`."""
+def describe_unsupported(start: bytes) -> str | None:
+    """A clause for an error message, given a file's first `SNIFFED_BYTES`."""
     for what, way_on, recognises in _UNREAD:
-        if recognises(start[:UNREAD_START_BYTES]):
+        if recognises(start[:SNIFFED_BYTES]):
             return f"the file is {what}; {way_on}"
     return None
 
