@@ -18,14 +18,14 @@ from shapewire._base.tasks import complete
 from shapewire._features.feature import feature_message
 from shapewire._wire.features import specs_of
 from shapewire.v1 import records_pb2
-from shapewire_server.formats.records.columns import ColumnReader
-from shapewire_server.formats.records.example_survey import survey
-from shapewire_server.formats.records.splits import Origin, Split
-from shapewire_server.formats.records.tfrecord import Place, RecordScanner, find_in_file
+from shapewire_server.formats.record_ranges import Origin, RecordRange
 from shapewire_server.formats.spans import ItemError, Spans
-from shapewire_server.records.datasets.index import Index, load_index, save_index
-from shapewire_server.records.datasets.tfds import TfdsFolder
-from shapewire_server.records.features import features_from
+from shapewire_server.formats.tfrecord import FilePosition, RecordScanner, find_in_file
+from shapewire_server.records.examples.columns import ColumnReader
+from shapewire_server.records.examples.readers import features_from
+from shapewire_server.records.examples.survey import survey
+from shapewire_server.records.items.index_cache import Index, load_index, save_index
+from shapewire_server.records.resolving.tfds_folder import TfdsFolder
 from shapewire_server.storage.local import LocalFile
 from shapewire_server.storage.memory import MemoryFile
 from stress.fixtures import CAP, allowance, pieces, samples, scratch_folder
@@ -60,7 +60,7 @@ FEATURE_MESSAGES = list(itertools.starmap(feature_message, _FEATURES))
 
 def _readers(message):
     specs = features_from([message], allowance())
-    return ColumnReader(specs), ColumnReader(specs, all_in_pieces=True)
+    return ColumnReader(specs), ColumnReader(specs, all_deferred=True)
 
 
 _RAW_READER = ColumnReader([])
@@ -76,7 +76,7 @@ def tfrecord(data):
         return [*itertools.chain(*map(scanner.feed, blocks)), *scanner.finish()]
 
     def contents(found):
-        splits = [part for part in found if isinstance(part, Split)]
+        splits = [part for part in found if isinstance(part, RecordRange)]
         return [_whole_record(split[at : at + 1]) for split in splits for at in range(len(split))]
 
     records = contents(scanned([data], None))
@@ -85,7 +85,7 @@ def tfrecord(data):
         stored.write(data)
         stored.flush()
         hopped = contents(
-            [find_in_file(LocalFile("", os.dup(stored.fileno())), Origin(), Place(), CAP)]
+            [find_in_file(LocalFile("", os.dup(stored.fileno())), Origin(), FilePosition(), CAP)]
         )
     assert hopped == records[: len(hopped)]
 

@@ -23,7 +23,7 @@ struct Columns {
   }
 };
 
-inline Columns run(const RecordPass& pass, const Split& split, size_t room = kAmpleRoom) {
+inline Columns run(const RecordPass& pass, const RecordRange& split, size_t room = kAmpleRoom) {
   PassResult result = pass.run({split}, room);
   Columns columns{result.fault, result.record, {}};
   size_t written = 0;
@@ -92,7 +92,7 @@ inline void tfrecord(Choices choices, Input data) {
   }
   const Holders memory{{data}, true}, mixture{{data, &file, &closed}, true};
   const Columns columns = run(pass, {&memory, {}, in(starts), in(ends)});
-  const Split mixed{&mixture, in(which), in(starts), in(ends)};
+  const RecordRange mixed{&mixture, in(which), in(starts), in(ends)};
   CHECK(columns == run(pass, mixed));
   if (columns.fault == RecordFault::kChecksum) return;
   CHECK(columns.buffers.at(1) == wanted);
@@ -169,8 +169,8 @@ inline ColumnPlan any_plan(Choices& choices) {
   if (plan.cast) plan.item_size = plan.cast->size();
   plan.takes_context = !(flags & 2);
   plan.is_ragged = flags & 4;
-  plan.is_pieced = plan.is_ragged && !is_encoded && flags & 8;
-  if (plan.is_pieced) return plan;
+  plan.is_deferred = plan.is_ragged && !is_encoded && flags & 8;
+  if (plan.is_deferred) return plan;
   plan.takes_zlib = flags & 16 && (is_encoded || form == Form::kStrings);
   plan.takes_gzip = flags & 32 && (is_encoded || form == Form::kStrings);
   plan.dtypes = {1};
@@ -203,7 +203,7 @@ inline void example(Choices choices, Input data) {
   const RecordPass pass(kFinder, kEasyDeflate, {name}, {plan});
   const Holders memory{{data}, false};
   const Integers starts(2), ends(2, int64_t(data.size));
-  const Split twice{&memory, {}, in(starts), in(ends)};
+  const RecordRange twice{&memory, {}, in(starts), in(ends)};
   const Columns columns = run(pass, twice);
   if (columns.fault != RecordFault::kNone) {
     CHECK(columns.fault == RecordFault::kNotAsPlanned && columns.record == 0);

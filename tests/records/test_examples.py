@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shapewire as sw
-from shapewire_server.formats.records.columns import ColumnReader
+from shapewire_server.records.examples.columns import ColumnReader
 from testkit.support import MIB, SAMPLES, connected, expected, field, varint, wait_until
 from testkit.tfrecords import entry, example, feature, tfrecord
 

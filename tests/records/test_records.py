@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shapewire as sw
-from shapewire_server.formats.records.splits import Origin, Split
-from shapewire_server.formats.records.tfrecord import Damage, RecordScanner
+from shapewire_server.formats.record_ranges import Origin, RecordRange
+from shapewire_server.formats.tfrecord import Damage, RecordScanner
 from shapewire_server.runtime.allowance import Allowance, Unmetered
 from testkit.support import MIB, SAMPLES, connected, measures_memory, wait_until
 from testkit.tfrecords import example, flat, header, tfrecord
@@ -86,7 +86,7 @@ def test_blocks_may_be_cut_anywhere(records, step, junk_at, knows_size):
     scanner, blocks = RecordScanner(Origin(), size, allowance, True), np.frombuffer(data, "u1")
     found = [f for at in range(0, len(data), step) for f in scanner.feed(blocks[at : at + step])]
     found += scanner.finish()
-    splits = [f for f in found if isinstance(f, Split)]
+    splits = [f for f in found if isinstance(f, RecordRange)]
     assert [s.read(at, allowance).tobytes() for s in splits for at in range(len(s))] == records
     assert [f.dropped for f in found if isinstance(f, Damage)] == ["13 bytes"]
 

@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 import shapewire as sw
-from shapewire_server.records.datasets import orders
+from shapewire_server.records.items import orders
 from testkit.buckets import cloud_at
 from testkit.datasets_on_disk import NUMBER, Folder, numbers
 from testkit.support import MIB, SAMPLES
@@ -68,7 +68,7 @@ def test_an_epoch_goes_on_through_cut_connections(own, shards, gateway):
     "pack", [bytes, lambda data: gzip.compress(data, 0)], ids=["plain", "gzip"]
 )
 def test_an_object_replaced_in_mid_epoch_is_data_loss(client_with, s3, tmp_path, monkeypatch, pack):
-    monkeypatch.setattr(orders, "PLAIN_WINDOW_BYTES", MIB)
+    monkeypatch.setattr(orders, "PLAIN_BLOCK_BYTES", MIB)
     folder = Folder(tmp_path, "data")
     folder.write_shards([100, 100], pack, padding=100_000)
     s3.put_folder("epoch", folder.path)

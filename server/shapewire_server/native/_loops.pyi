@@ -223,7 +223,7 @@ class ColumnPlan:
         item_size: int,
         sizes: Sequence[int],
         is_ragged: bool,
-        is_pieced: bool,
+        is_deferred: bool,
         takes_context: bool,
         takes_zlib: bool,
         takes_gzip: bool,
@@ -261,7 +261,7 @@ class RecordPass:
         /,
     ) -> None: ...
     def run(
-        self, splits: list[tuple[Holders, _Numbers, _Numbers, _Numbers]], room: int, /
+        self, ranges: list[tuple[Holders, _Numbers, _Numbers, _Numbers]], room: int, /
     ) -> tuple[RecordFault, int, Misfit, list[_Output]]: ...
 
 def cast_integers(values: _Numbers, format: NumberFormat, out: _Output, /) -> int: ...

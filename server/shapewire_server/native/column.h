@@ -23,7 +23,7 @@ enum class Form {
   kTensorProto,  // Bytes values with a TensorProto each, which has them in tensor_content.
 };
 
-// Of a pieced column, for each record.
+// Of a deferred column, for each record.
 enum Presence : uint8_t { kIsMissing, kIsNull, kHasList, kHasSteps };
 
 struct ColumnPlan {
@@ -31,9 +31,9 @@ struct ColumnPlan {
   size_t item_size;            // Of one element. For strings, of an offset.
   std::vector<int64_t> sizes;  // Of a record, or of one row if it is ragged.
   bool is_ragged;
-  // A pieced column takes any amount, and notes what it took, for Python to decode and to shape.
-  // A piece is a record's one list, or a step of its feature list.
-  bool is_pieced;
+  // A deferred column takes any amount, and notes what it took, for Python to decode and to shape.
+  // It keeps each list apart: a record's one list, or each step of its feature list.
+  bool is_deferred;
   bool takes_context;           // If not, only a feature list will do.
   bool takes_zlib, takes_gzip;  // With neither, the values are not compressed.
   std::optional<NumberFormat> cast;
@@ -90,12 +90,12 @@ class Column {
       row_bytes_ *= size_t(plan.sizes[axis]);
       if (axis || is_ragged_) step_bytes_ *= size_t(plan.sizes[axis]);
     }
-    require(is_ragged_ ? row_bytes_ > 0 : !plan.is_pieced);
+    require(is_ragged_ ? row_bytes_ > 0 : !plan.is_deferred);
     if (holds_strings_) put(offsets_, 0);
     if (is_ragged_) put(row_splits_, 0);
     else items().reserve(items().size() + run.claim(run.records, row_bytes_));
-    if (plan.is_pieced) {
-      put(piece_splits_, 0);
+    if (plan.is_deferred) {
+      put(list_splits_, 0);
       presence_.reserve(run.claim(run.records, 1));
     }
   }
@@ -106,7 +106,7 @@ class Column {
     auto take = [&](Input list) { return is_wanted(kind) && add_list(list); };
     if (!for_each_list(entry, kind, take)) return false;
     if (kind == kNoList) return is_ragged_ ? end_record(kIsNull) : add_missing();
-    if (plan_.is_pieced) end_piece();
+    if (plan_.is_deferred) end_list();
     return end_record(kHasList);
   }
 
@@ -128,7 +128,7 @@ class Column {
 
   bool add_missing() {
     start_record();
-    if (plan_.is_pieced) return end_record(kIsMissing);
+    if (plan_.is_deferred) return end_record(kIsMissing);
     if (!plan_.default_blocks) return false;
     for (const std::string& block : *plan_.default_blocks) {
       if (!add_block(as_bytes(block))) return false;
@@ -141,13 +141,13 @@ class Column {
     return add_block(record) && end_record(kHasList);
   }
 
-  // In the order in which a stream has them. A pieced column's row splits count its pieces.
+  // In the order in which a stream has them. A deferred column's row splits count its lists.
   void move_buffers_to(std::vector<Buffer>& buffers) {
     if (holds_strings_) buffers.push_back(std::move(offsets_));
     buffers.push_back(std::move(data_));
     if (is_ragged_) buffers.push_back(std::move(row_splits_));
-    if (!plan_.is_pieced) return;
-    buffers.push_back(std::move(piece_splits_));
+    if (!plan_.is_deferred) return;
+    buffers.push_back(std::move(list_splits_));
     buffers.push_back(std::move(presence_));
   }
 
@@ -179,21 +179,21 @@ class Column {
     values_ = 0;
     auto take = [&](Input list) { return is_wanted(kind) && add_list(list); };
     if (!for_each_list_of_step(step, kind, take)) return false;
-    if (plan_.is_pieced) {
-      end_piece();
+    if (plan_.is_deferred) {
+      end_list();
       return true;
     }
     return items().size() - start == step_bytes_ && (!is_encoded_ || values_ == 1);
   }
 
-  void end_piece() {
-    put(piece_splits_, holds_strings_ ? offsets_.size() / 8 - 1 : data_.size() / plan_.item_size);
+  void end_list() {
+    put(list_splits_, holds_strings_ ? offsets_.size() / 8 - 1 : data_.size() / plan_.item_size);
     ++rows_;
   }
 
   [[gnu::always_inline]] bool end_record(Presence presence) {
     if (!is_ragged_) return unfilled() == 0;
-    if (plan_.is_pieced) {
+    if (plan_.is_deferred) {
       *presence_.end() = presence;
       presence_.advance(1);
     } else {
@@ -366,8 +366,8 @@ class Column {
   size_t row_bytes_, step_bytes_;  // A step is one place along the feature's first dimension.
   size_t record_start_ = 0;        // In `items()`.
   size_t values_ = 0;              // The bytes values of this record, or of this step.
-  size_t rows_ = 0;                // Of all records so far. If it is pieced, their pieces.
-  Buffer data_, offsets_, row_splits_, piece_splits_, presence_;
+  size_t rows_ = 0;                // Of all records so far. If it is deferred, their lists.
+  Buffer data_, offsets_, row_splits_, list_splits_, presence_;
   std::vector<int64_t> found_sizes_;
 };
 

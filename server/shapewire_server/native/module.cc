@@ -56,20 +56,20 @@ static py::tuple blank_bytes(const std::string& prefix, size_t size) {
   return py::make_tuple(whole, py::array_t<uint8_t>(py::ssize_t(size), rest, whole));
 }
 
-using SplitFields = std::tuple<const shapewire::Holders*, shapewire::Numbers, shapewire::Numbers,
+using RangeFields = std::tuple<const shapewire::Holders*, shapewire::Numbers, shapewire::Numbers,
                                shapewire::Numbers>;
 
 // Returns the fault, the record at fault, its misfit, and arrays that own the columns' buffers.
-static py::tuple run_pass(const shapewire::RecordPass& pass, const std::vector<SplitFields>& fields,
+static py::tuple run_pass(const shapewire::RecordPass& pass, const std::vector<RangeFields>& fields,
                           size_t room) {
-  std::vector<shapewire::Split> splits;
+  std::vector<shapewire::RecordRange> ranges;
   for (auto& [holders, which, starts, ends] : fields) {
-    splits.push_back({holders, which, starts, ends});
+    ranges.push_back({holders, which, starts, ends});
   }
   shapewire::PassResult result;
   {
     py::gil_scoped_release no_gil;
-    result = pass.run(splits, room);
+    result = pass.run(ranges, room);
   }
   py::list arrays;
   for (shapewire::Buffer& buffer : result.buffers) {
@@ -222,7 +222,7 @@ PYBIND11_MODULE(_loops, m) {
                     std::optional<NumberFormat>, std::vector<int64_t>,
                     std::optional<std::vector<std::string>>>(),
            py::kw_only(), py::arg("form"), py::arg("item_size"), py::arg("sizes"),
-           py::arg("is_ragged"), py::arg("is_pieced"), py::arg("takes_context"),
+           py::arg("is_ragged"), py::arg("is_deferred"), py::arg("takes_context"),
            py::arg("takes_zlib"), py::arg("takes_gzip"), py::arg("cast"), py::arg("dtypes"),
            py::arg("default_blocks"));
   py::class_<Holders>(m, "Holders")

@@ -6,7 +6,7 @@
 
 #include "column.h"
 #include "name_table.h"
-#include "split.h"
+#include "record_range.h"
 
 namespace shapewire {
 
@@ -14,7 +14,7 @@ enum class RecordFault { kNone, kNoRoom, kUnreadable, kChecksum, kNotAsPlanned }
 
 struct PassResult {
   RecordFault fault = RecordFault::kNone;
-  size_t record = 0;  // At fault, counted over all the splits.
+  size_t record = 0;  // At fault, counted over all the ranges.
   Misfit misfit;
   std::vector<Buffer> buffers;
 };
@@ -34,10 +34,10 @@ class RecordPass {
   }
 
   // It writes at most `room` bytes.
-  PassResult run(const std::vector<Split>& splits, size_t room) const {
+  PassResult run(const std::vector<RecordRange>& ranges, size_t room) const {
     PassResult result;
     try {
-      result.fault = fill(splits, room, result);
+      result.fault = fill(ranges, room, result);
     } catch (const RunState::NoRoom&) {
       result.fault = RecordFault::kNoRoom;
     } catch (const std::system_error&) {
@@ -52,15 +52,15 @@ class RecordPass {
     Input list, steps;
   };
 
-  RecordFault fill(const std::vector<Split>& splits, size_t room, PassResult& result) const {
+  RecordFault fill(const std::vector<RecordRange>& ranges, size_t room, PassResult& result) const {
     RunState run;
     run.room = room;
     double total = 0, reached = 0;  // Each record counts a byte more, so that neither stays zero.
-    for (const Split& split : splits) {
-      require(split.starts.size == split.ends.size);
-      run.records += split.starts.size;
-      for (size_t i = 0; i < split.starts.size; ++i) {
-        total += double(split.framed_end(i) - split.starts[i] + 1);
+    for (const RecordRange& range : ranges) {
+      require(range.starts.size == range.ends.size);
+      run.records += range.starts.size;
+      for (size_t i = 0; i < range.starts.size; ++i) {
+        total += double(range.framed_end(i) - range.starts[i] + 1);
       }
     }
     std::vector<Column> columns;
@@ -70,16 +70,16 @@ class RecordPass {
       if ((plan.takes_zlib || plan.takes_gzip) && !run.inflater) run.inflater.emplace(libdeflate_);
     }
     std::vector<Entry> entries(columns.size());
-    for (const Split& split : splits) {
+    for (const RecordRange& range : ranges) {
       const size_t first = result.record;
       try {
-        SplitReader reader(split);
-        for (size_t i = 0; i < split.starts.size; ++i, ++result.record) {
+        RangeReader reader(range);
+        for (size_t i = 0; i < range.starts.size; ++i, ++result.record) {
           Input record = reader.record(i);
           reached += double(record.size + 1);
           run.progress = reached / total;
-          record.size -= split.footer_bytes();
-          if (split.footer_bytes() && !finder_.is_checked(record.data, record.size)) {
+          record.size -= range.footer_bytes();
+          if (range.footer_bytes() && !finder_.is_checked(record.data, record.size)) {
             return RecordFault::kChecksum;
           }
           bool fits = gives_records_ ? columns[0].add_whole_record(record)
@@ -89,10 +89,10 @@ class RecordPass {
             return RecordFault::kNotAsPlanned;
           }
         }
-        --result.record;  // It names a record of this split, should the check itself fail.
+        --result.record;  // It names a record of this range, should the check itself fail.
         reader.finish();
         ++result.record;
-      } catch (const SplitReader::Unreadable& failure) {
+      } catch (const RangeReader::Unreadable& failure) {
         result.record = first + failure.index;
         return RecordFault::kUnreadable;
       }

@@ -1,4 +1,4 @@
-"""Cuts the records that were found into the shares of single workers."""
+"""Cuts the records that were found into the inputs of single workers."""
 
 from __future__ import annotations
 
@@ -6,28 +6,28 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shapewire._base.limits import KIB, MIB
-from shapewire_server.formats.records.splits import FOOTER_BYTES, HEADER_BYTES, Records, between
+from shapewire_server.formats.record_ranges import FOOTER_BYTES, HEADER_BYTES, Records, between
 
 _USUAL_BYTES = 4 * MIB
 _MOST_BYTES = 64 * MIB
 _LEAST_BYTES = 256 * KIB
 
 
-class Share(NamedTuple):
+class RunInput(NamedTuple):
     position: int  # Where its first record comes in the read.
-    splits: list[Records]
+    ranges: list[Records]
 
 
 class Cutter:
-    """A share is whole batches, so that its columns are the very arrays that the user gets.
+    """A run_input is whole batches, so that its columns are the very arrays that the user gets.
 
-    Only a batch that is too large for one worker's memory is cut into several shares.
+    Only a batch that is too large for one worker's memory is cut into several inputs.
 
     Args:
         added_bytes: What decoding adds to each record's size.
 
     Attributes:
-        position: Where the first record that is in no share yet comes in the read.
+        position: Where the first record that is in no run_input yet comes in the read.
     """
 
     def __init__(
@@ -40,11 +40,11 @@ class Cutter:
         )
         self._batch_size = batch_size
         self._added_bytes = added_bytes + HEADER_BYTES + FOOTER_BYTES
-        self._splits: list[Records] = []
+        self._ranges: list[Records] = []
         self._count = self._bytes = 0
 
     def spread(self, records: Records, workers: int) -> None:
-        """Plans to cut one batch into a share for each worker, unless those would be tiny.
+        """Plans to cut one batch into a run_input for each worker, unless those would be tiny.
 
         The client then joins the runs. That copy takes less time than the other workers save.
         """
@@ -52,20 +52,20 @@ class Cutter:
         self._batch_size = max(1, -(-count // workers), _LEAST_BYTES * count // size)
         self._usual_bytes = 0
 
-    def add(self, split: Records) -> None:
-        if split:
-            self._splits.append(split)
-            self._count += len(split)
-            self._bytes += self._size_of(split)
+    def add(self, records: Records) -> None:
+        if records:
+            self._ranges.append(records)
+            self._count += len(records)
+            self._bytes += self._size_of(records)
 
-    def shares(self, *, to_the_end: bool) -> Iterator[Share]:
+    def inputs(self, *, to_the_end: bool) -> Iterator[RunInput]:
         """Keeps back the start of a batch, unless `to_the_end`."""
         while count := self._next_count(to_the_end):
-            share = Share(self.position, between(self._splits, 0, count))
-            self._splits = between(self._splits, count)
-            self._count, self._bytes = self._count - count, sum(map(self._size_of, self._splits))
+            run_input = RunInput(self.position, between(self._ranges, 0, count))
+            self._ranges = between(self._ranges, count)
+            self._count, self._bytes = self._count - count, sum(map(self._size_of, self._ranges))
             self.position += count
-            yield share
+            yield run_input
 
     def _next_count(self, to_the_end: bool) -> int:
         rest_of_batch = self._batch_size - self.position % self._batch_size
@@ -81,11 +81,11 @@ class Cutter:
         if self._bytes <= size:
             return self._count
         count = 0
-        for split in self._splits:
-            if self._size_of(split) > size:
-                return count + split.count_within(size, self._added_bytes)
-            count, size = count + len(split), size - self._size_of(split)
+        for records in self._ranges:
+            if self._size_of(records) > size:
+                return count + records.count_within(size, self._added_bytes)
+            count, size = count + len(records), size - self._size_of(records)
         return count
 
-    def _size_of(self, split: Records) -> int:
-        return split.extent(len(split)) + len(split) * self._added_bytes
+    def _size_of(self, records: Records) -> int:
+        return records.extent(len(records)) + len(records) * self._added_bytes

@@ -6,10 +6,10 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callab
 from contextlib import aclosing
 
 from shapewire._errors import Error
-from shapewire_server.formats.records.columns import ColumnReader
-from shapewire_server.formats.records.splits import Records
-from shapewire_server.formats.records.tfrecord import Damage
-from shapewire_server.records.cutting import Cutter, Share
+from shapewire_server.formats.record_ranges import Records
+from shapewire_server.formats.tfrecord import Damage
+from shapewire_server.records.cutting import Cutter, RunInput
+from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.records.runs import Decoded, Decoder, Run
 from shapewire_server.runtime.pool import Job, each
 from shapewire_server.runtime.scope import Scope
@@ -37,13 +37,13 @@ class Decoding:
             position, batch_size, columns.fixed_bytes, scope.budget.total, scope.allowance.limit
         )
         self._decoder = Decoder(columns, scope.allowance, skip_damaged, self._cutter.most_bytes)
-        self._shares_taken = 0
+        self._inputs_taken = 0
 
     def pace(self) -> int:
         """How far to work ahead. It starts low, so that a reader left idle holds little."""
         if not self._scope.budget.is_ample:
             return 0
-        return min(self._scope.work.workers, self._shares_taken + 1)
+        return min(self._scope.work.workers, self._inputs_taken + 1)
 
     async def runs(
         self, found: AsyncIterable[Iterable[Records | Damage]], is_finding_hard: Callable[[], bool]
@@ -56,7 +56,7 @@ class Decoding:
 
         async for job in work.waiter.ahead(self._jobs(found), jobs_ahead):
             decoded = await job
-            self._shares_taken += 1
+            self._inputs_taken += 1
             while True:
                 decoded.runs.reverse()
                 while decoded.runs:
@@ -69,7 +69,7 @@ class Decoding:
 
     def runs_at_once(self, records: Records) -> AsyncIterator[Run]:
         """Uses every worker from the start, for a caller who wants all the records together."""
-        self._shares_taken = self._scope.work.workers
+        self._inputs_taken = self._scope.work.workers
         self._cutter.spread(records, self._scope.work.workers)
         return self.runs(each([[records]]), lambda: False)
 
@@ -77,33 +77,33 @@ class Decoding:
         self, found: AsyncIterable[Iterable[Records | Damage]]
     ) -> AsyncIterator[Job[Decoded]]:
         run = self._scope.work.run
-        async with aclosing(self._shares(found)) as shares:
-            async for share in shares:
-                if isinstance(share, Share):
-                    yield run(self._decoder.decode, share)
+        async with aclosing(self._inputs(found)) as inputs:
+            async for run_input in inputs:
+                if isinstance(run_input, RunInput):
+                    yield run(self._decoder.decode, run_input)
                 else:
-                    yield run(self._decoder.report, self._cutter.position, share)
+                    yield run(self._decoder.report, self._cutter.position, run_input)
                     if not self._decoder.skip_damaged:
                         return
 
-    async def _shares(
+    async def _inputs(
         self, found: AsyncIterable[Iterable[Records | Damage]]
-    ) -> AsyncGenerator[Share | Damage, None]:
+    ) -> AsyncGenerator[RunInput | Damage, None]:
         cutter, failure = self._cutter, None
         try:
             async for step in found:
-                for split in step:
-                    if isinstance(split, Records):
-                        cutter.add(split)
+                for records in step:
+                    if isinstance(records, Records):
+                        cutter.add(records)
                     else:
-                        for share in cutter.shares(to_the_end=True):
-                            yield share
-                        yield split
-                for share in cutter.shares(to_the_end=False):
-                    yield share
+                        for run_input in cutter.inputs(to_the_end=True):
+                            yield run_input
+                        yield records
+                for run_input in cutter.inputs(to_the_end=False):
+                    yield run_input
         except Error as error:  # The records before it are good.
             failure = without_frames(error)
-        for share in cutter.shares(to_the_end=True):
-            yield share
+        for run_input in cutter.inputs(to_the_end=True):
+            yield run_input
         if failure:
             raise failure

@@ -15,14 +15,14 @@ from shapewire._features.feature import feature_message
 from shapewire._shape import FREE, spell
 from shapewire._wire.features import specs_of
 from shapewire.v1 import records_pb2, stream_pb2
-from shapewire_server.formats.records.example_lists import FEATURES, KIND_NAMES
-from shapewire_server.formats.records.example_survey import Survey, merge, survey
-from shapewire_server.formats.records.plans import keys_of
-from shapewire_server.formats.records.tfds_features import TfdsFeatures
 from shapewire_server.formats.spans import Spans
-from shapewire_server.records.datasets.describing import tfds_folder
-from shapewire_server.records.reading import Read
+from shapewire_server.records.describing import tfds_folder
+from shapewire_server.records.examples.lists import FEATURES, KIND_NAMES
+from shapewire_server.records.examples.plans import keys_of
+from shapewire_server.records.examples.survey import Survey, merge, survey
+from shapewire_server.records.resolving.tfds_features import TfdsFeatures
 from shapewire_server.records.runs import Run
+from shapewire_server.records.streaming import Read
 from shapewire_server.sources import Inputs, beside
 
 

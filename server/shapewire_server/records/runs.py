@@ -1,4 +1,4 @@
-"""Decodes one share into runs, and finds exactly which records stand in the way."""
+"""Decodes one run_input into runs, and finds exactly which records stand in the way."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from shapewire._base.buffers import ByteArray
 from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, Error, ResourceExhaustedError, located
-from shapewire_server.formats.records.columns import ColumnReader
-from shapewire_server.formats.records.splits import Records, between, count_of
-from shapewire_server.formats.records.tfrecord import Damage
+from shapewire_server.formats.record_ranges import Records, between, count_of
 from shapewire_server.formats.spans import ItemError
-from shapewire_server.records.cutting import Share
+from shapewire_server.formats.tfrecord import Damage
+from shapewire_server.records.cutting import RunInput
+from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.runtime.allowance import Allowance
 
 _RUNS_PER_JOB = 256
@@ -39,7 +39,7 @@ class Run:
 class Decoded:
     runs: list[Run] = field(default_factory=list)
     failure: Error | None = None  # Comes after the runs.
-    rest: Share | None = None  # Left for another job, to keep this one small.
+    rest: RunInput | None = None  # Left for another job, to keep this one small.
 
 
 @dataclass(frozen=True)
@@ -47,17 +47,17 @@ class Decoder:
     columns: ColumnReader
     allowance: Allowance
     skip_damaged: bool
-    most_bytes: int  # After this much output, a job leaves the rest of its share to another.
+    most_bytes: int  # After this much output, a job leaves the rest of its run_input to another.
 
-    def decode(self, share: Share) -> Task[Decoded]:
-        """The first try nearly always decodes the whole share. Only a fault takes more."""
-        decoded, (position, splits) = Decoded(), share
-        size, reach = 0, count_of(splits)
-        while splits and not decoded.failure:
+    def decode(self, run_input: RunInput) -> Task[Decoded]:
+        """The first try nearly always decodes the whole run_input. Only a fault takes more."""
+        decoded, (position, ranges) = Decoded(), run_input
+        size, reach = 0, count_of(ranges)
+        while ranges and not decoded.failure:
             if size > self.most_bytes or len(decoded.runs) >= _RUNS_PER_JOB:
-                decoded.rest = Share(position, splits)
+                decoded.rest = RunInput(position, ranges)
                 break
-            run, error = yield from self._good_start(position, splits, reach)
+            run, error = yield from self._good_start(position, ranges, reach)
             if isinstance(error, ResourceExhaustedError) and decoded.runs:
                 size, error = self.most_bytes + 1, None  # It may fit once those have gone.
             passed = run.count
@@ -65,12 +65,12 @@ class Decoder:
                 decoded.runs.append(run)
                 size += sum(map(len, run.buffers))
             if error:
-                (bad,) = between(splits, passed, passed + 1)
+                (bad,) = between(ranges, passed, passed + 1)
                 passed += 1
                 damage = Damage(located(error, bad.place(0)), "the record")
                 self._note(decoded, damage, position + passed, bad)
             # Trying all the rest again after each bad record would take quadratic time.
-            position, splits, reach = position + passed, between(splits, passed), 2 * run.count + 1
+            position, ranges, reach = position + passed, between(ranges, passed), 2 * run.count + 1
             yield None
         return decoded
 
@@ -80,12 +80,12 @@ class Decoder:
         return decoded
 
     def _good_start(
-        self, position: int, splits: list[Records], reach: int
+        self, position: int, ranges: list[Records], reach: int
     ) -> Task[tuple[Run, Error | None]]:
         """Up to `reach` good records, and what is wrong with the next, if that stopped them."""
-        count, error = min(reach, count_of(splits)), None
+        count, error = min(reach, count_of(ranges)), None
         while count:
-            some, memory = between(splits, 0, count), self.allowance.for_batch()
+            some, memory = between(ranges, 0, count), self.allowance.for_batch()
             try:
                 buffers = yield from self.columns.read(some, memory)
             except ItemError as bad:  # An earlier record may be bad too.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from shapewire_server.records.datasets.catalog import Catalog
+from shapewire_server.records.items.catalog import Catalog
 from shapewire_server.runtime.pool import WorkerPool
 from shapewire_server.runtime.scope import budget_for
 from shapewire_server.settings import Settings

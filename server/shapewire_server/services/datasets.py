@@ -7,13 +7,13 @@ import numpy as np
 from shapewire._base.tasks import Task
 from shapewire._wire.features import FeatureSpec
 from shapewire.v1 import datasets_pb2
-from shapewire_server.formats.records.columns import ColumnReader
-from shapewire_server.formats.records.scatter import Scatter
-from shapewire_server.records.datasets import reading
-from shapewire_server.records.datasets.describing import describe
-from shapewire_server.records.datasets.excerpts import Excerpts
+from shapewire_server.records import random_access as reading
 from shapewire_server.records.decoding import Decoding
-from shapewire_server.records.features import reader_for
+from shapewire_server.records.describing import describe
+from shapewire_server.records.examples.columns import ColumnReader
+from shapewire_server.records.examples.readers import reader_for
+from shapewire_server.records.items.excerpts import Excerpts
+from shapewire_server.records.selection import RecordSelection
 from shapewire_server.rpc.call import Call, Service
 from shapewire_server.services.records import send_runs
 
@@ -41,7 +41,7 @@ async def take_records(call: Call) -> None:
     call.allowance.hold(_BYTES_PER_NUMBER * request.count)
     numbers = (await call.stream.read(8 * request.count)).view(np.int64)
 
-    def find() -> Task[tuple[list[FeatureSpec], ColumnReader, Scatter]]:
+    def find() -> Task[tuple[list[FeatureSpec], ColumnReader, RecordSelection]]:
         excerpts, features, columns = _prepare(call, request)
         return features, columns, (yield from reading.find_chosen(call, excerpts, numbers))
 

@@ -14,8 +14,8 @@ from shapewire.v1 import queues_pb2
 from shapewire_server.queues.elements import Block, Component, rows_per_block, weight_of
 from shapewire_server.queues.entries import Filling, Settlement, State
 from shapewire_server.queues.queue import Queue
-from shapewire_server.records.reading import Read
 from shapewire_server.records.runs import Run
+from shapewire_server.records.streaming import Read
 from shapewire_server.rpc.grpc_call import GrpcCall
 from shapewire_server.runtime.budget import Reservation
 from shapewire_server.services.queue_transfers import add_to_queue, find_queue, seconds_to_reply

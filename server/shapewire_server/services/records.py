@@ -11,12 +11,12 @@ from shapewire._wire.streams import OwnedBuffers
 from shapewire._wire.tensors import row_major_info
 from shapewire.v1 import records_pb2, stream_pb2
 from shapewire_server.formats.numbers import narrowest
-from shapewire_server.formats.records.scatter import Scatter
 from shapewire_server.records.decoding import Decoding
-from shapewire_server.records.features import reader_for
+from shapewire_server.records.examples.readers import reader_for
 from shapewire_server.records.inspection import inspect_files
-from shapewire_server.records.reading import Read
 from shapewire_server.records.runs import Run
+from shapewire_server.records.selection import RecordSelection
+from shapewire_server.records.streaming import Read
 from shapewire_server.rpc.call import Call, Service
 from shapewire_server.services.string_messages import receive_offsets
 
@@ -49,7 +49,7 @@ async def parse_examples(call: Call) -> None:
     features, columns = await call.work.run(reader_for, header.features, call.allowance)
     offsets = await receive_offsets(call, header.input)
     call.allowance.hold(header.input.data_bytes)
-    items = Scatter.of_strings(await call.stream.borrow(header.input.data_bytes), offsets)
+    items = RecordSelection.of_strings(await call.stream.borrow(header.input.data_bytes), offsets)
     await send_runs(call, features, Decoding(call, columns).runs_at_once(items))
 
 

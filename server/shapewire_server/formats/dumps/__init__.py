@@ -28,8 +28,8 @@ from shapewire_server.formats.dumps.entries import (
 from shapewire_server.formats.dumps.index_reader import START_BYTES, IndexReader
 from shapewire_server.formats.dumps.places import Placed
 from shapewire_server.formats.dumps.table import FORMATS, INDEXED_FORMATS, WHOLE_FORMATS
-from shapewire_server.formats.records.tfrecord import starts_with_header
 from shapewire_server.formats.text_literal import not_listed
+from shapewire_server.formats.tfrecord import starts_with_header
 from shapewire_server.formats.unsupported import describe_unsupported
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import StoredFile

@@ -12,10 +12,10 @@ from shapewire._errors import DataLossError, InvalidArgumentError
 from shapewire._shape import INT64_MAX
 from shapewire._wire.file_lists import Shard
 from shapewire.v1 import records_pb2, stream_pb2
-from shapewire_server.formats.records.splits import Origin
-from shapewire_server.formats.records.tfrecord import Damage, Found, Place
-from shapewire_server.records.listing import Listing, Stored
-from shapewire_server.records.record_file import RecordFile
+from shapewire_server.formats.record_ranges import Origin
+from shapewire_server.formats.tfrecord import Damage, FilePosition, Found
+from shapewire_server.records.containers.tfrecord_scanner import RecordFile
+from shapewire_server.records.resolving import Listing, PinnedFile
 from shapewire_server.runtime.feed import Feed
 from shapewire_server.sources import Inputs
 
@@ -73,12 +73,16 @@ class Finder:
         for index, (_, content) in enumerate(self._files):
             self._current = index
             upload = (
-                None if isinstance(content, Stored) or not content.HasField("upload") else stream
+                None
+                if isinstance(content, PinnedFile) or not content.HasField("upload")
+                else stream
             )
             if upload and has_uploaded:
                 await upload.header(Empty)
             if index >= self._cursor.file and index in self._own_files:
-                steps = self._stored() if isinstance(content, Stored) else self._incoming(content)
+                steps = (
+                    self._stored() if isinstance(content, PinnedFile) else self._incoming(content)
+                )
                 async for found in steps:
                     yield [self._own_part(each) for each in found]
                 self.compressions.add(self.file.compression)
@@ -114,7 +118,7 @@ class Finder:
 
     def _start(self, index: int) -> None:
         stored = self._files[index].content
-        if index in self._started or not isinstance(stored, Stored):
+        if index in self._started or not isinstance(stored, PinnedFile):
             return
         file = self._record_file(index, stored.name, stored.version.size)
 
@@ -143,6 +147,8 @@ class Finder:
 
     def _record_file(self, index: int, name: str, size: int | None) -> RecordFile:
         is_resumed = index == self._cursor.file
-        place = Place(self._cursor.offset, self._cursor.record) if is_resumed else Place()
+        place = (
+            FilePosition(self._cursor.offset, self._cursor.record) if is_resumed else FilePosition()
+        )
         allowance = self._inputs.scope.allowance
         return RecordFile(Origin(name, index), size, place, allowance, self._skip_damaged)

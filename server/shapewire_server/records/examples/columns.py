@@ -1,4 +1,4 @@
-"""From splits to the buffers of their columns, in one native pass that holds no GIL."""
+"""From ranges to the buffers of their columns, in one native pass that holds no GIL."""
 
 from __future__ import annotations
 
@@ -13,51 +13,51 @@ from shapewire._shape import INT64_MAX
 from shapewire._shape.element_types import STRING
 from shapewire._wire.columns import buffer_count
 from shapewire._wire.features import RAW_RECORD, FeatureSpec
-from shapewire_server.formats.records.example_faults import explain_lack, explain_list
-from shapewire_server.formats.records.example_lists import not_an_example
-from shapewire_server.formats.records.finishing import LackError, finish_pieces, nest
-from shapewire_server.formats.records.plans import is_encoded, keys_of, native_pass, needs_python
-from shapewire_server.formats.records.sequences import SequenceCheck
-from shapewire_server.formats.records.splits import Records, between, count_of
+from shapewire_server.formats.record_ranges import Records, between, count_of
 from shapewire_server.formats.spans import ItemError
 from shapewire_server.native._loops import Misfit, RecordFault
+from shapewire_server.records.examples.faults import explain_lack, explain_list
+from shapewire_server.records.examples.finishing import LackError, finish_deferred, nest
+from shapewire_server.records.examples.lists import not_an_example
+from shapewire_server.records.examples.plans import is_encoded, keys_of, native_pass, needs_python
+from shapewire_server.records.examples.sequences import SequenceCheck
 from shapewire_server.runtime.allowance import Allowance
 
-_READ_BUFFER_BYTES = 256 * KIB  # SplitReader's, in native/split.h.
-_INDEX_BYTES = 64  # At most, for one key of one record: its offsets, splits and presence.
+_READ_BUFFER_BYTES = 256 * KIB  # RangeReader's, in native/records.h.
+_INDEX_BYTES = 64  # At most, for one key of one record: its offsets, ranges and presence.
 
 
 class ColumnReader:
-    """Reads the same features from any number of splits, on any number of threads at once.
+    """Reads the same features from any number of ranges, on any number of threads at once.
 
     Attributes:
         fixed_bytes: What one record adds to the columns, whatever its own size.
     """
 
-    def __init__(self, features: Sequence[FeatureSpec], *, all_in_pieces: bool = False) -> None:
+    def __init__(self, features: Sequence[FeatureSpec], *, all_deferred: bool = False) -> None:
         """With no features, the one column is the records themselves."""
         self._features = [(feature, keys_of(feature)) for feature in features]
         keys = self._keys = [key for _, own in self._features for key in own]
         self.fixed_bytes = sum(map(_fixed_bytes, keys or [RAW_RECORD]))
-        self._quick = self._thorough = _Pass(keys, [all_in_pieces or needs_python(k) for k in keys])
-        if any(map(is_encoded, keys)) and not all_in_pieces:
+        self._quick = self._thorough = _Pass(keys, [all_deferred or needs_python(k) for k in keys])
+        if any(map(is_encoded, keys)) and not all_deferred:
             self._thorough = _Pass(keys, [is_encoded(key) or needs_python(key) for key in keys])
         self._sequences = SequenceCheck(features)
-        self._is_all_in_pieces = all_in_pieces
+        self._is_all_deferred = all_deferred
         self._is_all_fixed = bool(keys) and all(map(_has_fixed_size, keys))
         # Output bytes, beyond the fixed ones, for each input byte. Each run corrects this guess.
         self._growth = 1.0
 
-    def read(self, splits: Sequence[Records], allowance: Allowance) -> Task[list[ByteArray]]:
+    def read(self, ranges: Sequence[Records], allowance: Allowance) -> Task[list[ByteArray]]:
         """The buffers, as `_wire/columns.py` orders them. They stay charged to `allowance`.
 
         Raises ItemError for a bad record, though not always for the first.
         """
         used = self._quick
-        fault, index, misfit, buffers = self._run(used, splits, allowance)
+        fault, index, misfit, buffers = self._run(used, ranges, allowance)
         if fault == RecordFault.NOT_AS_PLANNED and self._thorough is not used:
             used = self._thorough
-            fault, index, misfit, buffers = self._run(used, splits, allowance)
+            fault, index, misfit, buffers = self._run(used, ranges, allowance)
         lack = None
         if fault == RecordFault.NONE:
             try:
@@ -66,10 +66,10 @@ class ColumnReader:
                 return buffers
             except LackError as failure:
                 index, lack = failure.index, failure.with_traceback(None)
-        (split,) = between(splits, index, index + 1)
-        record = split.read(0, allowance)  # If the file has changed, that is the error.
+        (records,) = between(ranges, index, index + 1)
+        record = records.read(0, allowance)  # If the file has changed, that is the error.
         if fault == RecordFault.UNREADABLE:
-            raise DataLossError(f"{split.place(0)}: the file could not be read")
+            raise DataLossError(f"{records.place(0)}: the file could not be read")
         if fault == RecordFault.CHECKSUM:
             raise ItemError(
                 index, DataLossError(f"the checksum of its {len(record)} bytes is wrong")
@@ -80,31 +80,31 @@ class ColumnReader:
             raise ItemError(index, not_an_example())
         key = self._keys[misfit.column]
         error = explain_list(record, key, misfit)
-        raise ItemError(index, error or (yield from self._explain_sizes(split, key, allowance)))
+        raise ItemError(index, error or (yield from self._explain_sizes(records, key, allowance)))
 
     def _explain_sizes(
         self, record: Records, key: FeatureSpec, allowance: Allowance
     ) -> Task[Error]:
         """Reads the record again through `finishing`, which can say why its shape is wrong."""
-        if not self._is_all_in_pieces and key.encoding != "raw_with_shape":
+        if not self._is_all_deferred and key.encoding != "raw_with_shape":
             try:
-                yield from ColumnReader([key], all_in_pieces=True).read([record], allowance)
+                yield from ColumnReader([key], all_deferred=True).read([record], allowance)
             except ItemError as failure:
                 return failure.error
         return not_an_example()
 
     def _run(
-        self, used: _Pass, splits: Sequence[Records], allowance: Allowance
+        self, used: _Pass, ranges: Sequence[Records], allowance: Allowance
     ) -> tuple[RecordFault, int, Misfit, list[ByteArray]]:
         """The pass cannot ask for memory, so it is given some, and run again if it needs more."""
-        size = sum(split.extent(len(split)) for split in splits)
+        size = sum(records.extent(len(records)) for records in ranges)
         indexes = _INDEX_BYTES * (len(self._keys) + 1)
-        fixed = count_of(splits) * self.fixed_bytes + indexes
+        fixed = count_of(ranges) * self.fixed_bytes + indexes
         most = min(allowance.limit + indexes, INT64_MAX)
-        is_fixed = self._is_all_fixed and not used.has_pieces
+        is_fixed = self._is_all_fixed and not used.has_deferred
         room = min(most, fixed if is_fixed else fixed + int(self._growth * size))
-        fields = [split.native() for split in splits]
-        scratch = max(_scratch_bytes(split, used.inflates) for split in splits)
+        fields = [records.native() for records in ranges]
+        scratch = max(_scratch_bytes(records, used.inflates) for records in ranges)
         while True:
             allowance.hold(room + scratch)
             fault, index, misfit, buffers = used.native.run(fields, room)
@@ -121,14 +121,14 @@ class ColumnReader:
     def _finish(
         self, used: _Pass, buffers: list[ByteArray], allowance: Allowance
     ) -> Task[list[ByteArray]]:
-        if not used.has_pieces and len(self._keys) == len(self._features):
+        if not used.has_deferred and len(self._keys) == len(self._features):
             return buffers
-        rest, is_pieced, finished = iter(buffers), iter(used.is_pieced), []
+        rest, is_deferred, finished = iter(buffers), iter(used.is_deferred), []
         for feature, keys in self._features:
             columns: list[list[ByteArray]] = []
             for key in keys:
-                if next(is_pieced):
-                    columns.append((yield from finish_pieces(key, rest, columns, allowance)))
+                if next(is_deferred):
+                    columns.append((yield from finish_deferred(key, rest, columns, allowance)))
                     yield None
                 else:
                     columns.append(list(itertools.islice(rest, buffer_count(key))))
@@ -137,11 +137,11 @@ class ColumnReader:
 
 
 class _Pass:
-    def __init__(self, keys: Sequence[FeatureSpec], is_pieced: list[bool]) -> None:
-        self.is_pieced = is_pieced
-        self.has_pieces = any(is_pieced)
+    def __init__(self, keys: Sequence[FeatureSpec], is_deferred: list[bool]) -> None:
+        self.is_deferred = is_deferred
+        self.has_deferred = any(is_deferred)
         self.inflates = any(key.compression for key in keys)
-        self.native = native_pass(keys, is_pieced)
+        self.native = native_pass(keys, is_deferred)
 
 
 def _has_fixed_size(key: FeatureSpec) -> bool:
@@ -152,6 +152,6 @@ def _fixed_bytes(key: FeatureSpec) -> int:
     return 8 if key.is_ragged else key.items * key.item_size
 
 
-def _scratch_bytes(split: Records, inflates: bool) -> int:
-    buffer = 0 if split.is_in_memory else max(_READ_BUFFER_BYTES, split.longest)
+def _scratch_bytes(records: Records, inflates: bool) -> int:
+    buffer = 0 if records.is_in_memory else max(_READ_BUFFER_BYTES, records.longest)
     return buffer + _READ_BUFFER_BYTES if inflates else buffer

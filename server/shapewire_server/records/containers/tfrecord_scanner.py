@@ -14,16 +14,16 @@ from shapewire._base.tasks import Pause
 from shapewire._errors import DataLossError
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.compressed_stream import Inflater, sniff_compression
-from shapewire_server.formats.records.splits import HEADER_BYTES, Origin
-from shapewire_server.formats.records.tfrecord import (
+from shapewire_server.formats.record_ranges import HEADER_BYTES, Origin
+from shapewire_server.formats.tfrecord import (
+    FilePosition,
     Found,
-    Place,
     RecordScanner,
     find_in_file,
     starts_with_header,
 )
 from shapewire_server.formats.unsupported import SNIFFED_BYTES
-from shapewire_server.records.listing import Stored
+from shapewire_server.records.resolving import PinnedFile
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage.local import LocalFile
 
@@ -39,14 +39,14 @@ class RecordFile:
         place: Where to start.
 
     Attributes:
-        is_read_in_place: Whether its splits leave the data in the file, for workers to read.
+        is_read_in_place: Whether its ranges leave the data in the file, for workers to read.
     """
 
     def __init__(
         self,
         origin: Origin,
         size: int | None,
-        place: Place,
+        place: FilePosition,
         allowance: Allowance,
         skip_damaged: bool,
     ) -> None:
@@ -70,7 +70,7 @@ class RecordFile:
             self._scanner and starts_with_header(self._scanner.start)
         )
 
-    def read(self, stored: Stored) -> Findings:
+    def read(self, stored: PinnedFile) -> Findings:
         file, size, start_offset = stored.open(), stored.version.size, 0
         self.is_remote = file.is_remote
         if size > _SMALL_FILE_BYTES and (isinstance(file, LocalFile) or self._place.offset):
@@ -92,9 +92,9 @@ class RecordFile:
 
     def _find_in_place(self, file: LocalFile) -> Findings:
         self.is_read_in_place = True
-        while split := find_in_file(file, self._origin, self._place, self._allowance.limit):
-            self._place = Place(split.end_offset, split.numbers.stop)
-            yield [split]
+        while records := find_in_file(file, self._origin, self._place, self._allowance.limit):
+            self._place = FilePosition(records.end_offset, records.numbers.stop)
+            yield [records]
 
     def start_at_place(self) -> None:
         """For a file that is known to be plain: its first block will start at the place."""

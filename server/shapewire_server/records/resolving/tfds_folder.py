@@ -22,8 +22,8 @@ from shapewire._errors import (
     shortened,
 )
 from shapewire._wire.file_lists import TFDS_INFO, VISIBLE
-from shapewire_server.formats.records.tfds_features import TfdsFeatures, read_features
-from shapewire_server.formats.records.tfds_splits import Slice, read_splits, slices_of
+from shapewire_server.records.resolving.tfds_features import TfdsFeatures, read_features
+from shapewire_server.records.resolving.tfds_splits import Slice, read_splits, slices_of
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import Store
 

@@ -19,12 +19,12 @@ from shapewire._wire.columns import value_buffer_count
 from shapewire._wire.features import FeatureSpec, Values
 from shapewire_server.formats.compressed_elements import ElementDecoder
 from shapewire_server.formats.owned_buffers import fit_to_keep
-from shapewire_server.formats.records import encoded
-from shapewire_server.formats.records.encoded import Parts, Tensors
-from shapewire_server.formats.records.example_faults import in_feature
-from shapewire_server.formats.records.example_lists import BYTES_LIST
-from shapewire_server.formats.records.plans import stored_kind
 from shapewire_server.formats.spans import ItemError, Spans, bad_item, first_true
+from shapewire_server.records.codecs import contract as encoded
+from shapewire_server.records.codecs.contract import StoredValues, Tensors
+from shapewire_server.records.examples.faults import in_feature
+from shapewire_server.records.examples.lists import BYTES_LIST
+from shapewire_server.records.examples.plans import stored_kind
 from shapewire_server.runtime.allowance import Allowance
 
 _IS_MISSING, _IS_NULL, _HAS_LIST, _HAS_STEPS = range(4)  # Presence, in native/column.h.
@@ -40,13 +40,13 @@ class LackError(Exception):
         self.is_null = is_null
 
 
-def finish_pieces(
+def finish_deferred(
     key: FeatureSpec,
     buffers: Iterator[ByteArray],
     earlier: Sequence[Sequence[ByteArray]],
     allowance: Allowance,
 ) -> Task[list[ByteArray]]:
-    """Takes the buffers of a pieced column, and gives those of the finished one.
+    """Takes the buffers of a deferred column, and gives those of the finished one.
 
     Args:
         earlier: The finished columns of the same feature's other keys.
@@ -54,14 +54,14 @@ def finish_pieces(
     offsets = next(buffers).view(np.int64) if stored_kind(key) == BYTES_LIST else None
     data = next(buffers)
     stored = data if offsets is None else Spans.of(data, offsets)
-    record_splits, piece_splits = next(buffers).view(np.int64), next(buffers).view(np.int64)
+    record_splits, list_splits = next(buffers).view(np.int64), next(buffers).view(np.int64)
     presence = next(buffers)
     takes_default = presence == _IS_MISSING if key.may_be_empty else presence < _HAS_LIST
     if key.default is None and (index := first_true(takes_default)) is not None:
         raise LackError(index, key, presence[index] == _IS_NULL)
-    part_count = len(piece_splits) + (len(stored) if key.encoding else 0)
+    part_count = len(list_splits) + (len(stored) if key.encoding else 0)
     allowance.hold(8 * part_count * (_BOOKKEEPING_NUMBERS + 2 * len(key.dimensions)))
-    parts, lengths = _parts(record_splits, presence), np.diff(piece_splits)
+    parts, lengths = _parts(record_splits, presence), np.diff(list_splits)
     if not key.dimensions and (index := first_true(presence == _HAS_STEPS)) is not None:
         raise _bad(key, index, f"it is a feature list, but {key} has no size for its steps")
     try:
@@ -69,7 +69,7 @@ def finish_pieces(
             needs_one = parts.is_step | (not key.dimensions)
             if (index := first_true(needs_one & (lengths != 1))) is not None:
                 raise bad_item(index, f"wanted one bytes value, but got {lengths[index]}")
-            record_splits = piece_splits[record_splits]
+            record_splits = list_splits[record_splits]
             parts = _parts(record_splits, presence)
         tensors = yield from _tensors(key, stored, lengths, parts, earlier, allowance)
     except ItemError as failure:
@@ -114,19 +114,19 @@ def nest(
     return [*values, *map(fit_to_keep, indexes)]
 
 
-def _parts(record_splits: Offsets, presence: ByteArray) -> Parts:
+def _parts(record_splits: Offsets, presence: ByteArray) -> StoredValues:
     counts = np.diff(record_splits)
     record = np.repeat(np.arange(len(counts)), counts)
     is_step = presence[record] == _HAS_STEPS
     ordinal = np.arange(len(record)) - record_splits[record]
-    return Parts(record, ordinal, is_step, ~is_step & (counts[record] == 1))
+    return StoredValues(record, ordinal, is_step, ~is_step & (counts[record] == 1))
 
 
 def _tensors(
     key: FeatureSpec,
     stored: Spans | ByteArray,
     lengths: Offsets,
-    parts: Parts,
+    parts: StoredValues,
     earlier: Sequence[Sequence[ByteArray]],
     allowance: Allowance,
 ) -> Task[Tensors]:
@@ -159,7 +159,11 @@ def _check_rows(key: FeatureSpec, rows: Offsets, presence: ByteArray) -> None:
 
 
 def _levels(
-    key: FeatureSpec, tensors: Tensors, parts: Parts, record_splits: Offsets, allowance: Allowance
+    key: FeatureSpec,
+    tensors: Tensors,
+    parts: StoredValues,
+    record_splits: Offsets,
+    allowance: Allowance,
 ) -> list[Offsets]:
     """The splits of each level, and then the records' shapes."""
     shapes = tensors.shapes[:, : key.levels]

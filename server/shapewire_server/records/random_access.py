@@ -16,14 +16,14 @@ from shapewire._errors import (
 from shapewire._strings import Offsets
 from shapewire._wire.file_lists import Shard
 from shapewire.v1 import datasets_pb2
-from shapewire_server.formats.records.columns import ColumnReader
-from shapewire_server.formats.records.scatter import Scatter
 from shapewire_server.formats.spans import first_true
-from shapewire_server.records.datasets.excerpts import Excerpts
-from shapewire_server.records.datasets.orders import Epoch, Turns, Window
-from shapewire_server.records.datasets.windows import PendingWindow, WindowReader
 from shapewire_server.records.decoding import Decoding
+from shapewire_server.records.examples.columns import ColumnReader
+from shapewire_server.records.items.excerpts import Excerpts
+from shapewire_server.records.items.fetching import PendingWindow, WindowReader
+from shapewire_server.records.items.orders import Epoch, ShuffleBlock, Turns
 from shapewire_server.records.runs import Run
+from shapewire_server.records.selection import RecordSelection
 from shapewire_server.runtime.feed import Feed
 from shapewire_server.runtime.scope import Scope
 
@@ -56,7 +56,7 @@ def read_epoch(
 
     def started_windows() -> Iterator[PendingWindow | Pause]:
         for window in windows:
-            if isinstance(window, Window):
+            if isinstance(window, ShuffleBlock):
                 is_spare = epoch.seed is not None and scope.budget.is_ample
                 yield (yield from reader.start(window, scope.budget.total // 8 if is_spare else 0))
             else:
@@ -69,14 +69,14 @@ def read_epoch(
             else min(1, decoding.pace())
         )
 
-    async def arrived() -> AsyncIterator[list[Scatter]]:
+    async def arrived() -> AsyncIterator[list[RecordSelection]]:
         async for pending in Feed(scope.work, started_windows(), ahead):
             yield [await scope.work.run(pending.arrived) if pending.arrivals else pending.records]
 
     return decoding.runs(arrived(), lambda: False)
 
 
-def find_chosen(scope: Scope, excerpts: Excerpts, numbers: Offsets) -> Task[Scatter]:
+def find_chosen(scope: Scope, excerpts: Excerpts, numbers: Offsets) -> Task[RecordSelection]:
     if (at := first_true((numbers < 0) | (numbers >= excerpts.count))) is not None:
         raise OutOfRangeError(f"there is no record {numbers[at]} among {excerpts.count}")
     if excerpts.has_compressed:
@@ -86,6 +86,6 @@ def find_chosen(scope: Scope, excerpts: Excerpts, numbers: Offsets) -> Task[Scat
                     f"{quote(message.name, 200)} is compressed, so each record would cost reading "
                     "all before it; use batches, or make a plain copy with `shapewire convert`"
                 )
-    window = Window(*np.unique(numbers, return_inverse=True))
+    window = ShuffleBlock(*np.unique(numbers, return_inverse=True))
     pending = yield from WindowReader(excerpts, scope.work, scope.allowance).start(window)
     return (yield from pending.arrived())

@@ -12,12 +12,12 @@ from shapewire._base.buffers import allocate
 from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, Error, InvalidArgumentError, quote
 from shapewire.v1 import datasets_pb2, records_pb2, stream_pb2
-from shapewire_server.formats.records.splits import HEADER_BYTES
-from shapewire_server.records.datasets.catalog import Catalog
-from shapewire_server.records.datasets.digests import content_digest, files_to_digest
-from shapewire_server.records.datasets.tfds import TfdsFolder, find_tfds
-from shapewire_server.records.listing import Listed, Stored, check_file_count, list_files
-from shapewire_server.records.record_file import compression_by_start
+from shapewire_server.formats.record_ranges import HEADER_BYTES
+from shapewire_server.records.containers.tfrecord import content_digest, files_to_digest
+from shapewire_server.records.containers.tfrecord_scanner import compression_by_start
+from shapewire_server.records.items.catalog import Catalog
+from shapewire_server.records.resolving import Listed, PinnedFile, check_file_count, list_files
+from shapewire_server.records.resolving.tfds_folder import TfdsFolder, find_tfds
 from shapewire_server.runtime.pool import Job, Work, each
 from shapewire_server.sources import Inputs, beside, is_stored, stores_of
 
@@ -58,7 +58,7 @@ async def describe(
     def has_news(job: Job[datasets_pb2.Excerpt]) -> bool:
         return job.is_done or len(unreported) >= _STEPS_A_REPORT
 
-    def count(source: int, stored: Stored) -> Task[datasets_pb2.Excerpt]:
+    def count(source: int, stored: PinnedFile) -> Task[datasets_pb2.Excerpt]:
         index = (yield from catalog.indexed(stored, inputs.scope.allowance, note)).index
         excerpt = _excerpt(sources[source], stored, index.count, 0, index.count)
         excerpt.is_compressed = bool(index.compression)
@@ -73,12 +73,12 @@ async def describe(
         description.excerpts.append(await job)
     description.indexed_bytes += sum(unreported)
     await work.run(_name_excerpts, description.excerpts)
-    files = [listed.content for listed in listing.files if isinstance(listed.content, Stored)]
+    files = [listed.content for listed in listing.files if isinstance(listed.content, PinnedFile)]
     yield await _with_digests(work, description, files)
 
 
 async def _with_digests(
-    work: Work, description: datasets_pb2.DatasetDescription, files: Sequence[Stored]
+    work: Work, description: datasets_pb2.DatasetDescription, files: Sequence[PinnedFile]
 ) -> datasets_pb2.DatasetDescription:
     def digest(at: int) -> Task[tuple[int, bytes]]:
         return at, (yield from content_digest(files[at].open()))
@@ -97,7 +97,7 @@ def tfds_folder(inputs: Inputs, sources: Sequence[stream_pb2.Source]) -> Task[Tf
 
 def _describe_tfds(
     folder: TfdsFolder, request: datasets_pb2.DatasetRequest
-) -> Task[tuple[datasets_pb2.DatasetDescription, list[Stored]]]:
+) -> Task[tuple[datasets_pb2.DatasetDescription, list[PinnedFile]]]:
     description, files = datasets_pb2.DatasetDescription(is_tfds=True), []
     slices = folder.slices(request.split)
     check_file_count(len(slices))
@@ -110,7 +110,7 @@ def _describe_tfds(
                 description.label_names[feature].names.extend(names)
     for file, start, stop in slices:
         path = folder.path_of(file.name)
-        stored = Stored(folder.store, path, folder.store.open(path).version)
+        stored = PinnedFile(folder.store, path, folder.store.open(path).version)
         if stored.version.size and not file.length:
             raise DataLossError(f"{quote(path, 200)} is not empty, but its stated length is 0")
         description.excerpts.append(_excerpt(request.sources[0], stored, file.length, start, stop))
@@ -122,7 +122,7 @@ def _describe_tfds(
 
 def _uncounted(sources: Sequence[stream_pb2.Source], listed: Listed) -> Task[datasets_pb2.Excerpt]:
     stored = listed.content
-    assert isinstance(stored, Stored)
+    assert isinstance(stored, PinnedFile)
     file, start = stored.open(), allocate(min(HEADER_BYTES, stored.version.size))
     yield from file.read(0, start)
     excerpt = _excerpt(sources[listed.source], stored, 0, 0, 0)
@@ -132,7 +132,7 @@ def _uncounted(sources: Sequence[stream_pb2.Source], listed: Listed) -> Task[dat
 
 
 def _excerpt(
-    source: stream_pb2.Source, stored: Stored, count: int, start: int, stop: int
+    source: stream_pb2.Source, stored: PinnedFile, count: int, start: int, stop: int
 ) -> datasets_pb2.Excerpt:
     return datasets_pb2.Excerpt(
         source=beside(source, stored.name),

@@ -13,16 +13,16 @@ from shapewire._strings import StringTensor
 from shapewire._wire.features import RAW_RECORD, FeatureSpec
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.numbers import number_format
-from shapewire_server.formats.records.example_lists import (
+from shapewire_server.formats.tensor_proto import TYPE_NAMES
+from shapewire_server.native import _loops
+from shapewire_server.native._loops import Form
+from shapewire_server.native.libraries import LIBDEFLATE, RECORD_FINDER
+from shapewire_server.records.examples.lists import (
     BYTES_LIST,
     FLOAT_LIST,
     INT64_LIST,
     LIST_TYPES,
 )
-from shapewire_server.formats.tensor_proto import TYPE_NAMES
-from shapewire_server.native import _loops
-from shapewire_server.native._loops import Form
-from shapewire_server.native.libraries import LIBDEFLATE, RECORD_FINDER
 
 _LIST_FORMS = {INT64_LIST: Form.INT64S, FLOAT_LIST: Form.FLOATS, BYTES_LIST: Form.STRINGS}
 _ENCODED_FORMS = {"raw": Form.RAW, "tensor_proto": Form.TENSOR_PROTO}
@@ -61,20 +61,20 @@ def needs_python(key: FeatureSpec) -> bool:
     return bool(key.encoding) and (key.type_name == STRING or ELEMENT_TYPES[key.type_name].bits < 8)
 
 
-def native_pass(keys: Sequence[FeatureSpec], is_pieced: Sequence[bool]) -> _loops.RecordPass:
+def native_pass(keys: Sequence[FeatureSpec], is_deferred: Sequence[bool]) -> _loops.RecordPass:
     """With no keys, the one column is the records themselves."""
     names: dict[bytes, None] = {}
     for key in keys:
         if key.name.encode() in names:
             raise InvalidArgumentError(f"two features read the key {quote(key.name)}")
         names[key.name.encode()] = None
-    plans = list(map(_plan, keys, is_pieced)) or [_plan(RAW_RECORD, False)]
+    plans = list(map(_plan, keys, is_deferred)) or [_plan(RAW_RECORD, False)]
     return _loops.RecordPass(RECORD_FINDER, LIBDEFLATE, list(names), plans)
 
 
-def _plan(key: FeatureSpec, is_pieced: bool) -> _loops.ColumnPlan:
+def _plan(key: FeatureSpec, is_deferred: bool) -> _loops.ColumnPlan:
     kind = stored_kind(key)
-    if is_pieced:
+    if is_deferred:
         type_name = STRING if kind == BYTES_LIST else key.type_name
         key = FeatureSpec(key.name, type_name, (FREE,), needs_steps=key.needs_steps)
     default, blocks = key.default, None
@@ -86,7 +86,7 @@ def _plan(key: FeatureSpec, is_pieced: bool) -> _loops.ColumnPlan:
         item_size=key.item_size,
         sizes=key.sizes,
         is_ragged=key.is_ragged,
-        is_pieced=is_pieced,
+        is_deferred=is_deferred,
         takes_context=not key.needs_steps,
         takes_zlib=key.compression in (stream_pb2.COMPRESSION_ZLIB, stream_pb2.COMPRESSION_AUTO),
         takes_gzip=key.compression in (stream_pb2.COMPRESSION_GZIP, stream_pb2.COMPRESSION_AUTO),

@@ -19,7 +19,9 @@ from shapewire.v1 import stream_pb2
 from shapewire.v1.tensorflow_data_pb2 import TensorProto
 from shapewire_server.formats.compressed_elements import ElementDecoder
 from shapewire_server.formats.compressed_stream import sniff_compression
-from shapewire_server.formats.records.example_lists import (
+from shapewire_server.formats.spans import ItemError, Spans
+from shapewire_server.formats.tensor_proto import TensorProtos
+from shapewire_server.records.examples.lists import (
     BYTES_LIST,
     FEATURE_LISTS,
     FEATURES,
@@ -32,8 +34,6 @@ from shapewire_server.formats.records.example_lists import (
     feature_names,
     locate_lists,
 )
-from shapewire_server.formats.spans import ItemError, Spans
-from shapewire_server.formats.tensor_proto import TensorProtos
 from shapewire_server.runtime.allowance import Allowance
 
 _CELLS_AT_ONCE = 1 << 16  # Features times records.

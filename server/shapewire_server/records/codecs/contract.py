@@ -23,7 +23,7 @@ from shapewire_server.runtime.allowance import Allowance
 _MOST_ITEMS = 1 << 40  # Far past any memory, and yet their sums do not overflow.
 
 
-class Parts(NamedTuple):
+class StoredValues(NamedTuple):
     """Where the parts belong. Each array has an item for each part."""
 
     record: Offsets
@@ -38,7 +38,7 @@ class Tensors(NamedTuple):
     is_whole: Array  # Whether the part is all of its record, and of the feature's rank.
 
 
-def from_lists(key: FeatureSpec, values: Values, lengths: Offsets, parts: Parts) -> Tensors:
+def from_lists(key: FeatureSpec, values: Values, lengths: Offsets, parts: StoredValues) -> Tensors:
     if key.levels > 1 and key.may_be_empty:
         if (index := first_true(~parts.is_step & (lengths > 0))) is not None:
             raise bad_item(
@@ -52,13 +52,13 @@ def from_lists(key: FeatureSpec, values: Values, lengths: Offsets, parts: Parts)
     return Tensors(values, *_inferred(key, lengths, 1, "values", parts))
 
 
-def from_raw(key: FeatureSpec, values: Spans, parts: Parts) -> Tensors:
+def from_raw(key: FeatureSpec, values: Spans, parts: StoredValues) -> Tensors:
     shapes, is_whole = _inferred(key, values.lengths, key.item_size, "bytes", parts)
     return Tensors(_elements(key, values), shapes, is_whole)
 
 
 def from_raw_with_shapes(
-    key: FeatureSpec, values: Spans, parts: Parts, sizes: Offsets, size_splits: Offsets
+    key: FeatureSpec, values: Spans, parts: StoredValues, sizes: Offsets, size_splits: Offsets
 ) -> Tensors:
     """`sizes` are those of each record's values in turn."""
     rank, stated = len(key.dimensions), np.diff(size_splits)[parts.record]
@@ -82,7 +82,7 @@ def from_raw_with_shapes(
 
 
 def from_tensor_protos(
-    key: FeatureSpec, messages: Spans, parts: Parts, allowance: Allowance
+    key: FeatureSpec, messages: Spans, parts: StoredValues, allowance: Allowance
 ) -> Tensors:
     rank = len(key.dimensions)
     tensors = TensorProtos(messages, rank)
@@ -106,7 +106,7 @@ def from_tensor_protos(
 
 
 def _inferred(
-    key: FeatureSpec, amounts: Offsets, per_item: int, unit: str, parts: Parts
+    key: FeatureSpec, amounts: Offsets, per_item: int, unit: str, parts: StoredValues
 ) -> tuple[Offsets, Array]:
     """Shapes from how many values or bytes each part has, and which parts are whole."""
     first, *inner = key.dimensions or (1,)
@@ -130,7 +130,7 @@ def _inferred(
     return shapes[:, : len(key.dimensions)], is_whole
 
 
-def _differs(key: FeatureSpec, shapes: Offsets, parts: Parts) -> Array:
+def _differs(key: FeatureSpec, shapes: Offsets, parts: StoredValues) -> Array:
     """Whether each stated shape is impossible, or is not the feature's."""
     wanted = np.array(key.dimensions, np.int64)
     is_other = (shapes != wanted) & (wanted != FREE)
@@ -144,5 +144,5 @@ def _elements(key: FeatureSpec, values: Spans) -> ByteArray:
     return clear_unused_bits(values.gather().data, ELEMENT_TYPES[key.type_name])
 
 
-def _wanted(key: FeatureSpec, parts: Parts, index: int) -> str:
+def _wanted(key: FeatureSpec, parts: StoredValues, index: int) -> str:
     return f"a row of {key}" if parts.is_step[index] else str(key)

@@ -17,7 +17,7 @@ struct Holders {
 
 // Record i's data is from starts[i] to ends[i] of holder which[i]. With one holder, `which` may be
 // empty.
-struct Split {
+struct RecordRange {
   const Holders* holders;
   Numbers which, starts, ends;
 
@@ -26,33 +26,33 @@ struct Split {
   int64_t framed_end(size_t index) const { return ends[index] + int64_t(footer_bytes()); }
 };
 
-// Gives a split's records. A file is read a little at a time, so that they are still in the cache.
-class SplitReader {
+// Gives a range's records. A file is read a little at a time, so that they are still in the cache.
+class RangeReader {
  public:
-  static constexpr int64_t kWindowBytes = 256 << 10;
+  static constexpr int64_t kBufferBytes = 256 << 10;
 
   // Thrown if the file of this record is not as it was.
   struct Unreadable {
     size_t index;
   };
 
-  explicit SplitReader(const Split& split) : split_(split) {
-    require(split.starts.size == split.ends.size);
-    require(!split.which.size || split.which.size == split.starts.size);
+  explicit RangeReader(const RecordRange& range) : range_(range) {
+    require(range.starts.size == range.ends.size);
+    require(!range.which.size || range.which.size == range.starts.size);
   }
 
   // With its checksum, if it has one.
   Input record(size_t index) {
-    size_t holder = split_.holder(index);
-    require(holder < split_.holders->each.size() && split_.starts[index] <= split_.ends[index]);
-    int64_t start = split_.starts[index], end = split_.framed_end(index);
-    if (auto* memory = std::get_if<Input>(&split_.holders->each[holder])) {
-      if (split_.which.size && index + 1 < split_.starts.size) prefetch(index + 1);
+    size_t holder = range_.holder(index);
+    require(holder < range_.holders->each.size() && range_.starts[index] <= range_.ends[index]);
+    int64_t start = range_.starts[index], end = range_.framed_end(index);
+    if (auto* memory = std::get_if<Input>(&range_.holders->each[holder])) {
+      if (range_.which.size && index + 1 < range_.starts.size) prefetch(index + 1);
       return slice(*memory, start, end);
     }
     require(0 <= start && start < end);
-    if (index >= window_stop_) fill_window(index);
-    return {window_.data() + (start - window_start_), size_t(end - start)};
+    if (index >= buffer_stop_) fill_buffer(index);
+    return {buffer_.data() + (start - buffer_start_), size_t(end - start)};
   }
 
   // Vouches for all that has been read.
@@ -72,34 +72,34 @@ class SplitReader {
 
   // The processor cannot guess where a shuffled record is.
   void prefetch(size_t index) const {
-    require(split_.holder(index) < split_.holders->each.size());
-    auto* memory = std::get_if<Input>(&split_.holders->each[split_.holder(index)]);
+    require(range_.holder(index) < range_.holders->each.size());
+    auto* memory = std::get_if<Input>(&range_.holders->each[range_.holder(index)]);
     if (!memory) return;
-    Input record = slice(*memory, split_.starts[index], split_.framed_end(index));
+    Input record = slice(*memory, range_.starts[index], range_.framed_end(index));
     for (size_t at = 0; at < std::min<size_t>(record.size, 1024); at += 64) {
       __builtin_prefetch(&record[at]);
     }
   }
 
-  void fill_window(size_t index) {
-    int64_t start = window_start_ = split_.starts[index], end = split_.framed_end(index);
-    for (window_stop_ = index + 1; window_stop_ < split_.starts.size; ++window_stop_) {
-      int64_t gap = split_.starts[window_stop_] - end, next_end = split_.framed_end(window_stop_);
-      if (split_.holder(window_stop_) != split_.holder(index)) break;
-      if (gap < 0 || gap > kSmallGap || next_end - start > kWindowBytes) break;
+  void fill_buffer(size_t index) {
+    int64_t start = buffer_start_ = range_.starts[index], end = range_.framed_end(index);
+    for (buffer_stop_ = index + 1; buffer_stop_ < range_.starts.size; ++buffer_stop_) {
+      int64_t gap = range_.starts[buffer_stop_] - end, next_end = range_.framed_end(buffer_stop_);
+      if (range_.holder(buffer_stop_) != range_.holder(index)) break;
+      if (gap < 0 || gap > kSmallGap || next_end - start > kBufferBytes) break;
       require(next_end >= end + gap);
       end = next_end;
     }
-    window_.reserve(size_t(std::max(kWindowBytes, end - start)));
-    if (!file_of(index).read(start, {window_.data(), size_t(end - start)})) throw Unreadable{index};
+    buffer_.reserve(size_t(std::max(kBufferBytes, end - start)));
+    if (!file_of(index).read(start, {buffer_.data(), size_t(end - start)})) throw Unreadable{index};
   }
 
   const OpenFile& file_of(size_t index) {
-    size_t holder = split_.holder(index);
+    size_t holder = range_.holder(index);
     Slot& slot = slots_[holder % slots_.size()];
-    if (slot.file && split_.holder(slot.index) == holder) return *slot.file;
+    if (slot.file && range_.holder(slot.index) == holder) return *slot.file;
     vacate(slot);
-    auto& held = split_.holders->each[holder];
+    auto& held = range_.holders->each[holder];
     if (auto* closed = std::get_if<const ClosedFile*>(&held)) {
       slot.reopened = (*closed)->reopen();
       slot.file = slot.reopened.get();
@@ -116,11 +116,11 @@ class SplitReader {
     slot = {};
   }
 
-  const Split& split_;
+  const RecordRange& range_;
   std::array<Slot, 16> slots_;
-  Buffer window_;
-  int64_t window_start_ = 0;
-  size_t window_stop_ = 0;  // The first record that is not in the window.
+  Buffer buffer_;
+  int64_t buffer_start_ = 0;
+  size_t buffer_stop_ = 0;  // The first record that is not in the buffer.
 };
 
 }  // namespace shapewire

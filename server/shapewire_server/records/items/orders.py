@@ -19,26 +19,26 @@ from shapewire._base.tasks import Pause, Task
 from shapewire._strings import Offsets
 from shapewire._wire.file_lists import Shard
 from shapewire_server.native import _loops
-from shapewire_server.records.datasets.excerpts import Excerpts
+from shapewire_server.records.items.excerpts import Excerpts
 
-PLAIN_WINDOW_BYTES = 256 * MIB
-COMPRESSED_WINDOW_BYTES = 128 * MIB
-WINDOW_RECORDS = 1 << 20
+PLAIN_BLOCK_BYTES = 256 * MIB
+COMPRESSED_BLOCK_BYTES = 128 * MIB
+BLOCK_ITEMS = 1 << 20
 STRATA = 2048  # At least this many in a window, unless it has fewer records.
 INTERLEAVED_FILES = 16
 # These two change no order, and so may change.
-_UNSHUFFLED_WINDOW_BYTES = 8 * MIB
+_UNSHUFFLED_BLOCK_BYTES = 8 * MIB
 _LEAST_RANGE_BYTES = 256 * KIB  # A smaller batch is not worth a request of its own.
 
 
-class Window(NamedTuple):
+class ShuffleBlock(NamedTuple):
     """Records that are read from their files together."""
 
     numbers: Offsets  # Rising.
     order: Offsets | None = None  # Indices into `numbers`, to give in turn. None gives all.
 
 
-Windows: TypeAlias = Iterator[Window | Pause]
+Blocks: TypeAlias = Iterator[ShuffleBlock | Pause]
 
 
 class _Section(NamedTuple):
@@ -85,7 +85,7 @@ class Epoch:
         """How many records this shard has, its spare one included."""
         return self.count + (self.shard.number < self.excerpts.count % self.shard.total)
 
-    def windows(self, start: int, stop: int) -> Windows:
+    def windows(self, start: int, stop: int) -> Blocks:
         """The windows that hold these positions of the shard's order."""
         if start < (even_stop := min(stop, self.count)):
             if self.seed is None:
@@ -95,9 +95,9 @@ class Epoch:
             else:
                 yield from self._stratified(start, even_stop)
         if start <= self.count < stop:
-            yield Window(np.array([self._spare_record()]))
+            yield ShuffleBlock(np.array([self._spare_record()]))
 
-    def windows_in_turns(self, turns: Turns, start: int, stop: int) -> Windows:
+    def windows_in_turns(self, turns: Turns, start: int, stop: int) -> Blocks:
         """`windows`, for positions among the records of `turns`."""
         if start == stop:
             return
@@ -105,7 +105,7 @@ class Epoch:
         reads_past_others = self.excerpts.has_compressed or batch_bytes < _LEAST_RANGE_BYTES
         first = turns.in_shard(start)
         for window in self.windows(first, turns.in_shard(stop - 1) + 1):
-            if not isinstance(window, Window):
+            if not isinstance(window, ShuffleBlock):
                 yield window
                 continue
             order = np.arange(len(window.numbers)) if window.order is None else window.order
@@ -114,9 +114,9 @@ class Epoch:
             if not len(order):
                 yield None
             elif reads_past_others:
-                yield Window(window.numbers, order)
+                yield ShuffleBlock(window.numbers, order)
             else:
-                yield Window(*np.unique(window.numbers[order], return_inverse=True))
+                yield ShuffleBlock(*np.unique(window.numbers[order], return_inverse=True))
 
     def _spare_record(self) -> int:
         """This shard's one of the records that the even shares leave over."""
@@ -130,26 +130,26 @@ class Epoch:
         (section,) = self._sections(self._shuffled_excerpts(), at, at + 1)
         return section.start
 
-    def _in_file_order(self, start: int, stop: int) -> Windows:
+    def _in_file_order(self, start: int, stop: int) -> Blocks:
         first = self.shard.number * self.count
         for section in self._sections(
             range(len(self.excerpts.messages)), first + start, first + stop
         ):
             offsets = yield from self._offsets(section)
-            rounds = _rounds_for([offsets], _UNSHUFFLED_WINDOW_BYTES)
+            rounds = _rounds_for([offsets], _UNSHUFFLED_BLOCK_BYTES)
             for low, high in itertools.pairwise(_cuts(offsets, rounds)):
                 if low < high:
-                    yield Window(np.arange(section.start + low, section.start + high))
+                    yield ShuffleBlock(np.arange(section.start + low, section.start + high))
 
-    def _stratified(self, start: int, stop: int) -> Windows:
+    def _stratified(self, start: int, stop: int) -> Blocks:
         """The shuffle of plain files, in which each window samples all of the data evenly.
 
         A lane is one window of one shard. The records are rotated by a random amount and cut into
         strata. Each stratum has one block of neighbouring records for each lane.
         """
         total, count = self.excerpts.count, self.count
-        by_bytes = _ceiling(count * self.excerpts.stored_bytes, total * PLAIN_WINDOW_BYTES)
-        windows = min(count, max(by_bytes, _ceiling(count, WINDOW_RECORDS)))
+        by_bytes = _ceiling(count * self.excerpts.stored_bytes, total * PLAIN_BLOCK_BYTES)
+        windows = min(count, max(by_bytes, _ceiling(count, BLOCK_ITEMS)))
         lanes, (least, longer) = windows * self.shard.total, divmod(count, windows)
         block = max(1, least // STRATA)
         strata = least // block
@@ -174,9 +174,9 @@ class Epoch:
             wrapped = int(np.searchsorted(numbers, total))
             numbers = np.concatenate([numbers[wrapped:] - total, numbers[:wrapped]])
             order = self._shuffled(size, "window", lane)
-            yield Window(numbers, order[max(0, start - first) : stop - first])
+            yield ShuffleBlock(numbers, order[max(0, start - first) : stop - first])
 
-    def _interleaved(self, start: int, stop: int) -> Windows:
+    def _interleaved(self, start: int, stop: int) -> Blocks:
         """The shuffle of compressed files, which can only be read forwards.
 
         The excerpts are shuffled and then divided among the shards. A shard reads its own in
@@ -198,7 +198,7 @@ class Epoch:
             all_offsets = []
             for section in own:
                 all_offsets.append((yield from self._offsets(section)))
-            rounds = _rounds_for(all_offsets, COMPRESSED_WINDOW_BYTES)
+            rounds = _rounds_for(all_offsets, COMPRESSED_BLOCK_BYTES)
             cuts = [
                 section.start + _cuts(offsets, rounds)
                 for section, offsets in zip(own, all_offsets, strict=True)
@@ -208,7 +208,7 @@ class Epoch:
                 if size and first + size > start:
                     numbers = np.concatenate([np.arange(*cut[at : at + 2]) for cut in cuts])
                     order = self._shuffled(size, "round", self.shard.number, group, at)
-                    yield Window(numbers, order[max(0, start - first) : stop - first])
+                    yield ShuffleBlock(numbers, order[max(0, start - first) : stop - first])
                 first += size
                 if first >= stop:
                     return
@@ -252,7 +252,7 @@ class Epoch:
 def _rounds_for(all_offsets: Sequence[Offsets], window_bytes: int) -> int:
     size = sum(int(offsets[-1] - offsets[0]) for offsets in all_offsets)
     count = sum(len(offsets) - 1 for offsets in all_offsets)
-    return max(_ceiling(size, window_bytes), _ceiling(count, WINDOW_RECORDS))
+    return max(_ceiling(size, window_bytes), _ceiling(count, BLOCK_ITEMS))
 
 
 def _cuts(offsets: Offsets, rounds: int) -> Offsets:

@@ -20,12 +20,12 @@ from shapewire._base.tasks import Pause, Task
 from shapewire._errors import file_changed
 from shapewire._strings import Offsets, offsets_of
 from shapewire_server.formats.compressed_stream import Inflater
-from shapewire_server.formats.records.scatter import Scatter, Table
-from shapewire_server.formats.records.splits import FOOTER_BYTES, HEADER_BYTES
+from shapewire_server.formats.record_ranges import FOOTER_BYTES, HEADER_BYTES
 from shapewire_server.native import _loops
-from shapewire_server.records.datasets.catalog import IndexedFile
-from shapewire_server.records.datasets.excerpts import Excerpts
-from shapewire_server.records.datasets.orders import INTERLEAVED_FILES, Window
+from shapewire_server.records.items.catalog import IndexedFile
+from shapewire_server.records.items.excerpts import Excerpts
+from shapewire_server.records.items.orders import INTERLEAVED_FILES, ShuffleBlock
+from shapewire_server.records.selection import RecordSelection, Table
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.pool import Work
 
@@ -36,10 +36,10 @@ _SMALL_RECORD_BYTES = 3 * KIB
 class PendingWindow(NamedTuple):
     """A window's records, which may be read once all of `arrivals` are done."""
 
-    records: Scatter
+    records: RecordSelection
     arrivals: list[Future[None]]
 
-    def arrived(self) -> Task[Scatter]:
+    def arrived(self) -> Task[RecordSelection]:
         for arrival in self.arrivals:
             yield arrival
             arrival.result()
@@ -55,7 +55,7 @@ class WindowReader:
         self._allowance = allowance
         self._streams: dict[int, _Stream] = {}  # By excerpt, the least recently used first.
 
-    def start(self, window: Window, spare_bytes: int = 0) -> Task[PendingWindow]:
+    def start(self, window: ShuffleBlock, spare_bytes: int = 0) -> Task[PendingWindow]:
         """`spare_bytes` may be spent on small local records, to save a system call for each."""
         excerpts, numbers = self._excerpts, window.numbers
         edges = np.searchsorted(numbers, excerpts.bounds)
@@ -109,7 +109,7 @@ class WindowReader:
             read=read,
             place=lambda row: files[which[row]].place(record_at(row)),
         )
-        return PendingWindow(Scatter.of(table), arrivals)
+        return PendingWindow(RecordSelection.of(table), arrivals)
 
     def _files(self, excerpts: list[int]) -> Task[list[IndexedFile]]:
         """Each excerpt's file. Those whose indexes are not at hand are indexed side by side."""

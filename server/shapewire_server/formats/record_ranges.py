@@ -32,7 +32,7 @@ class Origin(NamedTuple):
         return f"{quote(self.name, 200)}, {where}" if self.name else where
 
 
-NativeSplit: TypeAlias = tuple[_loops.Holders, Offsets, Offsets, Offsets]  # In native/split.h.
+NativeRange: TypeAlias = tuple[_loops.Holders, Offsets, Offsets, Offsets]  # In native/records.h.
 ONE_HOLDER = np.empty(0, np.int64)
 
 
@@ -59,7 +59,7 @@ class Records(ABC):
         """The bytes that its first `count` records span."""
 
     @abstractmethod
-    def native(self) -> NativeSplit: ...
+    def native(self) -> NativeRange: ...
 
     @abstractmethod
     def read(self, index: int, allowance: Allowance) -> ByteArray: ...
@@ -75,7 +75,7 @@ class Records(ABC):
 
 
 @dataclass(frozen=True)
-class Split(Records):
+class RecordRange(Records):
     """Records of one file. Record `i` is `data[starts[i]:ends[i]]`, and its checksum follows."""
 
     data: ByteArray | LocalFile
@@ -93,12 +93,14 @@ class Split(Records):
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, chosen: slice) -> Split:
+    def __getitem__(self, chosen: slice) -> RecordRange:
         numbers = self.numbers[chosen]
         if numbers == self.numbers:
             return self
         starts, ends = (np.ascontiguousarray(at[chosen]) for at in (self.starts, self.ends))
-        return Split(self.data, starts, ends, numbers, self.origin, self.base_offset, self.longest)
+        return RecordRange(
+            self.data, starts, ends, numbers, self.origin, self.base_offset, self.longest
+        )
 
     @property
     def end_offset(self) -> int:
@@ -108,7 +110,7 @@ class Split(Records):
     def extent(self, count: int) -> int:
         return int(self.ends[count - 1] - self.starts[0]) if count else 0
 
-    def native(self) -> NativeSplit:
+    def native(self) -> NativeRange:
         holder = self.data if isinstance(self.data, np.ndarray) else self.data.native
         return _loops.Holders((holder,), True), ONE_HOLDER, self.starts, self.ends
 
@@ -125,17 +127,17 @@ class Split(Records):
         return self.origin.place(self.numbers[index], offset)
 
 
-def count_of(splits: Sequence[Records]) -> int:
-    return sum(map(len, splits))
+def count_of(ranges: Sequence[Records]) -> int:
+    return sum(map(len, ranges))
 
 
-def between(splits: Sequence[Records], start: int, stop: int | None = None) -> list[Records]:
-    """The records from `start` to `stop`, counted over all the splits."""
+def between(ranges: Sequence[Records], start: int, stop: int | None = None) -> list[Records]:
+    """The records from `start` to `stop`, counted over all the ranges."""
     chosen, first = [], 0
-    for split in splits:
+    for records in ranges:
         if stop is not None and stop <= first:
             break
-        if part := split[max(0, start - first) : None if stop is None else stop - first]:
+        if part := records[max(0, start - first) : None if stop is None else stop - first]:
             chosen.append(part)
-        first += len(split)
+        first += len(records)
     return chosen

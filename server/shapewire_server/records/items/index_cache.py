@@ -21,10 +21,10 @@ from zlib_ng import zlib_ng
 from shapewire._base.tasks import Task
 from shapewire._strings import Offsets
 from shapewire.v1 import stream_pb2
-from shapewire_server.formats.records.splits import HEADER_BYTES, Origin, Split
-from shapewire_server.formats.records.tfrecord import Place
-from shapewire_server.records.listing import Stored
-from shapewire_server.records.record_file import RecordFile
+from shapewire_server.formats.record_ranges import HEADER_BYTES, Origin, RecordRange
+from shapewire_server.formats.tfrecord import FilePosition
+from shapewire_server.records.containers.tfrecord_scanner import RecordFile
+from shapewire_server.records.resolving import PinnedFile
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import StoredFile
 
@@ -44,17 +44,17 @@ class Index:
 
 
 def build_index(
-    stored: Stored, allowance: Allowance, on_bytes: Callable[[int], None]
+    stored: PinnedFile, allowance: Allowance, on_bytes: Callable[[int], None]
 ) -> Task[Index]:
     """It checks each header, but no record's data. `on_bytes` hears of the progress."""
-    file = RecordFile(Origin(stored.name), stored.version.size, Place(), allowance, False)
+    file = RecordFile(Origin(stored.name), stored.version.size, FilePosition(), allowance, False)
     offsets, end, memory = [], 0, allowance.for_batch()
     for step in file.read(stored):
         if not isinstance(step, list):
             yield step
             continue
         for found in step:
-            if not isinstance(found, Split):
+            if not isinstance(found, RecordRange):
                 raise found.error
             memory.hold(2 * found.starts.nbytes)  # Joining them makes a copy.
             offsets.append(found.starts + (found.base_offset - HEADER_BYTES))

@@ -15,7 +15,7 @@ from shapewire_server.sources import is_stored, stores_of
 from shapewire_server.storage import Store, StoredFile, Version
 
 
-class Stored(NamedTuple):
+class PinnedFile(NamedTuple):
     """One version of a file, which can be opened again and again."""
 
     store: Store
@@ -28,11 +28,11 @@ class Stored(NamedTuple):
 
 class Listed(NamedTuple):
     source: int  # Which of the request's sources gave it.
-    content: Stored | stream_pb2.Source  # The latter for bytes that come with the request.
+    content: PinnedFile | stream_pb2.Source  # The latter for bytes that come with the request.
 
     @property
     def stored_bytes(self) -> int:
-        return self.content.version.size if isinstance(self.content, Stored) else 0
+        return self.content.version.size if isinstance(self.content, PinnedFile) else 0
 
 
 class Listing(NamedTuple):
@@ -59,7 +59,7 @@ def list_files(settings: Settings, request: records_pb2.RecordsRequest) -> Task[
             for name in names:
                 if not is_plain_text(name):
                     raise InvalidArgumentError(f"the name of {name!r} is not printable text")
-                stored = Stored(store, name, store.open(name).version)
+                stored = PinnedFile(store, name, store.open(name).version)
                 digest.update(repr((name, *stored.version)).encode())
                 files.append(Listed(index, stored))
                 yield None

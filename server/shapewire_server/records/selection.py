@@ -10,7 +10,7 @@ import numpy as np
 
 from shapewire._base.buffers import ByteArray
 from shapewire._strings import Offsets
-from shapewire_server.formats.records.splits import ONE_HOLDER, NativeSplit, Records
+from shapewire_server.formats.record_ranges import ONE_HOLDER, NativeRange, Records
 from shapewire_server.formats.spans import Spans
 from shapewire_server.native import _loops
 from shapewire_server.runtime.allowance import Allowance
@@ -31,7 +31,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Scatter(Records):
+class RecordSelection(Records):
     """Some neighbouring rows of a table."""
 
     table: Table
@@ -39,12 +39,12 @@ class Scatter(Records):
     longest: int
 
     @classmethod
-    def of(cls, table: Table) -> Scatter:
+    def of(cls, table: Table) -> RecordSelection:
         longest = int((table.ends - table.starts).max(initial=0))
         return cls(table, range(len(table.starts)), longest)
 
     @classmethod
-    def of_strings(cls, data: ByteArray, offsets: Offsets) -> Scatter:
+    def of_strings(cls, data: ByteArray, offsets: Offsets) -> RecordSelection:
         """Records that are in hand, and so have no checksums."""
         items = Spans.of(data, offsets)
         table = Table(
@@ -72,7 +72,7 @@ class Scatter(Records):
     def extent(self, count: int) -> int:
         return int(self.table.totals[self.rows.start + count] - self.table.totals[self.rows.start])
 
-    def native(self) -> NativeSplit:
+    def native(self) -> NativeRange:
         table, rows = self.table, slice(self.rows.start, self.rows.stop)
         return table.holders, table.which[rows], table.starts[rows], table.ends[rows]
 

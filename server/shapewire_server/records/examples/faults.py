@@ -9,16 +9,16 @@ from shapewire._errors import Error, InvalidArgumentError, quote
 from shapewire._shape.element_types import ELEMENT_TYPES
 from shapewire._wire.features import FeatureSpec
 from shapewire_server.formats.numbers import describe_misfit
-from shapewire_server.formats.records.example_lists import (
+from shapewire_server.formats.spans import ItemError, Spans
+from shapewire_server.native._loops import Misfit
+from shapewire_server.records.examples.lists import (
     FEATURE_LISTS,
     FEATURES,
     KIND_NAMES,
     feature_names,
     locate_lists,
 )
-from shapewire_server.formats.records.plans import stored_kind
-from shapewire_server.formats.spans import ItemError, Spans
-from shapewire_server.native._loops import Misfit
+from shapewire_server.records.examples.plans import stored_kind
 
 _NAMES_SHOWN = 20
 

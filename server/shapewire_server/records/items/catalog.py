@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from shapewire._base.buffers import ByteArray
 from shapewire._base.tasks import Task
-from shapewire_server.formats.records.splits import FOOTER_BYTES, HEADER_BYTES, Origin
+from shapewire_server.formats.record_ranges import FOOTER_BYTES, HEADER_BYTES, Origin
 from shapewire_server.native import _loops
-from shapewire_server.records.datasets.index import Index, build_index, load_index, save_index
-from shapewire_server.records.listing import Stored
+from shapewire_server.records.items.index_cache import Index, build_index, load_index, save_index
+from shapewire_server.records.resolving import PinnedFile
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.locks import ProcessLock
 from shapewire_server.settings import Settings
@@ -22,7 +22,7 @@ _BYTES_PER_FILE = 1024  # What a file takes in the catalog, beside its offsets.
 
 @dataclass(frozen=True)
 class IndexedFile:
-    stored: Stored
+    stored: PinnedFile
     index: Index
     in_place: _loops.ClosedFile | None  # Set if the native pass can read its records by itself.
 
@@ -50,7 +50,7 @@ class Catalog:
         self._files: OrderedDict[Hashable, IndexedFile] = OrderedDict()
         self._lock = ProcessLock()
 
-    def at_hand(self, stored: Stored) -> IndexedFile | None:
+    def at_hand(self, stored: PinnedFile) -> IndexedFile | None:
         key = _key(stored)
         with self._lock():
             if not (file := self._files.get(key)):
@@ -60,7 +60,7 @@ class Catalog:
         return file if file.in_place else IndexedFile(stored, file.index, None)
 
     def indexed(
-        self, stored: Stored, allowance: Allowance, on_bytes: Callable[[int], None]
+        self, stored: PinnedFile, allowance: Allowance, on_bytes: Callable[[int], None]
     ) -> Task[IndexedFile]:
         """Finds or builds a file's index. It opens the file even if the index is at hand."""
         file, known = stored.open(), self.at_hand(stored)
@@ -82,5 +82,5 @@ class Catalog:
         return indexed
 
 
-def _key(stored: Stored) -> Hashable:
+def _key(stored: PinnedFile) -> Hashable:
     return stored.store.identify(stored.name), stored.version

@@ -10,13 +10,13 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from shapewire._base.tasks import Task
 from shapewire._wire.features import FeatureSpec
 from shapewire.v1 import records_pb2
-from shapewire_server.formats.records.columns import ColumnReader
-from shapewire_server.formats.records.splits import Split
-from shapewire_server.formats.records.tfrecord import Found
+from shapewire_server.formats.record_ranges import RecordRange
+from shapewire_server.formats.tfrecord import Found
 from shapewire_server.records.decoding import Decoding
-from shapewire_server.records.features import reader_for
-from shapewire_server.records.finding import Finder
-from shapewire_server.records.listing import Listing, list_files
+from shapewire_server.records.examples.columns import ColumnReader
+from shapewire_server.records.examples.readers import reader_for
+from shapewire_server.records.items.finding import Finder
+from shapewire_server.records.resolving import Listing, list_files
 from shapewire_server.records.runs import Run
 from shapewire_server.sources import Inputs
 
@@ -59,7 +59,7 @@ class Read:
         return self._decoding.runs(steps, lambda: not self.finder.file.is_read_in_place)
 
     def cursor_after(self, run: Run) -> records_pb2.RecordCursor | None:
-        if not isinstance(run.last, Split):
+        if not isinstance(run.last, RecordRange):
             return None
         return records_pb2.RecordCursor(
             file=run.last.origin.number,
@@ -72,7 +72,7 @@ class Read:
     def _not_passed(self, step: list[Found]) -> Iterator[Found]:
         """With no cursor, a read resumes by counting its way back to its position."""
         for found in step:
-            if isinstance(found, Split):
+            if isinstance(found, RecordRange):
                 passed = min(self._to_pass, len(found))
                 self._to_pass -= passed
                 yield found[passed:]

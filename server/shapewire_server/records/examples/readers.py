@@ -14,7 +14,7 @@ from shapewire._errors import Error, located, quote
 from shapewire._strings import StringTensor, offsets_of
 from shapewire._wire.features import RAW_RECORD, FeatureSpec, specs_of
 from shapewire.v1 import records_pb2
-from shapewire_server.formats.records.columns import ColumnReader
+from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.runtime.allowance import Allowance, Unmetered
 
 _SMALL = 256  # Bytes of a message, or elements of a default.

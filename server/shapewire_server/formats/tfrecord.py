@@ -12,15 +12,15 @@ from shapewire._base.limits import MIB
 from shapewire._errors import DataLossError, Error, located
 from shapewire._shape import INT64_MAX
 from shapewire._strings import Offsets
-from shapewire_server.formats.records.splits import FOOTER_BYTES, HEADER_BYTES, Origin, Split
+from shapewire_server.formats.record_ranges import FOOTER_BYTES, HEADER_BYTES, Origin, RecordRange
 from shapewire_server.formats.unsupported import SNIFFED_BYTES, describe_unsupported
 from shapewire_server.native.libraries import RECORD_FINDER
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage.local import LocalFile
 
 _FRAMING_BYTES = HEADER_BYTES + FOOTER_BYTES
-_SPLIT_RECORDS = 1 << 14
-_SPLIT_BYTES = 32 * MIB
+_RANGE_RECORDS = 1 << 14
+_RANGE_BYTES = 32 * MIB
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class Damage:
     dropped: str  # What reading on past it gives up.
 
 
-Found: TypeAlias = Split | Damage
+Found: TypeAlias = RecordRange | Damage
 
 
-class Place(NamedTuple):
+class FilePosition(NamedTuple):
     """A point between two records of a file."""
 
     offset: int = 0  # After decompression.
@@ -45,25 +45,27 @@ def starts_with_header(start: bytes) -> bool:
     return len(header) == HEADER_BYTES and not RECORD_FINDER.scan(header, starts, ends)[2]
 
 
-def find_in_file(file: LocalFile, origin: Origin, place: Place, longest: int) -> Split | None:
+def find_in_file(
+    file: LocalFile, origin: Origin, place: FilePosition, longest: int
+) -> RecordRange | None:
     """The next records of a plain file, whose data stays there.
 
     None at the end, and before anything that takes a RecordScanner to put into words.
     """
-    starts, ends = np.empty((2, _SPLIT_RECORDS), np.int64)
+    starts, ends = np.empty((2, _RANGE_RECORDS), np.int64)
     try:
         count = RECORD_FINDER.scan_file(
-            file.native, place.offset, _SPLIT_BYTES, min(longest, INT64_MAX), starts, ends
+            file.native, place.offset, _RANGE_BYTES, min(longest, INT64_MAX), starts, ends
         )
     except OSError:
         return None
-    return _split(file, starts[:count], ends[:count], origin, 0, place.number) if count else None
+    return _range(file, starts[:count], ends[:count], origin, 0, place.number) if count else None
 
 
 class RecordScanner:
     """With `skip_damaged`, it goes on after Damage. Without, Damage is the last that it finds.
 
-    Splits refer to the blocks themselves. Only a record that lies in several blocks is copied.
+    Ranges refer to the blocks themselves. Only a record that lies in several blocks is copied.
 
     Args:
         size: The whole file's size, if that is known.
@@ -76,7 +78,7 @@ class RecordScanner:
         size: int | None,
         allowance: Allowance,
         skip_damaged: bool,
-        place: Place = Place(),  # noqa: B008 - it is immutable
+        place: FilePosition = FilePosition(),  # noqa: B008 - it is immutable
     ) -> None:
         self.start = b""  # The file's first bytes, if it is read from there.
         self._origin = origin
@@ -125,11 +127,11 @@ class RecordScanner:
         return found
 
     def _scan(self, data: ByteArray, found: list[Found]) -> ByteArray:
-        starts, ends = np.empty((2, min(_SPLIT_RECORDS, 1 + len(data) // _FRAMING_BYTES)), np.int64)
+        starts, ends = np.empty((2, min(_RANGE_RECORDS, 1 + len(data) // _FRAMING_BYTES)), np.int64)
         count, size, is_bad = RECORD_FINDER.scan(data, starts, ends)
         if count:
             found.append(
-                _split(data, starts[:count], ends[:count], self._origin, self._offset, self._number)
+                _range(data, starts[:count], ends[:count], self._origin, self._offset, self._number)
             )
             self._number += count
         data = self._advance(data, size)
@@ -194,13 +196,13 @@ class RecordScanner:
             raise located(error, self._origin.place(self._number, self._offset)) from None
 
 
-def _split(
+def _range(
     data: ByteArray | LocalFile,
     starts: Offsets,
     ends: Offsets,
     origin: Origin,
     base: int,
     first: int,
-) -> Split:
+) -> RecordRange:
     numbers, longest = range(first, first + len(starts)), int((ends - starts).max())
-    return Split(data, starts.copy(), ends.copy(), numbers, origin, base, longest)
+    return RecordRange(data, starts.copy(), ends.copy(), numbers, origin, base, longest)

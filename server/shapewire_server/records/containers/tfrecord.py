@@ -9,8 +9,8 @@ import hashlib
 
 from shapewire._base.buffers import allocate
 from shapewire._base.tasks import Task
-from shapewire_server.formats.records.splits import FOOTER_BYTES, HEADER_BYTES
-from shapewire_server.formats.records.tfrecord import starts_with_header
+from shapewire_server.formats.record_ranges import FOOTER_BYTES, HEADER_BYTES
+from shapewire_server.formats.tfrecord import starts_with_header
 from shapewire_server.storage import StoredFile
 
 _MOST_FILES = 32

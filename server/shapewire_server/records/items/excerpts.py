@@ -12,8 +12,8 @@ from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, InvalidArgumentError, quote
 from shapewire._strings import Offsets, offsets_of
 from shapewire.v1 import datasets_pb2
-from shapewire_server.records.datasets.catalog import Catalog, IndexedFile
-from shapewire_server.records.listing import Stored, check_file_count
+from shapewire_server.records.items.catalog import Catalog, IndexedFile
+from shapewire_server.records.resolving import PinnedFile, check_file_count
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.settings import Settings
 from shapewire_server.sources import store_of
@@ -70,10 +70,10 @@ class Excerpts:
         """Subtract this from a record's number in the data set to get its number in the file."""
         return int(self.bounds[excerpt]) - self.messages[excerpt].start
 
-    def _stored(self, excerpt: int) -> Stored:
+    def _stored(self, excerpt: int) -> PinnedFile:
         message = self.messages[excerpt]
         store, name = store_of(self._settings, message.source)
-        return Stored(store, name, Version(message.size, message.version))
+        return PinnedFile(store, name, Version(message.size, message.version))
 
     def _checked(self, excerpt: int, file: IndexedFile) -> IndexedFile:
         stated = self.messages[excerpt]

@@ -1,1 +1,0 @@
-"""TFRecord framing, and the Examples inside it."""

@@ -1,1 +1,0 @@
-"""Record files as one numbered series: counted, indexed, and read in any order."""

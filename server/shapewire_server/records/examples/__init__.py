@@ -1,0 +1,1 @@
+"""Parses tf.train.Example records into columns."""

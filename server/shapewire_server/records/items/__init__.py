@@ -1,0 +1,1 @@
+"""Decides which items come next, and finds their bytes. Today an item is a record."""
