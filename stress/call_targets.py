@@ -131,7 +131,7 @@ CALL_TARGETS = {
         records_request,
         lambda: [
             *_requests(RecordsRequest, sources=[{}, {}], shard_count=3, batch_size=2),
-            *_requests(RecordsRequest, sources=[{}], resume_from=1, cursor={"is_plain": True}),
+            *_requests(RecordsRequest, sources=[{}], cursor={"is_plain": True, "position": 1}),
         ],
     ),
     "epoch_request": (

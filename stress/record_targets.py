@@ -18,13 +18,14 @@ from shapewire._base.tasks import complete
 from shapewire._features.feature import feature_message
 from shapewire._wire.features import specs_of
 from shapewire.v1 import records_pb2
-from shapewire_server.formats.record_ranges import Origin, RecordRange
+from shapewire_server.formats.record_ranges import FilePosition, Origin, RecordRange
 from shapewire_server.formats.spans import ItemError, Spans
-from shapewire_server.formats.tfrecord import FilePosition, RecordScanner, find_in_file
+from shapewire_server.formats.tfrecord import RecordScanner, find_in_file
+from shapewire_server.records.containers.contract import Index
 from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.records.examples.readers import features_from
 from shapewire_server.records.examples.survey import survey
-from shapewire_server.records.items.index_cache import Index, load_index, save_index
+from shapewire_server.records.items.index_cache import load_index, save_index
 from shapewire_server.records.resolving.tfds_folder import TfdsFolder
 from shapewire_server.storage.local import LocalFile
 from shapewire_server.storage.memory import MemoryFile
@@ -151,13 +152,13 @@ def _folder_with(content):
 
 
 def tfds_features(data):
-    specs_of(_folder_with(data).features().features)
+    specs_of(_folder_with(data).schema().features)
 
 
 def tfds_splits(data):
     """The text that picks from the splits, a blank line, and dataset_info.json."""
     split, _, content = data.partition(b"\n\n")
-    _folder_with(content).slices(split.decode(errors="replace"))
+    _folder_with(content).shards(split.decode(errors="replace"))
 
 
 def _compact(pattern):
@@ -180,7 +181,7 @@ def cached_index(data):
     """One that is damaged must be passed over."""
     path, content = _saved_index()
     path.write_bytes(data)
-    assert (load_index(path.parent, _INDEXED) is not None) == (data == content)
+    assert (load_index(path.parent, _INDEXED, allowance()) is not None) == (data == content)
 
 
 RECORD_TARGETS = {

@@ -116,10 +116,6 @@ class InternalError(Error):
     code = StatusCode.INTERNAL
 
 
-class TfdsFolderError(FailedPreconditionError):
-    """Plain files were wanted. The commands must tell this from a server that is not set up."""
-
-
 class DataWarning(UserWarning):
     """A result has gaps that the caller allowed: NaN for unlisted elements, or skipped data."""
 

@@ -56,12 +56,9 @@ def read_examples(
         override_num_blocks: As in Ray's own readers.
     """
     with _connected(address) as client:
-        try:
-            files = None if split else client.list_files(source)
-        except sw.FailedPreconditionError:  # A TFDS folder. Any other cause will come up again.
-            files = None
+        files = client.list_files(source, split=split)
         records: _Files | _Tfds
-        if files is None:
+        if split or any(file.split for file in files):
             records = _Tfds(client, source, features, split)
         else:
             records = _Files(client, files, features, has_server=address is not None)

@@ -3,10 +3,10 @@ import math
 from pathlib import Path
 
 import pytest
-from datasets_on_disk import Folder
-from support import in_process
 
 import shapewire as sw
+from testkit.datasets_on_disk import Folder
+from testkit.support import in_process
 
 
 @pytest.fixture

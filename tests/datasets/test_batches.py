@@ -9,25 +9,25 @@ import shutil
 
 import numpy as np
 import pytest
-from datasets_on_disk import NUMBER, Folder, numbers
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import MIB
-from tfds_folders import write_tfds
-from tfrecords import example, tfrecord
-from unreliable import Relay
 
 import shapewire as sw
-from shapewire_server.records.datasets import orders
+from shapewire_server.records.items import orders
+from testkit.datasets_on_disk import NUMBER, Folder, numbers
+from testkit.support import MIB
+from testkit.tfds_folders import write_tfds
+from testkit.tfrecords import example, tfrecord
+from testkit.unreliable import Relay
 
 PACKS = pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
 
 
 @pytest.fixture
-def small_windows(monkeypatch):
-    """For the in-process services, so that a little data takes many windows."""
-    monkeypatch.setattr(orders, "PLAIN_WINDOW_BYTES", 1000)
-    monkeypatch.setattr(orders, "COMPRESSED_WINDOW_BYTES", 400)
+def small_blocks(monkeypatch):
+    """For the in-process services, so that a little data takes many blocks."""
+    monkeypatch.setattr(orders, "PLAIN_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(orders, "COMPRESSED_BLOCK_BYTES", 400)
     monkeypatch.setattr(orders, "STRATA", 3)
     monkeypatch.setattr(orders, "INTERLEAVED_FILES", 2)
 
@@ -69,7 +69,7 @@ def test_the_order_does_not_depend_on_workers_memory_or_features(client_with, fo
     stop=st.integers(0, 12),
 )
 def test_shards_keep_in_step_and_miss_nothing_and_a_state_resumes(
-    local, tmp_path_factory, small_windows, pack, counts, shards, parts, batch_size, seed, stop
+    local, tmp_path_factory, small_blocks, pack, counts, shards, parts, batch_size, seed, stop
 ):
     folder = Folder(tmp_path_factory.mktemp("walk"), "data")
     folder.write_shards(counts, pack)
@@ -113,7 +113,7 @@ def test_sorted_labels_are_mixed_nearly_as_by_a_uniform_shuffle(
     local, data_root, many, monkeypatch, labels, batch_size, shards
 ):
     size = sum(path.stat().st_size for path in many.path.iterdir())
-    monkeypatch.setattr(orders, "PLAIN_WINDOW_BYTES", size // 8)
+    monkeypatch.setattr(orders, "PLAIN_BLOCK_BYTES", size // 8)
     order = np.array(
         numbers(local.dataset(many.source, NUMBER).batches(4096, 1, shard=(0, shards)))
     )
@@ -133,7 +133,7 @@ def many(data_root):
 
 
 def test_compressed_files_are_interleaved(local, folder, monkeypatch):
-    monkeypatch.setattr(orders, "COMPRESSED_WINDOW_BYTES", 100_000)
+    monkeypatch.setattr(orders, "COMPRESSED_BLOCK_BYTES", 100_000)
     data = local.dataset(folder.write_shards([400] * 4, gzip.compress, padding=1000), NUMBER)
     first = np.array(numbers([next(data.batches(64, seed=1))]))
     assert set(first // 400) == {0, 1, 2, 3}

@@ -7,11 +7,11 @@ import shutil
 import numpy as np
 import pytest
 import safetensors.numpy
-from datasets_on_disk import NUMBER, numbers
-from support import in_process, wait_until
-from tfrecords import example, flat, tfrecord
 
 import shapewire as sw
+from testkit.datasets_on_disk import NUMBER, numbers
+from testkit.support import in_process, wait_until
+from testkit.tfrecords import example, flat, tfrecord
 
 ENDS = [bytes(10_000)]  # Two versions with this at each end differ only in the middle.
 

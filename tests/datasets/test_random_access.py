@@ -8,14 +8,14 @@ import pickle
 import grpc
 import numpy as np
 import pytest
-from datasets_on_disk import NUMBER, numbers
-from support import MIB, connected, in_process, rpc_error, run_cli
-from tfrecords import example, tfrecord
 
 import shapewire as sw
 from shapewire.v1.datasets_pb2 import ReadEpochRequest
 from shapewire.v1.datasets_pb2_grpc import DatasetsStub
-from shapewire_server.records.datasets import catalog
+from shapewire_server.records.containers.tfrecord import TfRecord
+from testkit.datasets_on_disk import NUMBER, numbers
+from testkit.support import MIB, connected, in_process, rpc_error, run_cli
+from testkit.tfrecords import example, tfrecord
 
 
 def test_records_are_numbered_through_the_files(client, folder):
@@ -108,13 +108,13 @@ def test_damage_is_named_and_no_short_batch_passes_as_whole(client, folder):
 @pytest.fixture
 def builds(monkeypatch):
     """The names of the files that this process has indexed."""
-    names, build = [], catalog.build_index
+    names, build = [], TfRecord.index
 
-    def counting(stored, *rest):
-        names.append(os.path.basename(stored.name))
-        return build(stored, *rest)
+    def counting(container, file, *rest):
+        names.append(os.path.basename(file.name))
+        return build(container, file, *rest)
 
-    monkeypatch.setattr(catalog, "build_index", counting)
+    monkeypatch.setattr(TfRecord, "index", counting)
     return names
 
 
@@ -217,9 +217,6 @@ def test_files_are_listed_without_being_indexed(client, folder, builds):
         for name, size in [("a", 22), ("b", 30), ("c", 0)]
     ]
     assert not builds
-    folder.write("dataset_info.json", b"{}")
-    with pytest.raises(sw.FailedPreconditionError, match="TFDS"):
-        client.list_files(folder.source)
 
 
 def test_an_index_and_an_order_count_against_the_memory(tmp_path):

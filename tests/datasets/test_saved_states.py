@@ -7,17 +7,16 @@ import gzip
 import hashlib
 import itertools
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from datasets_on_disk import NUMBER, numbers
-from support import DATA
 
-from shapewire._wire.file_lists import Shard
+from shapewire._wire.shards import Shard
 from shapewire_server.native import _loops
-from shapewire_server.records.datasets.orders import Epoch
+from shapewire_server.records.items.orders import Epoch
 from shapewire_server.runtime.allowance import Allowance, Unmetered
+from testkit.datasets_on_disk import NUMBER, numbers
+from testkit.support import DATA
 
 PINNED = json.loads((DATA / "states" / "1.json").read_text())
 PACKS = {"plain": bytes, "gzip": lambda data: gzip.compress(data, 0, mtime=0)}
@@ -60,25 +59,22 @@ def test_what_grain_knows_the_data_by_stays(local, folder):
 
 
 class LargeData:
-    """Stands in for 40 files of 1 GB, where the sizes of windows and strata show."""
+    """Stands in for 40 files of 1 GB, where the sizes of blocks and strata show."""
 
     def __init__(self, kind):
-        self.messages, self.count = [None] * 40, 40 * 100_003
+        self.count = 40 * 100_003
         self.bounds, self.has_compressed = np.arange(41) * 100_003, kind == "gzip"
         self.allowance = Allowance(0, Unmetered())
         self.stored_bytes = self.count * 10_000
 
-    def first_in_file(self, excerpt):
-        return excerpt * 100_003
-
-    def file(self, excerpt):
+    def offsets(self, excerpt, start, stop):
         yield from ()
-        return SimpleNamespace(index=SimpleNamespace(offsets=np.arange(100_004) * 10_000))
+        return (np.arange(start, stop + 1) - excerpt * 100_003) * 10_000
 
 
 def digest_of_large_order(kind):
-    windows = Epoch(LargeData(kind), 7, 1, Shard(2, 3)).windows(900_000, 1_000_000)
-    order = np.concatenate([window.numbers[window.order] for window in windows])
+    blocks = Epoch(LargeData(kind), 7, 1, Shard(2, 3)).blocks(900_000, 1_000_000)
+    order = np.concatenate([block.numbers[block.order] for block in blocks])
     return hashlib.sha256(order.astype("<i8")).hexdigest()
 
 

@@ -8,11 +8,11 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from support import SAMPLES
-from tfds_folders import write_tfds
-from tfrecords import example
 
 import shapewire as sw
+from testkit.support import SAMPLES
+from testkit.tfds_folders import write_tfds
+from testkit.tfrecords import example
 
 TFDS = SAMPLES / "tfds"
 IMAGES = ("image", "labeled_image", "png16", "video", "depth", "wrist_image")
@@ -197,8 +197,8 @@ def test_other_layouts_are_refused_with_the_way_on(client, copied):
     with pytest.raises(sw.InvalidArgumentError, match=r"'array_record'.*--file_format=tfrecord"):
         client.dataset(copied("detect_array_record/1.0.0").source)
     folder = copied("detect/small/1.0.0")
-    with pytest.raises(sw.InvalidArgumentError, match=r"TFDS folder.*client\.dataset"):
-        next(client.read_records(folder.source))
+    with pytest.raises(sw.InvalidArgumentError, match="is a TFDS folder; read it by itself"):
+        next(client.read_records([folder.source] * 2))
     edit(
         folder.path / "dataset_info.json",
         lambda info: info["splits"][0].update(filepathTemplate="../x"),

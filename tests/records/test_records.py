@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shapewire as sw
-from shapewire_server.formats.record_ranges import Origin, RecordRange
-from shapewire_server.formats.tfrecord import Damage, RecordScanner
+from shapewire_server.formats.record_ranges import Damage, Origin, RecordRange
+from shapewire_server.formats.tfrecord import RecordScanner
 from shapewire_server.runtime.allowance import Allowance, Unmetered
 from testkit.support import MIB, SAMPLES, connected, measures_memory, wait_until
 from testkit.tfrecords import example, flat, header, tfrecord

@@ -95,8 +95,7 @@ def test_a_cursor_seeks_past_what_was_read(channel, data_root):
         file.write(b"damage")
     header = {
         "sources": [{"path": "seek"}],
-        "resume_from": 4,
-        "cursor": {"offset": offset, "record": 4},
+        "cursor": {"offset": offset, "record": 4, "position": 4},
     }
     frames = list(stub.ReadRecords(iter([records_pb2.ReadRecordsRequest(header=header, end={})])))
     assert [f.header.position for f in frames if f.HasField("header")] == [4, 5]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from shapewire._errors import InvalidArgumentError, quote
-from shapewire.v1 import queues_pb2, records_pb2, stream_pb2
+from shapewire.v1 import queues_pb2, stream_pb2
 
 T = TypeVar("T")
 
@@ -17,11 +17,6 @@ COMPRESSIONS = {
     "zstd": stream_pb2.COMPRESSION_ZSTD,
     "auto": stream_pb2.COMPRESSION_AUTO,
 }
-ENCODINGS = {
-    "raw": records_pb2.ENCODING_RAW,
-    "tensor_proto": records_pb2.ENCODING_TENSOR_PROTO,
-    "raw_with_shape": records_pb2.ENCODING_RAW_WITH_SHAPE,
-}
 QUEUE_KINDS = {
     "fifo": queues_pb2.QUEUE_KIND_FIFO,
     "padding_fifo": queues_pb2.QUEUE_KIND_PADDING_FIFO,
@@ -29,7 +24,6 @@ QUEUE_KINDS = {
     "random_shuffle": queues_pb2.QUEUE_KIND_RANDOM_SHUFFLE,
 }
 COMPRESSION_NAMES = {number: name.upper() for name, number in COMPRESSIONS.items() if number}
-ENCODING_NAMES = {number: name for name, number in ENCODINGS.items()}
 QUEUE_KIND_NAMES = {number: name for name, number in QUEUE_KINDS.items()}
 
 

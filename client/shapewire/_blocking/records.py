@@ -22,6 +22,7 @@ class RecordMethods:
         source: Sources,
         batch_size: int = 256,
         *,
+        split: str | None = None,
         shard: tuple[int, int] | None = None,
         drop_remainder: bool = False,
         skip_damaged: bool = False,
@@ -38,6 +39,7 @@ class RecordMethods:
             self._core.read_records(
                 source,
                 batch_size,
+                split=split,
                 shard=shard,
                 drop_remainder=drop_remainder,
                 skip_damaged=skip_damaged,
@@ -52,6 +54,7 @@ class RecordMethods:
         features: Mapping[str, Feature],
         batch_size: int = 256,
         *,
+        split: str | None = None,
         shard: tuple[int, int] | None = None,
         drop_remainder: bool = False,
         skip_damaged: bool = False,
@@ -64,8 +67,9 @@ class RecordMethods:
 
         Args:
             source: One source or a list, plain or compressed. A path may be a glob or a folder,
-                whose files are read in the order of their names.
-            shard: `(index, count)`: one of `count` parts that together hold each record once.
+                whose files are read in the order of their names, or a TFDS folder.
+            split: Of a TFDS folder, as in `dataset`.
+            shard: `(index, count)`: one of `count` shards that together hold each record once.
             drop_remainder: Leaves out a last batch that is short.
             skip_damaged: Reads on past damage, and tells `on_skip` what it dropped. With no
                 `on_skip`, each report is a DataWarning.
@@ -86,6 +90,7 @@ class RecordMethods:
                 source,
                 features,
                 batch_size,
+                split=split,
                 shard=shard,
                 drop_remainder=drop_remainder,
                 skip_damaged=skip_damaged,
@@ -107,12 +112,18 @@ class RecordMethods:
         return run(self._core.parse_examples(items, features, timeout=timeout))
 
     def inspect_records(
-        self, source: Sources, *, on_damage: OnSkip = None, timeout: float | None = None
+        self,
+        source: Sources,
+        *,
+        split: str | None = None,
+        on_damage: OnSkip = None,
+        timeout: float | None = None,
     ) -> RecordsInfo:
         """Reads every record, to count them and to work out the features that read them.
 
         Args:
-            source: What `read_examples` takes, or a TFDS folder for all of its splits.
+            source: What `read_examples` takes.
+            split: Of a TFDS folder. By default, all of them.
             on_damage: Hears of damage, in place of its being raised. The result then describes the
                 records before it.
             timeout: For the whole read. The client's default does not apply.
@@ -125,21 +136,25 @@ class RecordMethods:
             >>> info.count, info.features["tokens"].shape
             (10, 's64[?]')
         """
-        return run(self._core.inspect_records(source, on_damage=on_damage, timeout=timeout))
+        return run(
+            self._core.inspect_records(source, split=split, on_damage=on_damage, timeout=timeout)
+        )
 
-    def list_files(self, source: Sources, *, timeout: float | None = None) -> list[FileInfo]:
+    def list_files(
+        self, source: Sources, *, split: str | None = None, timeout: float | None = None
+    ) -> list[FileInfo]:
         """The files that paths, globs and folders stand for, in the order of a read.
 
-        Only each file's first bytes are read. With an address, the sources are ServerFiles.
+        Only a few bytes of each are read. With an address, the sources are ServerFiles.
 
-        Raises:
-            FailedPreconditionError: It is a TFDS folder, which `dataset` reads.
+        Args:
+            split: Of a TFDS folder. By default, all of them.
 
         Example:
             >>> [file.is_compressed for file in client.list_files("examples/data/*.tfrecord")]
             [False]
         """
-        return run(self._core.list_files(source, timeout=timeout))
+        return run(self._core.list_files(source, split=split, timeout=timeout))
 
     def dataset(
         self,

@@ -5,21 +5,17 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import os
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from typing import Any
-
-from google.protobuf.message import Message
 
 from shapewire._calls import Calls
 from shapewire._calls.dataset import Dataset
 from shapewire._errors import (
     DataLossError,
     InvalidArgumentError,
-    TfdsFolderError,
 )
 from shapewire._features import Column, Feature
-from shapewire._records.contents import Contents, dataset_request, path_message
+from shapewire._records.contents import Contents, dataset_request
 from shapewire._records.info import FileInfo, RecordsInfo, file_info, records_info
 from shapewire._records.plan import OnSkip, RecordsPlan, feature_messages
 from shapewire._records.reading import read_batches, read_one_batch
@@ -28,7 +24,7 @@ from shapewire._shape import whole_number
 from shapewire._sources import Sources
 from shapewire._strings import StringsLike, StringTensor
 from shapewire._wire.features import FeatureSpec, specs_of
-from shapewire._wire.streams import Part, StreamReader
+from shapewire._wire.streams import StreamReader
 from shapewire._wire.tensors import strings_info, tensor_bytes
 from shapewire.v1 import datasets_pb2, records_pb2
 
@@ -39,6 +35,7 @@ class RecordCalls(Calls):
         source: Sources,
         batch_size: int = 256,
         *,
+        split: str | None = None,
         shard: tuple[int, int] | None = None,
         drop_remainder: bool = False,
         skip_damaged: bool = False,
@@ -47,7 +44,13 @@ class RecordCalls(Calls):
     ) -> AsyncGenerator[StringTensor, None]:
         """Batches of raw records. The arguments and errors are `read_examples`'s."""
         plan = RecordsPlan(
-            source, None, shard, skip_damaged, on_skip, private=self._session.is_private
+            source,
+            None,
+            shard,
+            skip_damaged,
+            on_skip,
+            split=split,
+            private=self._session.is_private,
         )
         return self._batches(plan, batch_size, operator.itemgetter(0), drop_remainder, timeout)
 
@@ -57,6 +60,7 @@ class RecordCalls(Calls):
         features: Mapping[str, Feature],
         batch_size: int = 256,
         *,
+        split: str | None = None,
         shard: tuple[int, int] | None = None,
         drop_remainder: bool = False,
         skip_damaged: bool = False,
@@ -65,7 +69,13 @@ class RecordCalls(Calls):
     ) -> AsyncGenerator[dict[str, Column], None]:
         """Batches of tf.train.Example records: an array, StringTensor or Ragged a feature."""
         plan = RecordsPlan(
-            source, features or {}, shard, skip_damaged, on_skip, private=self._session.is_private
+            source,
+            features or {},
+            shard,
+            skip_damaged,
+            on_skip,
+            split=split,
+            private=self._session.is_private,
         )
         as_batch = functools.partial(_by_name, plan.features)
         return self._batches(plan, batch_size, as_batch, drop_remainder, timeout)
@@ -103,27 +113,42 @@ class RecordCalls(Calls):
         return _by_name(specs, columns)
 
     async def inspect_records(
-        self, source: Sources, *, on_damage: OnSkip = None, timeout: float | None = None
+        self,
+        source: Sources,
+        *,
+        split: str | None = None,
+        on_damage: OnSkip = None,
+        timeout: float | None = None,
     ) -> RecordsInfo:
         """Reads every record, to count them and to work out the features that read them."""
         summaries: list[records_pb2.RecordsSummary] = []  # Kept if the reply then fails.
-        method, parts, repeatable = _inspection(source, private=self._session.is_private)
+        plan = RecordsPlan(
+            source, None, None, False, None, split=split, private=self._session.is_private
+        )
+        header = records_pb2.InspectRecordsHeader(sources=plan.request.sources, split=split)
 
         async def read_reply(reply: StreamReader) -> None:
             summaries.append(await reply.header(records_pb2.RecordsSummary))
 
         try:
-            limit = _without_default(timeout)
-            await self._exchange(method, parts, read_reply, limit, repeatable=repeatable)
+            await self._exchange(
+                "Records/InspectRecords",
+                lambda: plan.parts(lambda _: header),
+                read_reply,
+                _without_default(timeout),
+                repeatable=plan.repeatable,
+            )
         except DataLossError as damage:
             if not (summaries and on_damage):
                 raise
             on_damage(damage)
         return records_info(summaries[-1])
 
-    async def list_files(self, source: Sources, *, timeout: float | None = None) -> list[FileInfo]:
+    async def list_files(
+        self, source: Sources, *, split: str | None = None, timeout: float | None = None
+    ) -> list[FileInfo]:
         """The files that paths, globs and folders stand for, in the order of a read."""
-        request = dataset_request(source, None, None, private=self._session.is_private)
+        request = dataset_request(source, None, split, private=self._session.is_private)
         request.lists_only = True
         description = await self._exchange(
             "Datasets/DescribeDataset",
@@ -131,8 +156,6 @@ class RecordCalls(Calls):
             lambda reply: reply.header(datasets_pb2.DatasetDescription),
             timeout,
         )
-        if description.is_tfds:
-            raise TfdsFolderError("it is a TFDS folder; read it with client.dataset")
         return list(map(file_info, description.excerpts))
 
     async def dataset(
@@ -165,29 +188,6 @@ def _by_name(features: Sequence[FeatureSpec], columns: list[Column]) -> dict[str
     return {feature.name: column for feature, column in zip(features, columns, strict=True)}
 
 
-def _inspection(
-    source: Sources, *, private: bool
-) -> tuple[str, Callable[[], Iterable[Part]], bool]:
-    """The method, what makes its request, and whether that can be repeated."""
-    if private and isinstance(source, str | os.PathLike) and os.path.isdir(source):
-        folder = path_message(source, private=True)  # A plan would refuse a TFDS folder.
-        return "Records/InspectRecords", lambda: [folder], True
-    plan = RecordsPlan(source, None, None, False, None, private=private)
-    if len(plan.request.sources) == 1:  # An older server has only this method.
-        method, header = "Records/InspectRecords", _only_source
-    else:
-        method, header = "Records/SurveyRecords", _survey_header
-    return method, functools.partial(plan.parts, header), plan.repeatable
-
-
-def _only_source(request: records_pb2.RecordsRequest) -> Message:
-    return request.sources[0]
-
-
-def _survey_header(request: records_pb2.RecordsRequest) -> Message:
-    return records_pb2.SurveyRecordsHeader(sources=request.sources)
-
-
 def _without_default(timeout: float | None) -> float:
-    """The client's default timeout is not for calls that read every record."""
+    """Turns off the client's default timeout, for a call that reads every record."""
     return math.inf if timeout is None else timeout

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import re
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
+from functools import cached_property
 from typing import Any
 
 from shapewire._base.buffers import Array
 from shapewire._base.limits import MAX_RANK
-from shapewire._base.options import (
-    COMPRESSION_NAMES,
-    ENCODING_NAMES,
-    ENCODINGS,
-    choose,
-    compression_of,
-)
+from shapewire._base.options import COMPRESSION_NAMES, choose, compression_of
 from shapewire._errors import InvalidArgumentError, located, quote
+from shapewire._features.encodings import ENCODING_NAMES, ENCODING_NUMBERS
 from shapewire._literal import Literal
 from shapewire._literal.conversion import convert
 from shapewire._shape import FREE, Shape, is_row_major, spell, whole_number
@@ -27,9 +24,9 @@ from shapewire.v1 import records_pb2
 _TYPE_NAME = re.compile(r"\s*(\w+)\s*(?=\[)")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Feature:
-    """How to read one feature.
+    """How to read one feature. Two that read alike are equal, however they are spelled.
 
     Attributes:
         shape: Its type and sizes in one record, such as "s64[]", "f32[2,3]" or "u8[?,?,3]". A `?`
@@ -55,10 +52,32 @@ class Feature:
     row_lengths: int = 0
 
     def __post_init__(self) -> None:
-        feature_message("", self)
+        object.__setattr__(self, "default", copy.deepcopy(self.default))
+        hash(self)  # Checks it now.
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            self._serialized == other._serialized if isinstance(other, Feature) else NotImplemented
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._serialized)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def _serialized(self) -> bytes:
+        return _unnamed_message(self).SerializeToString()
 
 
 def feature_message(name: str, feature: Feature) -> records_pb2.Feature:
+    message = records_pb2.Feature.FromString(feature._serialized)
+    message.name = name
+    return message
+
+
+def _unnamed_message(feature: Feature) -> records_pb2.Feature:
     type_name, shape = _typed_shape(feature.shape)
     sizes = [FREE if size is None else size for size in shape.dimensions]
     if list(shape.is_dynamic_dimension) != [size == FREE for size in sizes]:
@@ -68,12 +87,13 @@ def feature_message(name: str, feature: Feature) -> records_pb2.Feature:
     if not is_row_major(shape):
         raise InvalidArgumentError(f"a feature is row-major, with no E(n), but got {shape}")
     message = records_pb2.Feature(
-        name=name,
-        type="" if feature.sequence else type_name,
-        feature_list_type=type_name if feature.sequence else "",
+        type=type_name,
+        is_feature_list=bool(feature.sequence),
         row_lengths=whole_number("row_lengths", feature.row_lengths, 0, MAX_RANK),
         dimensions=sizes,
-        encoding=choose("encoding", feature.encoding, ENCODINGS) if feature.encoding else None,
+        encoding=choose("encoding", feature.encoding, ENCODING_NUMBERS)
+        if feature.encoding
+        else None,
         compression=compression_of(feature.compression),
     )
     if feature.default is not None:
@@ -92,11 +112,11 @@ def feature_of(message: records_pb2.Feature) -> Feature:
     elif message.HasField("default_array"):
         default = Literal.from_proto(message.default_array).to_numpy().tolist()
     return Feature(
-        spell(message.feature_list_type or message.type, message.dimensions),
+        spell(message.type, message.dimensions),
         ENCODING_NAMES.get(message.encoding),
         COMPRESSION_NAMES.get(message.compression),
         default,
-        sequence=bool(message.feature_list_type),
+        sequence=message.is_feature_list,
         row_lengths=message.row_lengths,
     )
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
+from shapewire._base.buffers import GrowingBuffer, bytes_of, shaped
 from shapewire._errors import DataLossError
 from shapewire._features import Column, Ragged
 from shapewire._features.ragged import levels_of, ragged_of, rows_of, shapes_of
 from shapewire._strings import Offsets, StringTensor, offsets_of, trusted_strings
+
+# A batch_size may be far larger than the data, so room for all is made only from this near.
+_MOST_GROWTH = 64
 
 
 class Batcher:
@@ -18,53 +21,77 @@ class Batcher:
 
     def __init__(self, sizes: Iterable[int]) -> None:
         self._sizes = iter(sizes)
-        self._parts: list[list[Column]] = []
-        self._lacking = 0  # How many more records the unfinished batch takes.
+        self._unfinished: list[_GrowingColumn] = []
+        self._size = self._count = 0  # Of the unfinished batch: wanted, and so far.
 
     def add(self, columns: Sequence[Column], count: int) -> Iterator[list[Column]]:
         start = 0
         while start < count:
-            self._lacking = self._lacking or next(self._sizes, 0)
-            if not self._lacking:
+            if not self._count:
+                self._size = next(self._sizes, 0)
+            if not self._size:
                 raise DataLossError("the reply has more records than were asked for")
-            stop = min(count, start + self._lacking)
-            is_all = stop - start == count
-            self._parts.append([c if is_all else rows_of(c, start, stop) for c in columns])
-            self._lacking, start = self._lacking - (stop - start), stop
-            if not self._lacking:
-                yield from self.remainder()
+            stop = min(count, start + self._size - self._count)
+            rows = [c if stop - start == count else rows_of(c, start, stop) for c in columns]
+            if stop - start == self._size:
+                yield rows
+            else:
+                self._count += stop - start
+                self._unfinished = self._unfinished or list(map(_GrowingColumn, rows))
+                for column, more in zip(self._unfinished, rows, strict=True):
+                    column.add(more, self._size / self._count)
+                if self._count == self._size:
+                    yield from self.remainder()
+            start = stop
 
     def remainder(self) -> Iterator[list[Column]]:
-        parts, self._parts = self._parts, []
-        if len(parts) == 1:
-            yield parts[0]
-        elif parts:
-            yield [_joined(pieces) for pieces in zip(*parts, strict=True)]
+        unfinished, self._unfinished, self._count = self._unfinished, [], 0
+        if unfinished:
+            yield [column.finished() for column in unfinished]
 
 
-def _joined(pieces: Sequence[Any]) -> Any:
-    first = pieces[0]
-    if isinstance(first, Ragged):
-        values, splits = zip(*pieces, strict=True)
-        return ragged_of(_joined(values), _joined_offsets(splits), _joined_shapes(pieces))
-    if isinstance(first, StringTensor):
-        data = np.concatenate([piece.data for piece in pieces])
-        offsets = _joined_offsets([piece.offsets for piece in pieces])
-        return trusted_strings(data, offsets, (sum(map(len, pieces)), *first.shape[1:]))
-    return np.concatenate(pieces)
+class _GrowingColumn:
+    """Copies rows in as they arrive, so that a batch and all of its runs are never held at once."""
 
-
-def _joined_offsets(pieces: Sequence[Offsets]) -> Offsets:
-    return offsets_of(np.concatenate([np.diff(piece) for piece in pieces]))
-
-
-def _joined_shapes(pieces: Sequence[Ragged]) -> Offsets | None:
-    if all(shapes_of(piece) is None for piece in pieces):
-        return None
-    levels = len(levels_of(pieces[0])[1])
-    return np.concatenate(
-        [
-            np.full((piece.num_rows, levels), -1) if (own := shapes_of(piece)) is None else own
-            for piece in pieces
+    def __init__(self, like: Column) -> None:
+        values, levels = levels_of(like)
+        self._dtype = None if isinstance(values, StringTensor) else values.dtype
+        self._sizes = values.shape[1:]
+        self._is_fixed = not levels and self._dtype is not None
+        self._rows = 0
+        self._data = GrowingBuffer()
+        # Those of each level's lists, from the outside in, and then those of the strings.
+        self._lengths: list[list[Offsets]] = [
+            [] for _ in range(len(levels) + (self._dtype is None))
         ]
-    )
+        self._shapes: list[Offsets] = []
+
+    def add(self, rows: Column, growth: float) -> None:
+        """`growth` is how many times the records so far the whole batch will have."""
+        values, levels = levels_of(rows)
+        if len(levels) > 1 and isinstance(rows, Ragged):
+            own = shapes_of(rows)
+            self._shapes.append(np.full((rows.num_rows, len(levels)), -1) if own is None else own)
+        if isinstance(values, StringTensor):
+            data, levels = values.data, [*levels, values.offsets]
+        else:
+            data = bytes_of(values)
+        for lengths, offsets in zip(self._lengths, levels, strict=True):
+            lengths.append(np.diff(offsets))
+        self._rows += len(values)
+        expected = (self._data.size + len(data)) * growth * (1 if self._is_fixed else 1.25)
+        self._data.extend(len(data), round(expected) if growth <= _MOST_GROWTH else 0)[:] = data
+
+    def finished(self) -> Column:
+        levels = [offsets_of(np.concatenate(lengths)) for lengths in self._lengths]
+        shape, data = (self._rows, *self._sizes), self._data.contents
+        column: Column
+        if self._dtype is None:
+            column = trusted_strings(data, levels.pop(), shape)
+        else:
+            column = shaped(data.view(self._dtype), shape)
+        while levels:
+            splits = levels.pop()
+            shapes = np.concatenate(self._shapes) if self._shapes and not levels else None
+            column = ragged_of(column, splits, shapes)
+        return column

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import glob
 import hashlib
 import json
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -14,20 +12,16 @@ import numpy as np
 
 from shapewire._errors import InvalidArgumentError, OutOfRangeError, quote, quote_all, shortened
 from shapewire._features import Column, Feature, Ragged
-from shapewire._features.feature import feature_message, feature_of
+from shapewire._features.feature import feature_of
 from shapewire._literal.conversion import refuse_masked
-from shapewire._records.plan import feature_messages, listed
+from shapewire._records.plan import checked_split, feature_messages, listed, path_message
 from shapewire._records.signed_urls import SignedUrls
-from shapewire._rpc.sources import as_source
-from shapewire._shape.element_types import STRING
-from shapewire._sources import ServerFile, Sources
+from shapewire._sources import Sources
 from shapewire._strings import Offsets, StringTensor, offsets_of
-from shapewire._wire.features import specs_of
-from shapewire._wire.file_lists import is_plain_text
+from shapewire._wire.features import sent_features, specs_of, with_sequence_checks
 from shapewire._wire.streams import Part
 from shapewire._wire.tensors import offsets_bytes
-from shapewire._wire.urls import is_url
-from shapewire.v1 import datasets_pb2, records_pb2, stream_pb2
+from shapewire.v1 import datasets_pb2
 
 _Wanted: TypeAlias = Mapping[str, Feature] | Sequence[str] | None
 
@@ -45,9 +39,9 @@ class Contents:
     ) -> None:
         self._signed_urls = signed_urls or SignedUrls.take_from(description)
         self.features = _chosen(description, wanted)
-        self.messages = [] if self.features is None else feature_messages(self.features)
-        self.messages += _join_sequences(self.messages, description.features)
-        self.specs = specs_of(self.messages)
+        messages = [] if self.features is None else feature_messages(self.features)
+        self.messages = with_sequence_checks(messages, description.features)
+        self.specs = sent_features(specs_of(self.messages))
         self.label_names = {
             name: list(labels.names) for name, labels in sorted(description.label_names.items())
         }
@@ -60,13 +54,9 @@ class Contents:
     def __reduce__(self) -> tuple[Any, ...]:
         return Contents, (self._description, self.features, self._signed_urls)
 
-    def raw(self) -> Contents:
-        """The same records unparsed, even a TFDS folder's."""
-        return Contents(datasets_pb2.DatasetDescription(excerpts=self.excerpts), None)
-
     @cached_property
     def excerpts(self) -> Sequence[datasets_pb2.Excerpt]:
-        """As requests name them."""
+        """The excerpts as a request names them, with the secrets of their URLs."""
         excerpts = self._description.excerpts
         return self._signed_urls.signed(excerpts) if self._signed_urls else excerpts
 
@@ -93,7 +83,7 @@ class Contents:
         return _digest([excerpt.content_digest.hex() for excerpt in self._description.excerpts])
 
     def numbers(self, indices: Iterable[int]) -> Offsets:
-        """Checks them, and counts negative ones from the end."""
+        """Checks the numbers of some records, and counts negative ones from the end."""
         refuse_masked(indices)
         is_iterator = isinstance(indices, Iterable) and not hasattr(indices, "__array__")
         try:
@@ -112,7 +102,7 @@ class Contents:
         return given.astype(np.int64) % max(1, self.count)
 
     def take_request(self, numbers: Offsets) -> list[Part]:
-        """It names only the excerpts that have those records."""
+        """Asks for these records, and names only the excerpts that hold them."""
         owners = np.searchsorted(self._bounds, numbers, "right") - 1
         touched, places = np.unique(owners, return_inverse=True)
         firsts = offsets_of(self._bounds[touched + 1] - self._bounds[touched])
@@ -124,10 +114,9 @@ class Contents:
         return [header, offsets_bytes(numbers - self._bounds[owners] + firsts[places])]
 
     def batch(self, columns: Sequence[Column]) -> Any:
-        """Names the columns. Any after the features' own were read only as a check."""
         if self.features is None:
             return columns[0]
-        return dict(zip(self.features, columns, strict=False))
+        return dict(zip(self.features, columns, strict=True))
 
     def records(self, batch: Any, count: int) -> list[Any]:
         if self.features is None:
@@ -145,35 +134,11 @@ def dataset_request(
         raise InvalidArgumentError(
             f"features are a dict, a list of names or None, but got {quote(str(features))}"
         )
-    if split is not None and not (isinstance(split, str) and split.isprintable()):
-        raise InvalidArgumentError(f"a split is text such as 'train', but got {quote(str(split))}")
     return datasets_pb2.DatasetRequest(
         sources=[path_message(file, private=private) for file in listed(files)],
-        split=split,
+        split=checked_split(split),
         has_own_features=isinstance(features, Mapping),
     )
-
-
-def path_message(file: object, *, private: bool) -> stream_pb2.Source:
-    """For a file, pattern or folder that the services are to find by themselves."""
-    if not isinstance(file, ServerFile | str | os.PathLike):
-        raise InvalidArgumentError(
-            f"a data set is read many times, so it needs paths, but got {type(file).__name__}; "
-            "write that to a file, or use read_examples"
-        )
-    if isinstance(file, ServerFile) or is_url(file):
-        return as_source(file, private=private).message()
-    path = os.fsdecode(file)
-    if not private:
-        raise InvalidArgumentError(
-            f"a server cannot see the local path {quote(path, 200)}; pass a ServerFile under its "
-            "--data-root, or connect with no address"
-        )
-    if not path or not is_plain_text(path):
-        raise InvalidArgumentError(f"the path {quote(path)} is empty, or has control characters")
-    is_pattern = glob.escape(path) != path and not os.path.lexists(path)
-    folder = glob.escape(os.getcwd()) if is_pattern else os.getcwd()
-    return stream_pb2.Source(local_path=os.path.join(folder, path))
 
 
 def _chosen(
@@ -203,29 +168,6 @@ def _chosen(
                 f"there is no feature {quote(str(name))}; it has {quote_all(known)}"
             )
     return {name: feature_of(known[name]) for name in wanted or known}
-
-
-def _join_sequences(
-    messages: Sequence[records_pb2.Feature], declared: Sequence[records_pb2.Feature]
-) -> list[records_pb2.Feature]:
-    """Marks the sequences of the features that are read as declared, so their lengths are checked.
-
-    Returns the features to read as well: for a sequence whose length would rest only on declared
-    widths, one that has a plain number for each item.
-    """
-    by_name = {message.name: message for message in messages}
-    unchecked: set[int] = set()
-    counted: set[int] = set()
-    counters: dict[int, records_pb2.Feature] = {}
-    for feature in (feature for feature in declared if feature.sequences):
-        sequence, has_width = feature.sequences[0], len(feature.dimensions) > 1
-        if not (own := by_name.get(feature.name)):
-            if not (has_width or feature.encoding or feature.type == STRING):
-                counters[sequence] = feature
-        elif own == feature_message(feature.name, feature_of(feature)):
-            own.sequences.extend(feature.sequences)
-            (unchecked if has_width else counted).add(sequence)
-    return [counters[sequence] for sequence in sorted(unchecked - counted) if sequence in counters]
 
 
 def _rows(column: Column, count: int) -> list[Any]:

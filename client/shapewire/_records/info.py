@@ -22,12 +22,14 @@ class FileInfo:
         source: Names it alone: an absolute path, a URL or a ServerFile.
         size: In bytes, as it is stored.
         digest: Of a few of its stored checksums. A copy has the same, and a rewrite has another.
+        split: The one that it belongs to, if it is a shard of a TFDS folder.
     """
 
     source: str | ServerFile
     size: int
     is_compressed: bool
     digest: str = field(default="", compare=False)
+    split: str | None = None
 
     def __repr__(self) -> str:
         shown = without_secrets(self.source) if isinstance(self.source, str) else self.source
@@ -105,7 +107,13 @@ class RecordsInfo:
 
 def file_info(excerpt: datasets_pb2.Excerpt) -> FileInfo:
     source = excerpt.source.local_path or ServerFile(excerpt.source.path)
-    return FileInfo(source, excerpt.size, excerpt.is_compressed, excerpt.content_digest.hex())
+    return FileInfo(
+        source,
+        excerpt.size,
+        excerpt.is_compressed,
+        excerpt.content_digest.hex(),
+        excerpt.split or None,
+    )
 
 
 def records_info(summary: records_pb2.RecordsSummary) -> RecordsInfo:

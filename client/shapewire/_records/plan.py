@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import glob
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, cast
@@ -15,15 +16,17 @@ from shapewire._base.buffers import Bytes
 from shapewire._errors import DataLossError, InvalidArgumentError, quote, warn
 from shapewire._features import Feature
 from shapewire._features.feature import feature_message
-from shapewire._rpc.sources import as_source
+from shapewire._rpc.sources import Source, as_source
 from shapewire._shape import whole_number
 from shapewire._sources import ServerFile, SourceLike, Sources
 from shapewire._strings import StringTensor
-from shapewire._wire.features import FeatureSpec, specs_of
-from shapewire._wire.file_lists import Shard, matching_paths, shards_in
+from shapewire._wire.features import FeatureSpec, sent_features, specs_of
+from shapewire._wire.file_lists import is_plain_text, matching_paths, shards_in
+from shapewire._wire.globs import LocalTree
+from shapewire._wire.shards import Shard
 from shapewire._wire.streams import Part
 from shapewire._wire.urls import is_url
-from shapewire.v1 import records_pb2
+from shapewire.v1 import records_pb2, stream_pb2
 
 OnSkip: TypeAlias = Callable[[DataLossError], object] | None
 
@@ -41,21 +44,26 @@ class RecordsPlan:
         skip_damaged: bool,
         on_skip: OnSkip,
         *,
+        split: str | None = None,
         private: bool,
     ) -> None:
         if on_skip and not skip_damaged:
             raise InvalidArgumentError("on_skip needs skip_damaged=True")
-        part, named = shard_of(shard), _expanded(files)
+        part, named = shard_of(shard), list(_expanded(files, private))
+        if not named:
+            raise InvalidArgumentError("the list of sources is empty")
         places: Sequence[int] = range(len(named))
-        if not any(isinstance(file, ServerFile) or is_url(file) for file in named):
+        if not any(isinstance(file, ServerFile | Source) or is_url(file) for file in named):
             places, part = part.divide(places)  # As the server would, uploading less.
         messages = [] if features is None else feature_messages(features)
         self._sources = [
-            as_source(named[at], private=private, name=f"source {at}" if len(named) > 1 else "")
+            file
+            if isinstance(file := named[at], Source)
+            else as_source(file, private=private, name=f"source {at}" if len(named) > 1 else "")
             for at in places
         ]
         self._on_skip = on_skip
-        self.features: Sequence[FeatureSpec] = specs_of(messages)
+        self.features: Sequence[FeatureSpec] = sent_features(specs_of(messages))
         self.repeatable = all(source.repeatable for source in self._sources)
         self.request = records_pb2.RecordsRequest(
             sources=[source.message() for source in self._sources],
@@ -63,27 +71,24 @@ class RecordsPlan:
             shard_index=part.number,
             shard_count=part.total,
             skip_damaged=bool(skip_damaged),
+            split=checked_split(split),
             takes_narrow_integers=not private,
         )
 
     def note(self, run: records_pb2.RecordRun) -> None:
-        """From now on, the request is for the records after this run."""
+        """Makes the request one for the records after this run."""
         if run.HasField("cursor"):
             self.request.cursor.CopyFrom(run.cursor)
-        elif run.position != self.request.resume_from:  # An older server gives none.
-            self.request.ClearField("cursor")
-        self.request.resume_from = run.position
 
     def parts(
         self, wrap: Callable[[records_pb2.RecordsRequest], Message] = lambda request: request
     ) -> Iterable[Part]:
-        """One attempt's whole request. `wrap` makes its first header."""
+        """Returns one attempt's whole request. `wrap` makes its first header."""
         request, cursor = copy.deepcopy(self.request), self.request.cursor
         uploads: list[Iterable[Bytes]] = []
         for at, (source, message) in enumerate(zip(self._sources, request.sources, strict=True)):
             if message.HasField("upload"):
-                # Given the size, an older server refuses an upload that lacks bytes it wants.
-                if at < cursor.source and source.has_size:
+                if at < cursor.source:
                     uploads.append([])
                 else:
                     start = cursor.offset if at == cursor.source and cursor.is_plain else 0
@@ -117,19 +122,46 @@ def shard_of(shard: tuple[int, int] | None, what: str = "shard") -> Shard:
     return Shard(whole_number(f"the {what} index", shard[0], 0, count - 1), count)
 
 
-def _expanded(files: Sources) -> Sequence[SourceLike]:
-    expanded: list[SourceLike] = []
+def checked_split(split: str | None) -> str | None:
+    if split is not None and not (isinstance(split, str) and split.isprintable()):
+        raise InvalidArgumentError(f"a split is text such as 'train', but got {quote(str(split))}")
+    return split
+
+
+def _expanded(files: Sources, private: bool) -> Iterator[SourceLike | Source]:
+    """Expands a folder or a glob only if its files must be uploaded. The server does the rest."""
     for file in listed(files):
-        if isinstance(file, str | os.PathLike) and not is_url(file):
-            path = os.fsdecode(file)
-            expanded += (
-                shards_in(path, matching_paths) if os.path.isdir(path) else matching_paths(path)
-            )
+        if not isinstance(file, str | os.PathLike) or is_url(file):
+            yield file
+        elif private:
+            is_several = os.path.isdir(file) or LocalTree().is_pattern(os.fsdecode(file))
+            yield Source(path_message(file, private=True)) if is_several else file
+        elif os.path.isdir(path := os.fsdecode(file)):
+            yield from shards_in(path, matching_paths)
         else:
-            expanded.append(file)
-    if not expanded:
-        raise InvalidArgumentError("the list of sources is empty")
-    return expanded
+            yield from matching_paths(path)
+
+
+def path_message(file: object, *, private: bool) -> stream_pb2.Source:
+    """Names a file, pattern or folder that the services are to find by themselves."""
+    if not isinstance(file, ServerFile | str | os.PathLike):
+        raise InvalidArgumentError(
+            f"a data set is read many times, so it needs paths, but got {type(file).__name__}; "
+            "write that to a file, or use read_examples"
+        )
+    if isinstance(file, ServerFile) or is_url(file):
+        return as_source(file, private=private).message()
+    path = os.fsdecode(file)
+    if not private:
+        raise InvalidArgumentError(
+            f"a server cannot see the local path {quote(path, 200)}; pass a ServerFile under its "
+            "--data-root, or connect with no address"
+        )
+    if not path or not is_plain_text(path):
+        raise InvalidArgumentError(f"the path {quote(path)} is empty, or has control characters")
+    is_pattern = LocalTree().is_pattern(path)
+    folder = glob.escape(os.getcwd()) if is_pattern else os.getcwd()
+    return stream_pb2.Source(local_path=os.path.join(folder, path))
 
 
 def listed(files: Any) -> Iterable[Any]:

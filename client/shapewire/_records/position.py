@@ -17,10 +17,10 @@ from typing import Any
 
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError, quote
 from shapewire._records.contents import Contents
-from shapewire._records.division import ShardBatches
 from shapewire._records.plan import shard_of
 from shapewire._shape import whole_number
 from shapewire._wire.features import FeatureSpec
+from shapewire._wire.shards import ShardBatches
 from shapewire._wire.streams import Part
 from shapewire.v1 import datasets_pb2, records_pb2
 
@@ -62,9 +62,8 @@ class Position:
         self._interleave = bool(interleave) and self._part.total > 1 and self._version > 1
         if state is not None:
             self._check_is_of_this_read(state)
-        self._in_shard = ShardBatches.of(
-            contents.count, self._shard, self._batch_size, self._drop_remainder, self._version > 1
-        )
+        count = contents.count - (contents.count % self._shard.total if self._version == 1 else 0)
+        self._in_shard = ShardBatches.of(count, self._shard, self._batch_size, self._drop_remainder)
         self._batches = self._in_shard.of_part(self._part, self._interleave)
         if epochs is None and not self._batches:
             cause = f"a shard's {contents.count // self._shard.total} records make no batch"

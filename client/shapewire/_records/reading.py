@@ -16,7 +16,7 @@ from shapewire._rpc.coroutines import closing_in_any_order
 from shapewire._rpc.retries import Deadline
 from shapewire._rpc.session import Session
 from shapewire._wire.columns import Receiver
-from shapewire._wire.features import RAW_RECORD, FeatureSpec
+from shapewire._wire.features import FeatureSpec
 from shapewire._wire.streams import Part, StreamReader
 from shapewire.v1 import records_pb2
 
@@ -41,7 +41,7 @@ async def read_one_batch(
     features: Sequence[FeatureSpec], count: int, reply: StreamReader
 ) -> list[Column]:
     """Joins all the runs of a reply."""
-    receiver, batcher = Receiver(features or [RAW_RECORD]), Batcher([count])
+    receiver, batcher = Receiver(features), Batcher([count])
     batches: list[list[Column]] = []
     while run := await reply.next_header(records_pb2.RecordRun):
         batches += batcher.add(await receiver.read(reply, run), run.count)
@@ -77,7 +77,7 @@ async def read_runs(
     session: Session, plan: Plan, deadline: Deadline
 ) -> AsyncGenerator[tuple[list[Column], int], None]:
     backoff, fingerprint = session.backoff(deadline), None
-    receiver = Receiver(plan.features or [RAW_RECORD])
+    receiver = Receiver(plan.features)
     while True:
         process = os.getpid()
         try:

@@ -18,7 +18,7 @@ from shapewire._features import Column, Ragged
 from shapewire._features.ragged import ragged_of
 from shapewire._shape.element_types import ELEMENT_TYPES, STRING
 from shapewire._strings import Offsets, StringTensor
-from shapewire._wire.features import FeatureSpec
+from shapewire._wire.features import ColumnType
 from shapewire._wire.streams import StreamReader
 from shapewire._wire.tensors import read_offsets, read_strings, read_values, values_info
 from shapewire.v1 import records_pb2, stream_pb2
@@ -26,15 +26,15 @@ from shapewire.v1 import records_pb2, stream_pb2
 NARROWED_BYTES = 128 * KIB  # Smaller columns are never sent as a narrower type.
 
 
-def value_buffer_count(feature: FeatureSpec) -> int:
+def value_buffer_count(feature: ColumnType) -> int:
     return 2 if feature.type_name == STRING else 1
 
 
-def buffer_count(feature: FeatureSpec) -> int:
+def buffer_count(feature: ColumnType) -> int:
     return value_buffer_count(feature) + _index_count(feature)
 
 
-def _index_count(feature: FeatureSpec) -> int:
+def _index_count(feature: ColumnType) -> int:
     """Of the tensors that follow its values."""
     return feature.levels + 1 if feature.levels > 1 else feature.levels
 
@@ -46,7 +46,7 @@ class FlatColumn(NamedTuple):
 
 
 def flat_columns(
-    features: Sequence[FeatureSpec], buffers: Iterable[ByteArray]
+    features: Sequence[ColumnType], buffers: Iterable[ByteArray]
 ) -> Iterator[FlatColumn]:
     """For features of at most one ragged level."""
     rest = iter(buffers)
@@ -64,11 +64,11 @@ class Announcer:
         wide: The tensor and the buffer of each s64 feature's values.
     """
 
-    def __init__(self, features: Sequence[FeatureSpec]) -> None:
+    def __init__(self, features: Sequence[ColumnType]) -> None:
         self._features = features
         self._last = records_pb2.RecordRun()
         # Each column whose sizes the count does not settle, with its first tensor and buffer.
-        self._varying: list[tuple[FeatureSpec, int, int]] = []
+        self._varying: list[tuple[ColumnType, int, int]] = []
         self.wide: list[tuple[int, int]] = []
         tensor = buffer = 0
         for feature in features:
@@ -109,7 +109,7 @@ class Announcer:
 class Receiver:
     """Reads the columns that each run of one read announces."""
 
-    def __init__(self, features: Sequence[FeatureSpec]) -> None:
+    def __init__(self, features: Sequence[ColumnType]) -> None:
         self._columns = [
             (
                 f,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,8 +12,10 @@ from typing import TypeAlias
 
 from shapewire._base.buffers import ByteArray
 from shapewire._base.limits import MAX_FEATURES, MAX_RANK
-from shapewire._base.options import ENCODING_NAMES, checked_compression
+from shapewire._base.options import checked_compression
 from shapewire._errors import Error, InvalidArgumentError, located, quote
+from shapewire._features.encodings import ENCODING_NAMES, ENCODINGS, Encoding
+from shapewire._features.feature import feature_message, feature_of
 from shapewire._literal import memory_of
 from shapewire._literal.proto import read_literal_proto
 from shapewire._shape import FREE, INT64_MAX, bounds_of, is_dynamic, is_row_major, spell
@@ -23,18 +27,11 @@ Values: TypeAlias = ByteArray | StringTensor  # Elements in a row: their bytes, 
 
 
 @dataclass(frozen=True)
-class FeatureSpec:
-    """A Feature message, checked."""
+class ColumnType:
+    """What a feature is read into, however it is stored."""
 
-    name: str
     type_name: str
     dimensions: tuple[int, ...]  # In one record.
-    encoding: str | None = None
-    compression: stream_pb2.Compression = stream_pb2.COMPRESSION_UNSPECIFIED
-    default: Values | None = None  # Its elements, or one element to fill a fixed shape with.
-    needs_steps: bool = False  # Whether only a feature list will do.
-    row_lengths: int = 0
-    sequences: tuple[int, ...] = ()  # Those whose lengths its leading sizes are.
 
     @cached_property
     def levels(self) -> int:
@@ -67,21 +64,69 @@ class FeatureSpec:
         return spell(self.type_name, self.dimensions)
 
 
-RAW_RECORD = FeatureSpec("", STRING, ())  # The one column of a read with no features.
+@dataclass(frozen=True)
+class FeatureSpec(ColumnType):
+    """A checked Feature message: a column's type, and how its values are stored."""
+
+    encoding: str | None = None
+    compression: stream_pb2.Compression = stream_pb2.COMPRESSION_UNSPECIFIED
+    name: str = ""
+    default: Values | None = None  # Its elements, or one element to fill a fixed shape with.
+    needs_steps: bool = False  # Whether only a feature list will do.
+    row_lengths: int = 0
+    sequences: tuple[int, ...] = ()  # Those whose lengths its leading sizes are.
+    is_only_checked: bool = False
+
+
+RAW_RECORD = FeatureSpec(STRING, ())  # The one column of a read with no features.
+
+
+def sent_features(features: Sequence[FeatureSpec]) -> list[FeatureSpec]:
+    """Returns the features whose columns are sent: those before any that is only checked."""
+    return list(itertools.takewhile(lambda f: not f.is_only_checked, features)) or [RAW_RECORD]
 
 
 def specs_of(messages: Sequence[records_pb2.Feature]) -> list[FeatureSpec]:
     if len(messages) > MAX_FEATURES:
         raise InvalidArgumentError(f"at most {MAX_FEATURES} features, but got {len(messages)}")
     specs: dict[str, FeatureSpec] = {}
+    sent = sum(not message.is_only_checked for message in messages)
     for message in messages:
         try:
             if message.name in specs:
                 raise InvalidArgumentError("it is listed twice")
+            if message.is_only_checked != (len(specs) >= sent) or not sent:
+                raise InvalidArgumentError("those that are only checked must follow the others")
             specs[message.name] = _spec_of(message)
         except Error as error:
             raise located(error, f"feature {quote(message.name)}") from None
     return list(specs.values())
+
+
+def with_sequence_checks(
+    messages: Sequence[records_pb2.Feature], declared: Sequence[records_pb2.Feature]
+) -> list[records_pb2.Feature]:
+    """Returns the messages, with the sequences of those that are as a TFDS folder declares them.
+
+    If a sequence's length would rest only on declared widths, one more feature is added as a check:
+    one that has a plain number for each item.
+    """
+    by_name = {message.name: copy.deepcopy(message) for message in messages}
+    unchecked: set[int] = set()
+    counted: set[int] = set()
+    counters: dict[int, records_pb2.Feature] = {}
+    for feature in (feature for feature in declared if feature.sequences):
+        sequence, has_width = feature.sequences[0], len(feature.dimensions) > 1
+        if not (own := by_name.get(feature.name)):
+            if not (has_width or feature.encoding or feature.type == STRING):
+                counters[sequence] = feature
+        elif own == feature_message(feature.name, feature_of(feature)):
+            own.sequences.extend(feature.sequences)
+            (unchecked if has_width else counted).add(sequence)
+    checks = [copy.deepcopy(counters[at]) for at in sorted(unchecked - counted) if at in counters]
+    for check in checks:
+        check.is_only_checked = True
+    return [*by_name.values(), *checks]
 
 
 def _spec_of(message: records_pb2.Feature) -> FeatureSpec:
@@ -89,25 +134,27 @@ def _spec_of(message: records_pb2.Feature) -> FeatureSpec:
         raise InvalidArgumentError(f"encoding {message.encoding} is not a value of Encoding")
     known = string_dimensions([size for size in message.dimensions if size != FREE])
     spec = FeatureSpec(
-        message.name,
-        type_name_of(message.feature_list_type or message.type),
+        type_name_of(message.type),
         tuple(message.dimensions),
         ENCODING_NAMES.get(message.encoding),
         checked_compression(message.compression),
-        needs_steps=bool(message.feature_list_type),
+        message.name,
+        needs_steps=message.is_feature_list,
         row_lengths=message.row_lengths,
         sequences=tuple(message.sequences[: len(message.dimensions)]),
+        is_only_checked=message.is_only_checked,
     )
+    encoding = ENCODINGS[spec.encoding]
     if len(message.dimensions) >= MAX_RANK or (spec.is_ragged and 0 in known):
         raise InvalidArgumentError(f"{spec} has too many dimensions, or ragged rows of nothing")
     if spec.item_size * math.prod(size for size in known if size) > INT64_MAX:
         raise InvalidArgumentError(f"the sizes of {spec} are too large to count in 63 bits")
-    _check_free_sizes(spec)
+    _check_free_sizes(spec, encoding)
     if not spec.encoding and spec.type_name in ("c64", "c128"):
         raise InvalidArgumentError(
             f"an Example's lists hold no complex numbers; {spec.type_name} needs an encoding"
         )
-    if spec.type_name == STRING and spec.encoding not in (None, "tensor_proto"):
+    if spec.type_name == STRING and not encoding.holds_strings:
         raise InvalidArgumentError("strings cannot be raw elements; leave the encoding out")
     if spec.compression and not spec.encoding and spec.type_name != STRING:
         raise InvalidArgumentError("only bytes can be compressed; give the encoding too")
@@ -116,15 +163,14 @@ def _spec_of(message: records_pb2.Feature) -> FeatureSpec:
     return spec
 
 
-def _check_free_sizes(spec: FeatureSpec) -> None:
-    has_own_shapes = spec.encoding in ("tensor_proto", "raw_with_shape")
+def _check_free_sizes(spec: FeatureSpec, encoding: Encoding) -> None:
     if spec.needs_steps and not spec.dimensions:
         raise InvalidArgumentError(f"a feature list needs a size for its steps, but is {spec}")
-    if spec.needs_steps and (spec.row_lengths or spec.encoding == "raw_with_shape"):
+    if spec.needs_steps and (spec.row_lengths or encoding.has_shape_key):
         raise InvalidArgumentError("a feature list has neither row lengths nor stored shapes")
-    if spec.encoding == "raw_with_shape" and (spec.row_lengths or spec.levels < 2):
+    if encoding.has_shape_key and (spec.row_lengths or spec.levels < 2):
         raise InvalidArgumentError(
-            f"raw_with_shape is for a free size after the first, with no row lengths; got {spec}"
+            f"{spec.encoding} is for a free size after the first, with no row lengths; got {spec}"
         )
     nested = spec.dimensions[: spec.row_lengths + 1]
     if spec.row_lengths and nested.count(FREE) <= spec.row_lengths:
@@ -132,7 +178,7 @@ def _check_free_sizes(spec: FeatureSpec) -> None:
             f"row_lengths={spec.row_lengths} needs {spec.row_lengths + 1} leading free sizes, "
             f"but got {spec}"
         )
-    if not has_own_shapes and spec.dimensions[spec.row_lengths + 1 :].count(FREE) > 1:
+    if not encoding.stores_shapes and spec.dimensions[spec.row_lengths + 1 :].count(FREE) > 1:
         raise InvalidArgumentError(
             f"a value's length settles one free size after the first, but {spec} has more; "
             "it needs an encoding that stores the shape"

@@ -1,4 +1,4 @@
-"""Which files a read covers: the matches of a pattern, and a shard's part of them."""
+"""Which files a read covers: the matches of a pattern, or the files in a folder."""
 
 from __future__ import annotations
 
@@ -7,14 +7,11 @@ import glob
 import os
 import posixpath
 import unicodedata
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable
 
 from shapewire._errors import InvalidArgumentError, NotFoundError, quote
 from shapewire._wire.globs import ANY_DEPTH, LocalTree, Matches, Tree
 from shapewire._wire.shard_sets import check_shard_sets
-
-T = TypeVar("T")
 
 INDEX_ENDING = ".index"  # After a checkpoint's prefix.
 TFDS_INFO = "dataset_info.json"
@@ -87,27 +84,7 @@ def shards_in(folder: str, matching: Callable[[str], list[str]]) -> list[str]:
         raise NotFoundError(f"the folder {quote(folder, 200)} has no files of records") from None
     if any(path.rpartition("/")[2] == TFDS_INFO for path in paths):
         raise InvalidArgumentError(
-            f"{quote(folder, 200)} is a TFDS folder, whose splits would be mixed; "
-            "read it by itself with client.dataset"
+            f"{quote(folder, 200)} is a TFDS folder, which cannot be uploaded; "
+            "a server reads it as a ServerFile, and so does a client with no address"
         )
     return paths
-
-
-class Shard(NamedTuple):
-    """One of `total` parts that together hold each record once."""
-
-    number: int = 0
-    total: int = 1
-
-    def divide(self, files: Sequence[T]) -> tuple[Sequence[T], Shard]:
-        """The files to read, and the shard to take of their records.
-
-        Shards take turns at whole files if that comes out even, and otherwise at records.
-        """
-        if len(files) % self.total:
-            return files, self
-        return files[self.number :: self.total], Shard()
-
-    def of_records(self, seen: int) -> slice:
-        """This shard's turns among the records that follow the first `seen`."""
-        return slice((self.number - seen) % self.total, None, self.total)

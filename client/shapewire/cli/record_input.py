@@ -1,20 +1,17 @@
-"""The records that `convert` reads: which files, which features, and in pieces of bounded size."""
+"""The records that `convert` reads: which files, which features, and in runs of bounded size."""
 
 from __future__ import annotations
 
 import argparse
-import os
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from shapewire import Client
-from shapewire._blocking.for_commands import Runs, file_runs, tfds_runs
+from shapewire._blocking.for_commands import record_runs
 from shapewire._errors import (
     DataLossError,
     InvalidArgumentError,
-    TfdsFolderError,
-    UnimplementedError,
     located,
     quote,
     warn,
@@ -22,9 +19,7 @@ from shapewire._errors import (
 from shapewire._export.tables import TableSchema
 from shapewire._features import Column, Feature
 from shapewire._features.arrow import RAW_COLUMN
-from shapewire._sources import ServerFile, SourceLike
-from shapewire._wire.flags import UsageError
-from shapewire._wire.urls import is_url
+from shapewire._sources import SourceLike
 from shapewire.cli.progress import Progress
 
 _TYPED_FEATURE = re.compile(r"(.*)=( *\w+ *\[.*\]) *(?::(\w*)(?::(\w+))?)?", re.DOTALL)
@@ -50,11 +45,6 @@ class RecordInput:
         self._client = client
         self._sources = sources
         self._options = options
-        self._is_tfds = bool(options.split) or is_tfds(client, sources)
-        if self._is_tfds and options.skip_damaged:
-            raise UsageError(
-                "--skip-damaged takes a TFDS folder's shards by a glob, not the folder"
-            )
 
     def records(self) -> Iterator[Any]:
         """The raw records, as one StringTensor after another."""
@@ -72,18 +62,14 @@ class RecordInput:
             yield schema.to_arrow(self._client.parse_examples([], schema.features), widen=widen)
 
     def _columns(self, features: dict[str, Feature] | None) -> Iterator[list[Column]]:
-        for columns, count in self._runs(features):
+        on_skip = self._report if self._options.skip_damaged else None
+        runs = record_runs(self._client, self._sources, self._options.split, features, on_skip)
+        for columns, count in runs:
             self.count += count
             self._progress.records = self.count
             yield columns
         if self.skips and not self.count:
             raise DataLossError("no record could be saved")
-
-    def _runs(self, features: dict[str, Feature] | None) -> Runs:
-        if self._is_tfds:
-            return tfds_runs(self._client, self._sources, features, self._options.split)
-        on_skip = self._report if self._options.skip_damaged else None
-        return file_runs(self._client, self._sources, features, on_skip)
 
     def _report(self, damage: DataLossError) -> None:
         self.skips += 1
@@ -92,39 +78,36 @@ class RecordInput:
     def _schema(self) -> TableSchema:
         chosen = dict(map(_parsed, self._options.feature or ()))
         untyped = [name for name, feature in chosen.items() if not feature]
-        if chosen and not untyped:
-            found = {}
-        elif self._is_tfds:
-            data = self._client.dataset(self._sources, untyped or None, self._options.split)
-            found = data.features or {}
-        else:
-            found = self._inferred(untyped)
+        declared, found = {}, {}
+        if untyped or not chosen:
+            declared = self._declared(untyped)
+            found = declared or self._inferred(untyped)
         features = {name: chosen.get(name) or found[name] for name in chosen or found}
-        return TableSchema(features, found if self._is_tfds else {})
+        return TableSchema(features, declared)
+
+    def _declared(self, wanted: list[str]) -> dict[str, Feature]:
+        """Returns a TFDS folder's own features, and none for any other source."""
+        try:
+            files = self._client.list_files(self._sources)
+        except InvalidArgumentError:  # They are to be uploaded. Any other cause will come up again.
+            return {}
+        if not any(file.split for file in files):
+            return {}
+        return (
+            self._client.dataset(self._sources, wanted or None, self._options.split).features or {}
+        )
 
     def _inferred(self, wanted: list[str]) -> dict[str, Feature]:
         try:
-            info = self._client.inspect_records(self._sources, timeout=self._options.timeout)
+            info = self._client.inspect_records(
+                self._sources, split=self._options.split, timeout=self._options.timeout
+            )
         except DataLossError as damage:
             raise DataLossError(
                 f"{damage.message}; features cannot be inferred past that: repair the file first "
                 "(to .tfrecord, with --skip-damaged), or give each as --feature NAME=SHAPE"
             ) from None
         return info.pick(wanted) if wanted else info.features
-
-
-def is_tfds(client: Client, sources: list[SourceLike]) -> bool:
-    source = sources[0]
-    may_be_folder = isinstance(source, ServerFile) or is_url(source) or os.path.isdir(str(source))
-    if len(sources) > 1 or not may_be_folder:
-        return False
-    try:
-        client.list_files(source)
-    except TfdsFolderError:
-        return True
-    except (InvalidArgumentError, UnimplementedError):
-        pass  # A server cannot see the folder, or is too old to list it. It may yet read it.
-    return False
 
 
 def _parsed(text: str) -> tuple[str, Feature | None]:

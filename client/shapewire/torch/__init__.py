@@ -13,6 +13,7 @@ import torch.distributed
 import torch.utils.data
 
 import shapewire as sw
+from shapewire._wire.shards import batch_count
 from shapewire.torch._accelerate import is_divided_by_accelerate
 from shapewire.torch._epochs import EpochCounter
 from shapewire.torch._tensors import to_tensors
@@ -81,9 +82,8 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._loaded, self._loaded_in, self._current = copy.deepcopy(state), os.getpid(), None
 
     def __len__(self) -> int:
-        in_one_step = self._own_shard()[1] * self._batch_size
-        steps, rest = divmod(len(self._data), in_one_step)
-        return steps + (rest > 0 and not self._drop_remainder)
+        shards = self._own_shard()[1]
+        return batch_count(len(self._data), shards, self._batch_size, self._drop_remainder)
 
     def __iter__(self) -> Iterator[Any]:
         read = self._reader()

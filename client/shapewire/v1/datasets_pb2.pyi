@@ -56,7 +56,7 @@ class LabelNames(_message.Message):
     def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Excerpt(_message.Message):
-    __slots__ = ("source", "size", "version", "is_compressed", "record_count", "start", "stop", "name", "content_digest")
+    __slots__ = ("source", "size", "version", "is_compressed", "record_count", "start", "stop", "name", "content_digest", "container", "split")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -66,6 +66,8 @@ class Excerpt(_message.Message):
     STOP_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     CONTENT_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    CONTAINER_FIELD_NUMBER: _ClassVar[int]
+    SPLIT_FIELD_NUMBER: _ClassVar[int]
     source: _stream_pb2.Source
     size: int
     version: int
@@ -75,7 +77,9 @@ class Excerpt(_message.Message):
     stop: int
     name: str
     content_digest: bytes
-    def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., size: _Optional[int] = ..., version: _Optional[int] = ..., is_compressed: bool = ..., record_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., name: _Optional[str] = ..., content_digest: _Optional[bytes] = ...) -> None: ...
+    container: str
+    split: str
+    def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., size: _Optional[int] = ..., version: _Optional[int] = ..., is_compressed: bool = ..., record_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., name: _Optional[str] = ..., content_digest: _Optional[bytes] = ..., container: _Optional[str] = ..., split: _Optional[str] = ...) -> None: ...
 
 class EpochRequest(_message.Message):
     __slots__ = ("excerpts", "features", "seed", "epoch", "shard_index", "shard_count", "start", "stop", "batch_size", "takes_narrow_integers", "turn_index", "turn_count")

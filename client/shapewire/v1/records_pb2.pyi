@@ -20,7 +20,7 @@ ENCODING_TENSOR_PROTO: Encoding
 ENCODING_RAW_WITH_SHAPE: Encoding
 
 class Feature(_message.Message):
-    __slots__ = ("name", "type", "dimensions", "encoding", "compression", "default_array", "default_strings", "feature_list_type", "row_lengths", "sequences")
+    __slots__ = ("name", "type", "dimensions", "encoding", "compression", "default_array", "default_strings", "is_feature_list", "row_lengths", "sequences", "is_only_checked")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
@@ -28,9 +28,10 @@ class Feature(_message.Message):
     COMPRESSION_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_ARRAY_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_STRINGS_FIELD_NUMBER: _ClassVar[int]
-    FEATURE_LIST_TYPE_FIELD_NUMBER: _ClassVar[int]
+    IS_FEATURE_LIST_FIELD_NUMBER: _ClassVar[int]
     ROW_LENGTHS_FIELD_NUMBER: _ClassVar[int]
     SEQUENCES_FIELD_NUMBER: _ClassVar[int]
+    IS_ONLY_CHECKED_FIELD_NUMBER: _ClassVar[int]
     name: str
     type: str
     dimensions: _containers.RepeatedScalarFieldContainer[int]
@@ -38,46 +39,49 @@ class Feature(_message.Message):
     compression: _stream_pb2.Compression
     default_array: _xla_data_pb2.Literal
     default_strings: _stream_pb2.StringTensor
-    feature_list_type: str
+    is_feature_list: bool
     row_lengths: int
     sequences: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., dimensions: _Optional[_Iterable[int]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., default_array: _Optional[_Union[_xla_data_pb2.Literal, _Mapping]] = ..., default_strings: _Optional[_Union[_stream_pb2.StringTensor, _Mapping]] = ..., feature_list_type: _Optional[str] = ..., row_lengths: _Optional[int] = ..., sequences: _Optional[_Iterable[int]] = ...) -> None: ...
+    is_only_checked: bool
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., dimensions: _Optional[_Iterable[int]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., default_array: _Optional[_Union[_xla_data_pb2.Literal, _Mapping]] = ..., default_strings: _Optional[_Union[_stream_pb2.StringTensor, _Mapping]] = ..., is_feature_list: bool = ..., row_lengths: _Optional[int] = ..., sequences: _Optional[_Iterable[int]] = ..., is_only_checked: bool = ...) -> None: ...
 
 class RecordsRequest(_message.Message):
-    __slots__ = ("sources", "features", "shard_index", "shard_count", "skip_damaged", "resume_from", "cursor", "batch_size", "takes_narrow_integers")
+    __slots__ = ("sources", "features", "shard_index", "shard_count", "skip_damaged", "cursor", "batch_size", "takes_narrow_integers", "split")
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     SHARD_INDEX_FIELD_NUMBER: _ClassVar[int]
     SHARD_COUNT_FIELD_NUMBER: _ClassVar[int]
     SKIP_DAMAGED_FIELD_NUMBER: _ClassVar[int]
-    RESUME_FROM_FIELD_NUMBER: _ClassVar[int]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     TAKES_NARROW_INTEGERS_FIELD_NUMBER: _ClassVar[int]
+    SPLIT_FIELD_NUMBER: _ClassVar[int]
     sources: _containers.RepeatedCompositeFieldContainer[_stream_pb2.Source]
     features: _containers.RepeatedCompositeFieldContainer[Feature]
     shard_index: int
     shard_count: int
     skip_damaged: bool
-    resume_from: int
     cursor: RecordCursor
     batch_size: int
     takes_narrow_integers: bool
-    def __init__(self, sources: _Optional[_Iterable[_Union[_stream_pb2.Source, _Mapping]]] = ..., features: _Optional[_Iterable[_Union[Feature, _Mapping]]] = ..., shard_index: _Optional[int] = ..., shard_count: _Optional[int] = ..., skip_damaged: bool = ..., resume_from: _Optional[int] = ..., cursor: _Optional[_Union[RecordCursor, _Mapping]] = ..., batch_size: _Optional[int] = ..., takes_narrow_integers: bool = ...) -> None: ...
+    split: str
+    def __init__(self, sources: _Optional[_Iterable[_Union[_stream_pb2.Source, _Mapping]]] = ..., features: _Optional[_Iterable[_Union[Feature, _Mapping]]] = ..., shard_index: _Optional[int] = ..., shard_count: _Optional[int] = ..., skip_damaged: bool = ..., cursor: _Optional[_Union[RecordCursor, _Mapping]] = ..., batch_size: _Optional[int] = ..., takes_narrow_integers: bool = ..., split: _Optional[str] = ...) -> None: ...
 
 class RecordCursor(_message.Message):
-    __slots__ = ("file", "offset", "record", "source", "is_plain")
+    __slots__ = ("file", "offset", "record", "source", "is_plain", "position")
     FILE_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     RECORD_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     IS_PLAIN_FIELD_NUMBER: _ClassVar[int]
+    POSITION_FIELD_NUMBER: _ClassVar[int]
     file: int
     offset: int
     record: int
     source: int
     is_plain: bool
-    def __init__(self, file: _Optional[int] = ..., offset: _Optional[int] = ..., record: _Optional[int] = ..., source: _Optional[int] = ..., is_plain: bool = ...) -> None: ...
+    position: int
+    def __init__(self, file: _Optional[int] = ..., offset: _Optional[int] = ..., record: _Optional[int] = ..., source: _Optional[int] = ..., is_plain: bool = ..., position: _Optional[int] = ...) -> None: ...
 
 class RecordRun(_message.Message):
     __slots__ = ("count", "tensors", "dropped", "position", "fingerprint", "cursor")
@@ -103,11 +107,13 @@ class ParseExamplesHeader(_message.Message):
     input: _stream_pb2.StringsInfo
     def __init__(self, features: _Optional[_Iterable[_Union[Feature, _Mapping]]] = ..., input: _Optional[_Union[_stream_pb2.StringsInfo, _Mapping]] = ...) -> None: ...
 
-class SurveyRecordsHeader(_message.Message):
-    __slots__ = ("sources",)
+class InspectRecordsHeader(_message.Message):
+    __slots__ = ("sources", "split")
     SOURCES_FIELD_NUMBER: _ClassVar[int]
+    SPLIT_FIELD_NUMBER: _ClassVar[int]
     sources: _containers.RepeatedCompositeFieldContainer[_stream_pb2.Source]
-    def __init__(self, sources: _Optional[_Iterable[_Union[_stream_pb2.Source, _Mapping]]] = ...) -> None: ...
+    split: str
+    def __init__(self, sources: _Optional[_Iterable[_Union[_stream_pb2.Source, _Mapping]]] = ..., split: _Optional[str] = ...) -> None: ...
 
 class RecordsSummary(_message.Message):
     __slots__ = ("compression", "record_count", "holds_examples", "features")
@@ -160,38 +166,18 @@ class ReadRecordsResponse(_message.Message):
     def __init__(self, header: _Optional[_Union[RecordRun, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ...) -> None: ...
 
 class InspectRecordsRequest(_message.Message):
-    __slots__ = ("header", "chunk", "end")
-    HEADER_FIELD_NUMBER: _ClassVar[int]
-    CHUNK_FIELD_NUMBER: _ClassVar[int]
-    END_FIELD_NUMBER: _ClassVar[int]
-    header: _stream_pb2.Source
-    chunk: bytes
-    end: _stream_pb2.End
-    def __init__(self, header: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ...) -> None: ...
-
-class InspectRecordsResponse(_message.Message):
-    __slots__ = ("header", "chunk", "end")
-    HEADER_FIELD_NUMBER: _ClassVar[int]
-    CHUNK_FIELD_NUMBER: _ClassVar[int]
-    END_FIELD_NUMBER: _ClassVar[int]
-    header: RecordsSummary
-    chunk: bytes
-    end: _stream_pb2.End
-    def __init__(self, header: _Optional[_Union[RecordsSummary, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ...) -> None: ...
-
-class SurveyRecordsRequest(_message.Message):
     __slots__ = ("header", "chunk", "end", "header_piece")
     HEADER_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     END_FIELD_NUMBER: _ClassVar[int]
     HEADER_PIECE_FIELD_NUMBER: _ClassVar[int]
-    header: SurveyRecordsHeader
+    header: InspectRecordsHeader
     chunk: bytes
     end: _stream_pb2.End
     header_piece: bytes
-    def __init__(self, header: _Optional[_Union[SurveyRecordsHeader, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ..., header_piece: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, header: _Optional[_Union[InspectRecordsHeader, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ..., header_piece: _Optional[bytes] = ...) -> None: ...
 
-class SurveyRecordsResponse(_message.Message):
+class InspectRecordsResponse(_message.Message):
     __slots__ = ("header", "chunk", "end")
     HEADER_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]

@@ -49,11 +49,6 @@ class RecordsStub(object):
                 request_serializer=shapewire_dot_v1_dot_records__pb2.InspectRecordsRequest.SerializeToString,
                 response_deserializer=shapewire_dot_v1_dot_records__pb2.InspectRecordsResponse.FromString,
                 _registered_method=True)
-        self.SurveyRecords = channel.stream_stream(
-                '/shapewire.v1.Records/SurveyRecords',
-                request_serializer=shapewire_dot_v1_dot_records__pb2.SurveyRecordsRequest.SerializeToString,
-                response_deserializer=shapewire_dot_v1_dot_records__pb2.SurveyRecordsResponse.FromString,
-                _registered_method=True)
         self.ParseExamples = channel.stream_stream(
                 '/shapewire.v1.Records/ParseExamples',
                 request_serializer=shapewire_dot_v1_dot_records__pb2.ParseExamplesRequest.SerializeToString,
@@ -84,20 +79,11 @@ class RecordsServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def InspectRecords(self, request_iterator, context):
-        """Reads every record of one source, and describes them. The reply is one header.
-        A path may be a pattern or a folder, as in RecordsRequest. A TFDS folder
-        stands for the shards of all its splits.
+        """Reads every record, and describes them. The reply is one header.
 
-        INVALID_ARGUMENT: the source does not start as a TFRecord file does.
-        DATA_LOSS: it is damaged further on. A header that describes the records
+        INVALID_ARGUMENT: the first file does not start as a TFRecord file does.
+        DATA_LOSS: there is damage further on. A header that describes the records
         before the damage comes first.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
-    def SurveyRecords(self, request_iterator, context):
-        """InspectRecords for several sources, which it describes as one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -124,11 +110,6 @@ def add_RecordsServicer_to_server(servicer, server):
                     servicer.InspectRecords,
                     request_deserializer=shapewire_dot_v1_dot_records__pb2.InspectRecordsRequest.FromString,
                     response_serializer=shapewire_dot_v1_dot_records__pb2.InspectRecordsResponse.SerializeToString,
-            ),
-            'SurveyRecords': grpc.stream_stream_rpc_method_handler(
-                    servicer.SurveyRecords,
-                    request_deserializer=shapewire_dot_v1_dot_records__pb2.SurveyRecordsRequest.FromString,
-                    response_serializer=shapewire_dot_v1_dot_records__pb2.SurveyRecordsResponse.SerializeToString,
             ),
             'ParseExamples': grpc.stream_stream_rpc_method_handler(
                     servicer.ParseExamples,
@@ -195,33 +176,6 @@ class Records(object):
             '/shapewire.v1.Records/InspectRecords',
             shapewire_dot_v1_dot_records__pb2.InspectRecordsRequest.SerializeToString,
             shapewire_dot_v1_dot_records__pb2.InspectRecordsResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def SurveyRecords(request_iterator,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.stream_stream(
-            request_iterator,
-            target,
-            '/shapewire.v1.Records/SurveyRecords',
-            shapewire_dot_v1_dot_records__pb2.SurveyRecordsRequest.SerializeToString,
-            shapewire_dot_v1_dot_records__pb2.SurveyRecordsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -5,19 +5,31 @@ from __future__ import annotations
 import bisect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from shapewire._base.buffers import ByteArray
-from shapewire._errors import quote
+from shapewire._errors import Error, quote
 from shapewire._strings import Offsets
 from shapewire_server.native import _loops
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage.local import LocalFile
 
-HEADER_BYTES, FOOTER_BYTES = 12, 4
+
+class Framing(NamedTuple):
+    """The bytes around each record. A footer is the record's masked CRC-32C."""
+
+    header: int
+    footer: int
+
+
+class FilePosition(NamedTuple):
+    """A point between two records of a file."""
+
+    offset: int = 0  # After decompression.
+    number: int = 0  # Of the next record.
 
 
 class Origin(NamedTuple):
@@ -76,7 +88,7 @@ class Records(ABC):
 
 @dataclass(frozen=True)
 class RecordRange(Records):
-    """Records of one file. Record `i` is `data[starts[i]:ends[i]]`, and its checksum follows."""
+    """Records of one file. Record `i` is `data[starts[i]:ends[i]]`, within its framing."""
 
     data: ByteArray | LocalFile
     starts: Offsets
@@ -85,6 +97,7 @@ class RecordRange(Records):
     origin: Origin
     base_offset: int  # Where `data` starts in the file, after decompression.
     longest: int
+    framing: Framing
 
     @property
     def is_in_memory(self) -> bool:
@@ -98,21 +111,24 @@ class RecordRange(Records):
         if numbers == self.numbers:
             return self
         starts, ends = (np.ascontiguousarray(at[chosen]) for at in (self.starts, self.ends))
-        return RecordRange(
-            self.data, starts, ends, numbers, self.origin, self.base_offset, self.longest
-        )
+        return replace(self, starts=starts, ends=ends, numbers=numbers)
 
     @property
     def end_offset(self) -> int:
         """The offset in the file just after its last record."""
-        return self.base_offset + int(self.ends[-1]) + FOOTER_BYTES
+        return self.base_offset + int(self.ends[-1]) + self.framing.footer
 
     def extent(self, count: int) -> int:
         return int(self.ends[count - 1] - self.starts[0]) if count else 0
 
     def native(self) -> NativeRange:
         holder = self.data if isinstance(self.data, np.ndarray) else self.data.native
-        return _loops.Holders((holder,), True), ONE_HOLDER, self.starts, self.ends
+        return (
+            _loops.Holders((holder,), bool(self.framing.footer)),
+            ONE_HOLDER,
+            self.starts,
+            self.ends,
+        )
 
     def read(self, index: int, allowance: Allowance) -> ByteArray:
         start, end = int(self.starts[index]), int(self.ends[index])
@@ -123,8 +139,17 @@ class RecordRange(Records):
         return record
 
     def place(self, index: int) -> str:
-        offset = self.base_offset + int(self.starts[index]) - HEADER_BYTES
+        offset = self.base_offset + int(self.starts[index]) - self.framing.header
         return self.origin.place(self.numbers[index], offset)
+
+
+@dataclass(frozen=True)
+class Damage:
+    error: Error
+    dropped: str  # What reading on past it gives up.
+
+
+Found: TypeAlias = RecordRange | Damage
 
 
 def count_of(ranges: Sequence[Records]) -> int:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
-
 import numpy as np
 
 from shapewire._base.buffers import ByteArray, allocate
@@ -12,31 +9,23 @@ from shapewire._base.limits import MIB
 from shapewire._errors import DataLossError, Error, located
 from shapewire._shape import INT64_MAX
 from shapewire._strings import Offsets
-from shapewire_server.formats.record_ranges import FOOTER_BYTES, HEADER_BYTES, Origin, RecordRange
+from shapewire_server.formats.record_ranges import (
+    Damage,
+    FilePosition,
+    Found,
+    Framing,
+    Origin,
+    RecordRange,
+)
 from shapewire_server.formats.unsupported import SNIFFED_BYTES, describe_unsupported
 from shapewire_server.native.libraries import RECORD_FINDER
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage.local import LocalFile
 
-_FRAMING_BYTES = HEADER_BYTES + FOOTER_BYTES
+FRAMING = Framing(header=12, footer=4)
+HEADER_BYTES, _FRAMING_BYTES = FRAMING.header, sum(FRAMING)
 _RANGE_RECORDS = 1 << 14
 _RANGE_BYTES = 32 * MIB
-
-
-@dataclass(frozen=True)
-class Damage:
-    error: Error
-    dropped: str  # What reading on past it gives up.
-
-
-Found: TypeAlias = RecordRange | Damage
-
-
-class FilePosition(NamedTuple):
-    """A point between two records of a file."""
-
-    offset: int = 0  # After decompression.
-    number: int = 0  # Of the next record.
 
 
 def starts_with_header(start: bytes) -> bool:
@@ -205,4 +194,4 @@ def _range(
     first: int,
 ) -> RecordRange:
     numbers, longest = range(first, first + len(starts)), int((ends - starts).max())
-    return RecordRange(data, starts.copy(), ends.copy(), numbers, origin, base, longest)
+    return RecordRange(data, starts.copy(), ends.copy(), numbers, origin, base, longest, FRAMING)

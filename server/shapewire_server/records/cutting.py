@@ -1,4 +1,4 @@
-"""Cuts the records that were found into the inputs of single workers."""
+"""Cuts the records that were found into the inputs of runs, one for each job."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shapewire._base.limits import KIB, MIB
-from shapewire_server.formats.record_ranges import FOOTER_BYTES, HEADER_BYTES, Records, between
+from shapewire_server.formats.record_ranges import Records, between
 
+_BYTES_PER_RECORD = 16  # So that empty records count too.
 _USUAL_BYTES = 4 * MIB
 _MOST_BYTES = 64 * MIB
 _LEAST_BYTES = 256 * KIB
@@ -19,7 +20,7 @@ class RunInput(NamedTuple):
 
 
 class Cutter:
-    """A run_input is whole batches, so that its columns are the very arrays that the user gets.
+    """An input is whole batches, so that its columns are the very arrays that the user gets.
 
     Only a batch that is too large for one worker's memory is cut into several inputs.
 
@@ -27,7 +28,7 @@ class Cutter:
         added_bytes: What decoding adds to each record's size.
 
     Attributes:
-        position: Where the first record that is in no run_input yet comes in the read.
+        position: Where the first record that is in no input yet comes in the read.
     """
 
     def __init__(
@@ -39,12 +40,12 @@ class Cutter:
             self.most_bytes, max(_LEAST_BYTES, min(_USUAL_BYTES, memory_bytes // 1024))
         )
         self._batch_size = batch_size
-        self._added_bytes = added_bytes + HEADER_BYTES + FOOTER_BYTES
+        self._added_bytes = added_bytes + _BYTES_PER_RECORD
         self._ranges: list[Records] = []
         self._count = self._bytes = 0
 
     def spread(self, records: Records, workers: int) -> None:
-        """Plans to cut one batch into a run_input for each worker, unless those would be tiny.
+        """Plans to cut one batch into an input for each worker, unless those would be tiny.
 
         The client then joins the runs. That copy takes less time than the other workers save.
         """

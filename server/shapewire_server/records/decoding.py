@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterable
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Iterable,
+    Sequence,
+)
 from contextlib import aclosing
 
 from shapewire._errors import Error
-from shapewire_server.formats.record_ranges import Records
-from shapewire_server.formats.tfrecord import Damage
+from shapewire_server.formats.record_ranges import Damage, Records
 from shapewire_server.records.cutting import Cutter, RunInput
 from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.records.runs import Decoded, Decoder, Run
-from shapewire_server.runtime.pool import Job, each
+from shapewire_server.runtime.pool import Job
 from shapewire_server.runtime.scope import Scope
 from shapewire_server.runtime.waiting import without_frames
 
@@ -67,11 +73,26 @@ class Decoding:
                     break
                 decoded = await work.run(self._decoder.decode, decoded.rest)
 
-    def runs_at_once(self, records: Records) -> AsyncIterator[Run]:
-        """Uses every worker from the start, for a caller who wants all the records together."""
+    async def runs_at_once(
+        self, found: AsyncIterable[Sequence[Records]], count: int
+    ) -> AsyncIterator[Run]:
+        """Is `runs` for a caller who wants all `count` records as one result.
+
+        Every worker starts at once, and the runs together count against --max-tensor-bytes.
+        """
+        allowance, what = self._scope.allowance, f"a batch of {count} records"
+        allowance.check(count * self._decoder.columns.fixed_bytes, what)
         self._inputs_taken = self._scope.work.workers
-        self._cutter.spread(records, self._scope.work.workers)
-        return self.runs(each([[records]]), lambda: False)
+
+        async def spread() -> AsyncIterator[Sequence[Records]]:
+            async for step in found:
+                self._cutter.spread(step[0], self._scope.work.workers)
+                yield step
+
+        size = 0
+        async for run in self.runs(spread(), lambda: False):
+            allowance.check(size := size + sum(map(len, run.buffers)), what)
+            yield run
 
     async def _jobs(
         self, found: AsyncIterable[Iterable[Records | Damage]]

@@ -2,41 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
-
 import numpy as np
 
 from shapewire._base.options import COMPRESSION_NAMES
 from shapewire._base.tasks import Task
-from shapewire._errors import DataLossError, Error, InvalidArgumentError
+from shapewire._errors import DataLossError, InvalidArgumentError
 from shapewire._features import Feature
 from shapewire._features.feature import feature_message
 from shapewire._shape import FREE, spell
 from shapewire._wire.features import specs_of
 from shapewire.v1 import records_pb2, stream_pb2
 from shapewire_server.formats.spans import Spans
-from shapewire_server.records.describing import tfds_folder
 from shapewire_server.records.examples.lists import FEATURES, KIND_NAMES
 from shapewire_server.records.examples.plans import keys_of
 from shapewire_server.records.examples.survey import Survey, merge, survey
-from shapewire_server.records.resolving.tfds_features import TfdsFeatures
+from shapewire_server.records.resolving.tfds_features import Schema
 from shapewire_server.records.runs import Run
 from shapewire_server.records.streaming import Read
-from shapewire_server.sources import Inputs, beside
+from shapewire_server.sources import Inputs
 
 
 async def inspect_files(
-    inputs: Inputs, sources: Sequence[stream_pb2.Source]
+    inputs: Inputs, header: records_pb2.InspectRecordsHeader
 ) -> tuple[records_pb2.RecordsSummary, DataLossError | None]:
-    """The summary is of the records before the damage, if there is any."""
-    work, declared = inputs.scope.work, None
-    if folder := await work.run(tfds_folder, inputs, sources):
-        slices = await work.run(folder.slices, "all")
-        sources = [beside(sources[0], folder.path_of(part.file.name)) for part in slices]
-        with suppress(Error):  # What the records show will do.
-            declared = await work.run(folder.features)
-    read = await Read.start(inputs, records_pb2.RecordsRequest(sources=sources))
+    """Returns a summary of the records before the damage, and the damage if there is any."""
+    request = records_pb2.RecordsRequest(sources=header.sources, split=header.split)
+    read = await Read.start(inputs, request, usual_split="all")
+    declared = await inputs.scope.work.run(read.resolved.schema)
     features: Survey = {}
     count, holds_examples, damage = 0, True, None
 
@@ -54,7 +46,7 @@ async def inspect_files(
             holds_examples &= part is not None
             merge(features, part or {})
     except DataLossError as error:
-        if not count and not read.finder.file.has_header:
+        if not count and not read.finder.file.is_recognised:
             raise InvalidArgumentError("not a TFRecord file") from None
         damage = error.with_traceback(None)
     compression, *others = read.finder.compressions | {read.finder.file.compression}
@@ -65,7 +57,7 @@ async def inspect_files(
     )
     if holds_examples:
         summaries = [_summary(features, key, count) for key in sorted(features)]
-        summary.features.extend(_as_declared(summaries, declared) if declared else summaries)
+        summary.features.extend(_as_declared(summaries, declared))
     return summary, damage
 
 
@@ -95,9 +87,11 @@ def _summary(features: Survey, key: tuple[bytes, int], total: int) -> records_pb
 
 
 def _as_declared(
-    summaries: list[records_pb2.FeatureSummary], declared: TfdsFeatures
+    summaries: list[records_pb2.FeatureSummary], declared: Schema
 ) -> list[records_pb2.FeatureSummary]:
-    """A TFDS folder says what its keys mean."""
+    """Joins the keys of each declared feature, and gives it the reader that is declared."""
+    if not (declared.features or declared.left_out):
+        return summaries
     by_key = {summary.name: summary for summary in summaries}
     for key, summary in by_key.items():
         if any(key == name or key.startswith(f"{name}/") for name in declared.left_out):

@@ -1,82 +1,81 @@
-"""Reads part of an epoch, or some chosen records."""
+"""Reads a data set by the numbers of its records: part of an epoch, or some chosen records."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 
 import numpy as np
 
-from shapewire._base.tasks import Pause, Task
-from shapewire._errors import (
-    FailedPreconditionError,
-    InvalidArgumentError,
-    OutOfRangeError,
-    quote,
-)
+from shapewire._base.tasks import Pause
+from shapewire._errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError, quote
 from shapewire._strings import Offsets
-from shapewire._wire.file_lists import Shard
+from shapewire._wire.shards import Shard, Turns
 from shapewire.v1 import datasets_pb2
 from shapewire_server.formats.spans import first_true
 from shapewire_server.records.decoding import Decoding
 from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.records.items.excerpts import Excerpts
-from shapewire_server.records.items.fetching import PendingWindow, WindowReader
-from shapewire_server.records.items.orders import Epoch, ShuffleBlock, Turns
+from shapewire_server.records.items.fetching import BlockFetcher, Portion
+from shapewire_server.records.items.orders import Epoch, ShuffleBlock
 from shapewire_server.records.runs import Run
 from shapewire_server.records.selection import RecordSelection
 from shapewire_server.runtime.feed import Feed
 from shapewire_server.runtime.scope import Scope
 
-_SMALL_WINDOWS_AHEAD = 2  # For each busy worker.
+_SMALL_BLOCKS_AHEAD = 2  # For each busy worker.
 
 
 def read_epoch(
     scope: Scope, excerpts: Excerpts, columns: ColumnReader, request: datasets_pb2.EpochRequest
 ) -> AsyncIterator[Run]:
-    shard = Shard(request.shard_index, request.shard_count or 1)
-    epoch = Epoch(
-        excerpts, request.seed if request.HasField("seed") else None, request.epoch, shard
-    )
+    seed = request.seed if request.HasField("seed") else None
+    epoch = Epoch(excerpts, seed, request.epoch, Shard.of(request.shard_index, request.shard_count))
     batch_size = min(request.batch_size, excerpts.count) or 1
-    turns = Turns(request.turn_index, request.turn_count or 1, batch_size)
-    for what, (number, total, *_) in [("shard", shard), ("turn", turns)]:
-        if number >= total:
-            raise InvalidArgumentError(f"there is no {what} {number} among {total}")
-    if not request.start <= request.stop <= (length := turns.count_before(epoch.length)):
+    turns = Turns(Shard.of(request.turn_index, request.turn_count, "turn"), batch_size)
+    length = turns.count_before(epoch.shard.length_in(excerpts.count))
+    if not request.start <= request.stop <= length:
         raise InvalidArgumentError(
             f"the order has {length} records, and so no positions from {request.start} to "
             f"{request.stop}"
         )
-    if turns.total == 1:
-        windows = epoch.windows(request.start, request.stop)
-    else:
-        windows = epoch.windows_in_turns(turns, request.start, request.stop)
     decoding = Decoding(scope, columns, request.start, batch_size)
-    reader = WindowReader(excerpts, scope.work, scope.allowance)
 
-    def started_windows() -> Iterator[PendingWindow | Pause]:
-        for window in windows:
-            if isinstance(window, ShuffleBlock):
-                is_spare = epoch.seed is not None and scope.budget.is_ample
-                yield (yield from reader.start(window, scope.budget.total // 8 if is_spare else 0))
+    def portions() -> Iterator[Portion | Pause]:
+        fetcher = BlockFetcher(excerpts, scope)
+        for block in epoch.blocks_in_turns(turns, request.start, request.stop):
+            if isinstance(block, ShuffleBlock):
+                is_spare = seed is not None and scope.budget.is_ample
+                yield from fetcher.portions(block, scope.budget.total // 8 if is_spare else 0)
             else:
-                yield window
+                yield block
 
     def ahead() -> int:
-        return (
-            _SMALL_WINDOWS_AHEAD * decoding.pace()
-            if epoch.seed is None
-            else min(1, decoding.pace())
-        )
+        return _SMALL_BLOCKS_AHEAD * decoding.pace() if seed is None else min(1, decoding.pace())
 
-    async def arrived() -> AsyncIterator[list[RecordSelection]]:
-        async for pending in Feed(scope.work, started_windows(), ahead):
-            yield [await scope.work.run(pending.arrived) if pending.arrivals else pending.records]
-
-    return decoding.runs(arrived(), lambda: False)
+    return decoding.runs(_arrived(scope, portions(), ahead), lambda: False)
 
 
-def find_chosen(scope: Scope, excerpts: Excerpts, numbers: Offsets) -> Task[RecordSelection]:
+def read_chosen(
+    scope: Scope, excerpts: Excerpts, columns: ColumnReader, numbers: Offsets
+) -> AsyncIterator[Run]:
+    def portions() -> Iterator[Portion | Pause]:
+        _check_chosen(excerpts, numbers)
+        block = ShuffleBlock(*np.unique(numbers, return_inverse=True))
+        yield from BlockFetcher(excerpts, scope).portions(block)
+
+    # With room for two, one job both gives the usual single portion and ends.
+    arrived = _arrived(scope, portions(), lambda: 2 if scope.budget.is_ample else 0)
+    return Decoding(scope, columns).runs_at_once(arrived, len(numbers))
+
+
+async def _arrived(
+    scope: Scope, portions: Iterator[Portion | Pause], ahead: Callable[[], int]
+) -> AsyncIterator[list[RecordSelection]]:
+    async for portion in Feed(scope.work, portions, ahead):
+        yield [portion if isinstance(portion, RecordSelection) else await portion]
+
+
+def _check_chosen(excerpts: Excerpts, numbers: Offsets) -> None:
     if (at := first_true((numbers < 0) | (numbers >= excerpts.count))) is not None:
         raise OutOfRangeError(f"there is no record {numbers[at]} among {excerpts.count}")
     if excerpts.has_compressed:
@@ -86,6 +85,3 @@ def find_chosen(scope: Scope, excerpts: Excerpts, numbers: Offsets) -> Task[Reco
                     f"{quote(message.name, 200)} is compressed, so each record would cost reading "
                     "all before it; use batches, or make a plain copy with `shapewire convert`"
                 )
-    window = ShuffleBlock(*np.unique(numbers, return_inverse=True))
-    pending = yield from WindowReader(excerpts, scope.work, scope.allowance).start(window)
-    return (yield from pending.arrived())

@@ -1,4 +1,4 @@
-"""Decodes one run_input into runs, and finds exactly which records stand in the way."""
+"""Decodes one input into runs, and finds exactly which records stand in the way."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from shapewire._base.buffers import ByteArray
 from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, Error, ResourceExhaustedError, located
-from shapewire_server.formats.record_ranges import Records, between, count_of
+from shapewire_server.formats.record_ranges import Damage, Records, between, count_of
 from shapewire_server.formats.spans import ItemError
-from shapewire_server.formats.tfrecord import Damage
 from shapewire_server.records.cutting import RunInput
 from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.runtime.allowance import Allowance
@@ -47,10 +46,10 @@ class Decoder:
     columns: ColumnReader
     allowance: Allowance
     skip_damaged: bool
-    most_bytes: int  # After this much output, a job leaves the rest of its run_input to another.
+    most_bytes: int  # After this much output, a job leaves the rest of its input to another.
 
     def decode(self, run_input: RunInput) -> Task[Decoded]:
-        """The first try nearly always decodes the whole run_input. Only a fault takes more."""
+        """The first try nearly always decodes the whole input. Only a fault takes more."""
         decoded, (position, ranges) = Decoded(), run_input
         size, reach = 0, count_of(ranges)
         while ranges and not decoded.failure:

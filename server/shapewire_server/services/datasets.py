@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from shapewire._base.tasks import Task
 from shapewire._wire.features import FeatureSpec
 from shapewire.v1 import datasets_pb2
-from shapewire_server.records import random_access as reading
-from shapewire_server.records.decoding import Decoding
+from shapewire_server.records import random_access
 from shapewire_server.records.describing import describe
 from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.records.examples.readers import reader_for
 from shapewire_server.records.items.excerpts import Excerpts
-from shapewire_server.records.selection import RecordSelection
 from shapewire_server.rpc.call import Call, Service
 from shapewire_server.services.records import send_runs
 
@@ -32,7 +29,7 @@ async def read_epoch(call: Call) -> None:
     request = await call.stream.header(datasets_pb2.EpochRequest)
     excerpts, features, columns = await call.work.run(_prepare, call, request)
     call.return_admission()
-    runs = reading.read_epoch(call, excerpts, columns, request)
+    runs = random_access.read_epoch(call, excerpts, columns, request)
     await send_runs(call, features, runs, narrows=request.takes_narrow_integers)
 
 
@@ -40,13 +37,8 @@ async def take_records(call: Call) -> None:
     request = await call.stream.header(datasets_pb2.TakeRequest)
     call.allowance.hold(_BYTES_PER_NUMBER * request.count)
     numbers = (await call.stream.read(8 * request.count)).view(np.int64)
-
-    def find() -> Task[tuple[list[FeatureSpec], ColumnReader, RecordSelection]]:
-        excerpts, features, columns = _prepare(call, request)
-        return features, columns, (yield from reading.find_chosen(call, excerpts, numbers))
-
-    features, columns, records = await call.work.run(find)
-    await send_runs(call, features, Decoding(call, columns).runs_at_once(records))
+    excerpts, features, columns = await call.work.run(_prepare, call, request)
+    await send_runs(call, features, random_access.read_chosen(call, excerpts, columns, numbers))
 
 
 def _prepare(

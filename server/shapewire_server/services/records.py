@@ -9,7 +9,7 @@ from shapewire._wire.columns import NARROWED_BYTES, Announcer
 from shapewire._wire.features import FeatureSpec
 from shapewire._wire.streams import OwnedBuffers
 from shapewire._wire.tensors import row_major_info
-from shapewire.v1 import records_pb2, stream_pb2
+from shapewire.v1 import records_pb2
 from shapewire_server.formats.numbers import narrowest
 from shapewire_server.records.decoding import Decoding
 from shapewire_server.records.examples.readers import reader_for
@@ -18,6 +18,7 @@ from shapewire_server.records.runs import Run
 from shapewire_server.records.selection import RecordSelection
 from shapewire_server.records.streaming import Read
 from shapewire_server.rpc.call import Call, Service
+from shapewire_server.runtime.pool import each
 from shapewire_server.services.string_messages import receive_offsets
 
 
@@ -25,9 +26,9 @@ async def read_records(call: Call) -> None:
     request = await call.stream.header(records_pb2.RecordsRequest)
     read = await Read.start(call.inputs, request)
     call.return_admission()
-    if request.resume_from:
+    if request.HasField("cursor"):
         await call.send(
-            records_pb2.RecordRun(position=request.resume_from, fingerprint=read.fingerprint)
+            records_pb2.RecordRun(position=request.cursor.position, fingerprint=read.fingerprint)
         )
         await call.flush()
 
@@ -50,19 +51,13 @@ async def parse_examples(call: Call) -> None:
     offsets = await receive_offsets(call, header.input)
     call.allowance.hold(header.input.data_bytes)
     items = RecordSelection.of_strings(await call.stream.borrow(header.input.data_bytes), offsets)
-    await send_runs(call, features, Decoding(call, columns).runs_at_once(items))
+    runs = Decoding(call, columns).runs_at_once(each([[items]]), len(items))
+    await send_runs(call, features, runs)
 
 
 async def inspect_records(call: Call) -> None:
-    await _inspect(call, [await call.stream.header(stream_pb2.Source)])
-
-
-async def survey_records(call: Call) -> None:
-    await _inspect(call, (await call.stream.header(records_pb2.SurveyRecordsHeader)).sources)
-
-
-async def _inspect(call: Call, sources: Sequence[stream_pb2.Source]) -> None:
-    summary, damage = await inspect_files(call.inputs, sources)
+    header = await call.stream.header(records_pb2.InspectRecordsHeader)
+    summary, damage = await inspect_files(call.inputs, header)
     await call.send(summary)
     if damage:
         await call.flush()
@@ -78,7 +73,7 @@ async def send_runs(
     *,
     narrows: bool = False,
 ) -> None:
-    """The whole reply. `describe` may add to each header."""
+    """Sends the whole reply. `describe` may add to each header."""
     announcer = Announcer(features)
     async for run in runs:
         header = announcer.header(run.count, run.buffers)
@@ -101,7 +96,6 @@ RECORDS = Service(
     {
         "ReadRecords": read_records,
         "InspectRecords": inspect_records,
-        "SurveyRecords": survey_records,
         "ParseExamples": parse_examples,
     },
 )

@@ -110,3 +110,14 @@ class Store(Tree):
         if not file.has_content_of(version):
             raise file_changed(name, version.size, file.version.size)
         return file
+
+
+class PinnedFile(NamedTuple):
+    """One version of a file, which can be opened again and again."""
+
+    store: Store
+    name: str
+    version: Version
+
+    def open(self) -> StoredFile:
+        return self.store.reopen(self.name, self.version)

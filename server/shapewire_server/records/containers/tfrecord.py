@@ -1,44 +1,208 @@
-"""Tells a file from one with the same size whose records differ, by a few of its checksums.
-
-Saved states hold these digests, so nothing here may change what a file gives.
-"""
+"""TFRecord files, plain or compressed as a whole."""
 
 from __future__ import annotations
 
 import hashlib
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
-from shapewire._base.buffers import allocate
-from shapewire._base.tasks import Task
-from shapewire_server.formats.record_ranges import FOOTER_BYTES, HEADER_BYTES
-from shapewire_server.formats.tfrecord import starts_with_header
-from shapewire_server.storage import StoredFile
+import numpy as np
 
-_MOST_FILES = 32
-_FIRST_RECORDS = 2
-_TAIL_BYTES = 32  # These hold the last record's checksum, or that of a whole compressed file.
+from shapewire._base.buffers import ByteArray, allocate, view_bytes
+from shapewire._base.limits import MIB
+from shapewire._base.tasks import Pause, Task
+from shapewire._errors import file_changed
+from shapewire._strings import Offsets, offsets_of
+from shapewire.v1 import stream_pb2
+from shapewire_server.formats.compressed_stream import Inflater
+from shapewire_server.formats.record_ranges import Damage, FilePosition, Origin
+from shapewire_server.formats.spans import Spans
+from shapewire_server.formats.tfrecord import FRAMING, starts_with_header
+from shapewire_server.records.containers.contract import Container, Fetched, Fetcher, Index
+from shapewire_server.records.containers.tfrecord_scanner import (
+    TfRecordScanner,
+    compression_by_start,
+)
+from shapewire_server.runtime.allowance import Allowance
+from shapewire_server.storage import PinnedFile, StoredFile
+
+_REQUEST_BYTES = 4 * MIB
+_DIGESTED_RECORDS = 2
+_DIGESTED_TAIL_BYTES = 32  # These hold the last record's checksum, or a compressed file's own.
 
 
-def files_to_digest(count: int) -> list[int]:
-    """Chooses a few of a data set's files, evenly from the first to the last."""
-    if count <= _MOST_FILES:
-        return list(range(count))
-    return [at * (count - 1) // (_MOST_FILES - 1) for at in range(_MOST_FILES)]
+class TfRecord(Container):
+    name = "tfrecord"
+    framing = FRAMING
+    is_read_in_place = True
+    scanner = staticmethod(TfRecordScanner)
+
+    def recognises(self, file: PinnedFile) -> Task[bool]:
+        """Takes every file, so it is asked last. Its scanner can say what else a file may be."""
+        yield from ()
+        return True
+
+    def is_compressed(self, file: StoredFile) -> Task[bool]:
+        yield from file.read(0, start := allocate(min(FRAMING.header, file.version.size)))
+        return bool(compression_by_start(start.tobytes()))
+
+    def index(
+        self, file: PinnedFile, allowance: Allowance, on_bytes: Callable[[int], None]
+    ) -> Task[Index]:
+        """Checks each header, but no record's data."""
+        scanner = self.scanner(
+            Origin(file.name), file.version.size, FilePosition(), allowance, False
+        )
+        offsets, end, memory = [], 0, allowance.for_batch()
+        for step in scanner.read(file):
+            if not isinstance(step, list):
+                yield step
+                continue
+            for found in step:
+                if isinstance(found, Damage):
+                    raise found.error
+                memory.hold(2 * found.starts.nbytes)  # Joining them makes a copy.
+                offsets.append(found.starts + (found.base_offset - FRAMING.header))
+                on_bytes(found.end_offset - end)
+                end = found.end_offset
+            yield None
+        index = Index(np.concatenate([*offsets, np.array([end], np.int64)]), scanner.compression)
+        memory.release_all()  # The catalog has room of its own.
+        return index
+
+    def fetcher(self, file: PinnedFile, index: Index, allowance: Allowance) -> Fetcher:
+        if index.compression:
+            return _CompressedFetcher(file, index.compression, int(index.offsets[-1]), allowance)
+        return _PlainFetcher(file, allowance)
+
+    def digest(self, file: StoredFile) -> Task[bytes]:
+        size = file.version.size
+        header, tail = (
+            allocate(min(most, size)) for most in (FRAMING.header, _DIGESTED_TAIL_BYTES)
+        )
+        yield from file.read_ranges([(0, header), (size - len(tail), tail)])
+        digest, offset = hashlib.sha256(tail.data), 0
+        for _ in range(_DIGESTED_RECORDS):
+            offset += sum(FRAMING) + int.from_bytes(header[:8].tobytes(), "little")
+            if not starts_with_header(header.tobytes()) or offset + FRAMING.header > size:
+                break
+            checksum_and_header = allocate(sum(FRAMING))
+            yield from file.read(offset - FRAMING.footer, checksum_and_header)
+            digest.update(checksum_and_header.data)
+            header = checksum_and_header[FRAMING.footer :]
+        return digest.digest()[:8]
 
 
-def content_digest(file: StoredFile) -> Task[bytes]:
-    """Hashes the checksums of the first records, and the end of the file."""
-    size = file.version.size
-    header, tail = allocate(min(HEADER_BYTES, size)), allocate(min(_TAIL_BYTES, size))
-    yield from file.read_ranges([(0, header), (size - len(tail), tail)])
-    digest, offset = hashlib.sha256(tail.data), 0
-    for _ in range(_FIRST_RECORDS):
-        if not starts_with_header(header.tobytes()):
-            break
-        offset += HEADER_BYTES + int.from_bytes(header[:8].tobytes(), "little") + FOOTER_BYTES
-        if offset + HEADER_BYTES > size:
-            break
-        checksum_and_header = allocate(FOOTER_BYTES + HEADER_BYTES)
-        yield from file.read(offset - FOOTER_BYTES, checksum_and_header)
-        digest.update(checksum_and_header.data)
-        header = checksum_and_header[FOOTER_BYTES:]
-    return digest.digest()[:8]
+@dataclass
+class _PlainFetcher(Fetcher):
+    file: PinnedFile
+    allowance: Allowance
+
+    def fetch(self, starts: Offsets, ends: Offsets, largest_gap: int) -> Task[Fetched]:
+        return self._read(starts, ends, largest_gap, _room_for(starts, ends, self.allowance))
+
+    def _read(
+        self, starts: Offsets, ends: Offsets, largest_gap: int, into: Fetched
+    ) -> Task[Fetched]:
+        file, gaps = self.file.open(), starts[1:] - ends[:-1]
+        is_cut = gaps > largest_gap
+        if not gaps[~is_cut].any():
+            yield from file.read_ranges(
+                (offset + at, target[at : at + _REQUEST_BYTES])
+                for offset, target in _neighbours(starts, ends, into)
+                for at in range(0, len(target), _REQUEST_BYTES)
+            )
+            return into
+        # Requests cover the gaps too, so they go to scratch memory, about as much as is wanted.
+        most = min(_REQUEST_BYTES, max(largest_gap, len(into.data)))
+        is_cut |= np.diff(starts // most) > 0
+        firsts = np.flatnonzero(np.concatenate([[True], is_cut, [True]]))
+        sizes = ends[firsts[1:] - 1] - starts[firsts[:-1]]
+        turns = offsets_of(sizes)[:-1] // max(most, len(into.data) // 2)
+        for _, turn in itertools.groupby(range(len(sizes)), turns.__getitem__):
+            requests = [
+                (slice(*firsts[at : at + 2]), self.allowance.allocate(sizes[at])) for at in turn
+            ]
+            yield from file.read_ranges((starts[own.start], scratch) for own, scratch in requests)
+            while requests:
+                own, scratch = requests.pop()
+                wanted = Spans(
+                    scratch, starts[own] - starts[own.start], ends[own] - starts[own.start]
+                )
+                wanted.copy_to(into.data, into.starts[own])
+        return into
+
+
+class _CompressedFetcher(Fetcher):
+    """It goes on from where it stopped, or decompresses from the start for an earlier record."""
+
+    _block: ByteArray
+    _position: int  # Where `_block` starts, after decompression.
+
+    def __init__(
+        self, file: PinnedFile, compression: stream_pb2.Compression, size: int, allowance: Allowance
+    ) -> None:
+        self._file = file
+        self._compression = compression
+        self._size = size
+        self._allowance = allowance
+        self._rewind()
+
+    def fetch(self, starts: Offsets, ends: Offsets, largest_gap: int) -> Task[Fetched]:
+        return self._read(starts, ends, _room_for(starts, ends, self._allowance))
+
+    def _read(self, starts: Offsets, ends: Offsets, into: Fetched) -> Task[Fetched]:
+        if starts[0] < self._position:
+            self._rewind()
+        for start, target in _neighbours(starts, ends, into):
+            while True:
+                wanted = self._block[start - self._position :][: len(target)]
+                target[: len(wanted)] = wanted
+                start, target = start + len(wanted), target[len(wanted) :]
+                if not len(target):
+                    break
+                self._position += len(self._block)
+                while not isinstance(block := next(self._blocks), bytes):
+                    yield block
+                self._block = view_bytes(block)
+                yield None
+        if ends[-1] == self._size:
+            self._rewind()  # This frees the decompressor.
+        return into
+
+    def _rewind(self) -> None:
+        self._blocks = _inflated(self._file, self._compression, self._allowance)
+        self._block = view_bytes(b"")
+        self._position = 0
+
+
+def _room_for(starts: Offsets, ends: Offsets, allowance: Allowance) -> Fetched:
+    packed = allowance.allocate(8 * (len(starts) + 1)).view(np.int64)
+    packed[0] = 0
+    np.cumsum(ends - starts, out=packed[1:])
+    return Fetched(allowance.allocate(int(packed[-1])), packed[:-1], packed[1:])
+
+
+def _neighbours(starts: Offsets, ends: Offsets, into: Fetched) -> Iterator[tuple[int, ByteArray]]:
+    """Gives each stretch of records with no gap: its offset, and where it goes."""
+    firsts = np.flatnonzero(starts[1:] != ends[:-1]) + 1
+    for first, stop in itertools.pairwise([0, *firsts.tolist(), len(starts)]):
+        yield int(starts[first]), into.data[into.starts[first] : into.ends[stop - 1]]
+
+
+def _inflated(
+    file: PinnedFile, compression: stream_pb2.Compression, allowance: Allowance
+) -> Iterator[bytes | Pause]:
+    inflater = Inflater(compression, allowance)
+    try:
+        for block in file.open().blocks(0, allowance):
+            if isinstance(block, np.ndarray):
+                yield from inflater.feed(block.data)
+            else:
+                yield block
+        yield from inflater.finish()
+        # Nobody asks for more than the index promises.
+        raise file_changed(file.name, file.version.size, file.version.size)
+    finally:
+        inflater.close()

@@ -1,87 +1,71 @@
-"""Finds the records of one file, plain or compressed. All of this runs on a worker."""
+"""Finds the records of one TFRecord file, plain or compressed. All of this runs on a worker."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 
 from shapewire._base.buffers import ByteArray, allocate, view_bytes
 from shapewire._base.limits import MIB
 from shapewire._base.options import compression_of
-from shapewire._base.tasks import Pause
 from shapewire._errors import DataLossError
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.compressed_stream import Inflater, sniff_compression
-from shapewire_server.formats.record_ranges import HEADER_BYTES, Origin
+from shapewire_server.formats.record_ranges import FilePosition, Origin
 from shapewire_server.formats.tfrecord import (
-    FilePosition,
-    Found,
+    HEADER_BYTES,
     RecordScanner,
     find_in_file,
     starts_with_header,
 )
 from shapewire_server.formats.unsupported import SNIFFED_BYTES
-from shapewire_server.records.resolving import PinnedFile
+from shapewire_server.records.containers.contract import Findings, Scanner
 from shapewire_server.runtime.allowance import Allowance
+from shapewire_server.storage import PinnedFile
 from shapewire_server.storage.local import LocalFile
-
-Findings: TypeAlias = Iterator[list[Found] | Pause]  # What each step found.
 
 _SMALL_FILE_BYTES = 1 * MIB  # Read whole, so that a batch from many files keeps few of them open.
 
 
-class RecordFile:
-    """Give a stored file to `read`. Give any other to `feed`, block by block, and then `finish`.
-
-    Args:
-        place: Where to start.
-
-    Attributes:
-        is_read_in_place: Whether its ranges leave the data in the file, for workers to read.
-    """
-
+class TfRecordScanner(Scanner):
     def __init__(
         self,
         origin: Origin,
         size: int | None,
-        place: FilePosition,
+        position: FilePosition,
         allowance: Allowance,
         skip_damaged: bool,
     ) -> None:
-        self.compression = stream_pb2.COMPRESSION_UNSPECIFIED
-        self.is_read_in_place = self.is_remote = False
         self._origin = origin
         self._size = size
-        self._place = place
+        self._position = position
         self._allowance = allowance
         self._skip_damaged = skip_damaged
         self._start = b""  # Held back until there is enough to tell the compression by.
         self._scanner: RecordScanner | None = None
         self._inflater: Inflater | None = None
-        self._to_pass = place.offset
+        self._to_pass = position.offset
         self._is_over = False
 
     @property
-    def has_header(self) -> bool:
-        """Whether it starts, once decompressed, as a TFRecord file does."""
+    def is_recognised(self) -> bool:
         return self.is_read_in_place or bool(
             self._scanner and starts_with_header(self._scanner.start)
         )
 
-    def read(self, stored: PinnedFile) -> Findings:
-        file, size, start_offset = stored.open(), stored.version.size, 0
-        self.is_remote = file.is_remote
-        if size > _SMALL_FILE_BYTES and (isinstance(file, LocalFile) or self._place.offset):
+    def read(self, file: PinnedFile) -> Findings:
+        opened, size, start_offset = file.open(), file.version.size, 0
+        self.is_remote = opened.is_remote
+        if size > _SMALL_FILE_BYTES and (isinstance(opened, LocalFile) or self._position.offset):
             start = allocate(HEADER_BYTES)
-            yield from file.read(0, start)
+            yield from opened.read(0, start)
             if starts_with_header(start.tobytes()):
-                if isinstance(file, LocalFile):
-                    yield from self._find_in_place(file)
-                self.start_at_place()
-                start_offset = self._place.offset
-        for block in file.blocks(start_offset, self._allowance):
+                if isinstance(opened, LocalFile):
+                    yield from self._find_in_place(opened)
+                self.start_at_position()
+                start_offset = self._position.offset
+        for block in opened.blocks(start_offset, self._allowance):
             if not isinstance(block, np.ndarray):
                 yield block
                 continue
@@ -92,12 +76,11 @@ class RecordFile:
 
     def _find_in_place(self, file: LocalFile) -> Findings:
         self.is_read_in_place = True
-        while records := find_in_file(file, self._origin, self._place, self._allowance.limit):
-            self._place = FilePosition(records.end_offset, records.numbers.stop)
+        while records := find_in_file(file, self._origin, self._position, self._allowance.limit):
+            self._position = FilePosition(records.end_offset, records.numbers.stop)
             yield [records]
 
-    def start_at_place(self) -> None:
-        """For a file that is known to be plain: its first block will start at the place."""
+    def start_at_position(self) -> None:
         self._to_pass = 0
         self._begin(stream_pb2.COMPRESSION_UNSPECIFIED)
 
@@ -125,7 +108,7 @@ class RecordFile:
             self._inflater = Inflater(compression, self._allowance, salvage=True)
             origin, size = origin._replace(is_plain=False), None
         self._scanner = RecordScanner(
-            origin, size, self._allowance, self._skip_damaged, self._place
+            origin, size, self._allowance, self._skip_damaged, self._position
         )
 
     def _take(self, block: ByteArray, is_last: bool) -> Findings:

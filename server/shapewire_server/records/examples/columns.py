@@ -12,7 +12,7 @@ from shapewire._errors import DataLossError, Error
 from shapewire._shape import INT64_MAX
 from shapewire._shape.element_types import STRING
 from shapewire._wire.columns import buffer_count
-from shapewire._wire.features import RAW_RECORD, FeatureSpec
+from shapewire._wire.features import RAW_RECORD, FeatureSpec, sent_features
 from shapewire_server.formats.record_ranges import Records, between, count_of
 from shapewire_server.formats.spans import ItemError
 from shapewire_server.native._loops import Misfit, RecordFault
@@ -43,6 +43,7 @@ class ColumnReader:
         if any(map(is_encoded, keys)) and not all_deferred:
             self._thorough = _Pass(keys, [is_encoded(key) or needs_python(key) for key in keys])
         self._sequences = SequenceCheck(features)
+        self._sent_buffers = sum(map(buffer_count, sent_features(features)))
         self._is_all_deferred = all_deferred
         self._is_all_fixed = bool(keys) and all(map(_has_fixed_size, keys))
         # Output bytes, beyond the fixed ones, for each input byte. Each run corrects this guess.
@@ -63,7 +64,7 @@ class ColumnReader:
             try:
                 buffers = yield from self._finish(used, buffers, allowance)
                 self._sequences.check(buffers)
-                return buffers
+                return buffers[: self._sent_buffers or None]
             except LackError as failure:
                 index, lack = failure.index, failure.with_traceback(None)
         (records,) = between(ranges, index, index + 1)
@@ -86,7 +87,7 @@ class ColumnReader:
         self, record: Records, key: FeatureSpec, allowance: Allowance
     ) -> Task[Error]:
         """Reads the record again through `finishing`, which can say why its shape is wrong."""
-        if not self._is_all_deferred and key.encoding != "raw_with_shape":
+        if not self._is_all_deferred and len(keys_of(key)) == 1:
             try:
                 yield from ColumnReader([key], all_deferred=True).read([record], allowance)
             except ItemError as failure:

@@ -1,4 +1,4 @@
-"""Finishes a column that the native pass left in pieces: each record's list, or its steps.
+"""Finishes a column that the native pass deferred, and of which it gave only the stored lists.
 
 The pass finishes the usual forms itself. This module can finish every form, a whole column at a
 time, and puts each fault into words.
@@ -20,7 +20,7 @@ from shapewire._wire.features import FeatureSpec, Values
 from shapewire_server.formats.compressed_elements import ElementDecoder
 from shapewire_server.formats.owned_buffers import fit_to_keep
 from shapewire_server.formats.spans import ItemError, Spans, bad_item, first_true
-from shapewire_server.records.codecs import contract as encoded
+from shapewire_server.records.codecs import CODECS
 from shapewire_server.records.codecs.contract import StoredValues, Tensors
 from shapewire_server.records.examples.faults import in_feature
 from shapewire_server.records.examples.lists import BYTES_LIST
@@ -28,7 +28,7 @@ from shapewire_server.records.examples.plans import stored_kind
 from shapewire_server.runtime.allowance import Allowance
 
 _IS_MISSING, _IS_NULL, _HAS_LIST, _HAS_STEPS = range(4)  # Presence, in native/column.h.
-_BOOKKEEPING_NUMBERS = 8  # For each part, beside its shape.
+_BOOKKEEPING_NUMBERS = 8  # For each stored value, beside its shape.
 
 
 class LackError(Exception):
@@ -53,33 +53,36 @@ def finish_deferred(
     """
     offsets = next(buffers).view(np.int64) if stored_kind(key) == BYTES_LIST else None
     data = next(buffers)
-    stored = data if offsets is None else Spans.of(data, offsets)
+    content = data if offsets is None else Spans.of(data, offsets)
     record_splits, list_splits = next(buffers).view(np.int64), next(buffers).view(np.int64)
     presence = next(buffers)
     takes_default = presence == _IS_MISSING if key.may_be_empty else presence < _HAS_LIST
     if key.default is None and (index := first_true(takes_default)) is not None:
         raise LackError(index, key, presence[index] == _IS_NULL)
-    part_count = len(list_splits) + (len(stored) if key.encoding else 0)
-    allowance.hold(8 * part_count * (_BOOKKEEPING_NUMBERS + 2 * len(key.dimensions)))
-    parts, lengths = _parts(record_splits, presence), np.diff(list_splits)
+    value_count = len(list_splits) + (len(content) if key.encoding else 0)
+    allowance.hold(8 * value_count * (_BOOKKEEPING_NUMBERS + 2 * len(key.dimensions)))
+    lengths = np.diff(list_splits)
+    stored = StoredValues(content, lengths, *_places(record_splits, presence), earlier)
     if not key.dimensions and (index := first_true(presence == _HAS_STEPS)) is not None:
         raise _bad(key, index, f"it is a feature list, but {key} has no size for its steps")
     try:
-        if key.encoding:
-            needs_one = parts.is_step | (not key.dimensions)
+        if key.encoding:  # Each bytes value is then a stored value, and not each list.
+            needs_one = stored.is_step | (not key.dimensions)
             if (index := first_true(needs_one & (lengths != 1))) is not None:
                 raise bad_item(index, f"wanted one bytes value, but got {lengths[index]}")
             record_splits = list_splits[record_splits]
-            parts = _parts(record_splits, presence)
-        tensors = yield from _tensors(key, stored, lengths, parts, earlier, allowance)
+            stored = StoredValues(content, lengths, *_places(record_splits, presence), earlier)
+        if key.compression:
+            stored = stored._replace(content=(yield from _decompressed(key, stored, allowance)))
+        tensors = CODECS[key.encoding].decode(key, stored, allowance.for_batch())
     except ItemError as failure:
         at = failure.index
-        where = in_feature(key, parts.ordinal[at] if parts.is_step[at] else -1)
-        raise ItemError(parts.record[at], located(failure.error, where)) from None
+        where = in_feature(key, stored.ordinal[at] if stored.is_step[at] else -1)
+        raise ItemError(stored.record[at], located(failure.error, where)) from None
     if key.dimensions and not key.may_be_empty:
         _check_rows(key, _sums(tensors.shapes[:, 0], record_splits), presence)
     if key.levels > 1:
-        values, indexes = tensors.values, _levels(key, tensors, parts, record_splits, allowance)
+        values, indexes = tensors.values, _levels(key, tensors, stored, record_splits, allowance)
     else:
         values, counts = tensors.values, _sums(tensors.shapes.prod(1), record_splits)
         if takes_default.any():
@@ -114,42 +117,23 @@ def nest(
     return [*values, *map(fit_to_keep, indexes)]
 
 
-def _parts(record_splits: Offsets, presence: ByteArray) -> StoredValues:
+def _places(record_splits: Offsets, presence: ByteArray) -> tuple[Offsets, Offsets, Array, Array]:
+    """Returns each stored value's `record`, `ordinal`, `is_step` and `is_alone`."""
     counts = np.diff(record_splits)
     record = np.repeat(np.arange(len(counts)), counts)
     is_step = presence[record] == _HAS_STEPS
     ordinal = np.arange(len(record)) - record_splits[record]
-    return StoredValues(record, ordinal, is_step, ~is_step & (counts[record] == 1))
+    return record, ordinal, is_step, ~is_step & (counts[record] == 1)
 
 
-def _tensors(
-    key: FeatureSpec,
-    stored: Spans | ByteArray,
-    lengths: Offsets,
-    parts: StoredValues,
-    earlier: Sequence[Sequence[ByteArray]],
-    allowance: Allowance,
-) -> Task[Tensors]:
-    if not isinstance(stored, Spans):
-        return encoded.from_lists(key, stored, lengths, parts)
-    if key.compression:
-        has_size = key.encoding == "raw" and not key.is_ragged and parts.is_alone.all()
-        exact_size = key.items * key.item_size if has_size else None
-        decoder = ElementDecoder(key.compression, allowance, exact_size=exact_size)
-        try:
-            stored = yield from decoder.decode_all(stored)
-        except ItemError as failure:
-            piece = np.searchsorted(np.cumsum(lengths), failure.index, "right")
-            raise ItemError(failure.index if key.encoding else piece, failure.error) from None
-    match key.encoding:
-        case "raw":
-            return encoded.from_raw(key, stored, parts)
-        case "raw_with_shape":
-            sizes, splits = (buffer.view(np.int64) for buffer in earlier[0])
-            return encoded.from_raw_with_shapes(key, stored, parts, sizes, splits)
-        case "tensor_proto":
-            return encoded.from_tensor_protos(key, stored, parts, allowance.for_batch())
-    return encoded.from_lists(key, stored.gather(), lengths, parts)
+def _decompressed(key: FeatureSpec, stored: StoredValues, allowance: Allowance) -> Task[Spans]:
+    size = CODECS[key.encoding].exact_bytes(key) if stored.is_alone.all() else None
+    decoder = ElementDecoder(key.compression, allowance, exact_size=size)
+    try:
+        return (yield from decoder.decode_all(stored.spans))
+    except ItemError as failure:
+        in_list = np.searchsorted(np.cumsum(stored.list_lengths), failure.index, "right")
+        raise ItemError(failure.index if key.encoding else in_list, failure.error) from None
 
 
 def _check_rows(key: FeatureSpec, rows: Offsets, presence: ByteArray) -> None:
@@ -161,13 +145,13 @@ def _check_rows(key: FeatureSpec, rows: Offsets, presence: ByteArray) -> None:
 def _levels(
     key: FeatureSpec,
     tensors: Tensors,
-    parts: StoredValues,
+    stored: StoredValues,
     record_splits: Offsets,
     allowance: Allowance,
 ) -> list[Offsets]:
     """The splits of each level, and then the records' shapes."""
     shapes = tensors.shapes[:, : key.levels]
-    lists = shapes.cumprod(1)  # How many each part has, at each level after the first.
+    lists = shapes.cumprod(1)  # How many each tensor has, at each level after the first.
     size = 8 * int(lists[:, :-1].sum(dtype=np.float64))
     allowance.check(size, f"the index of {key}")  # An empty tensor may have any number of them.
     allowance.hold(2 * size)
@@ -175,14 +159,14 @@ def _levels(
     for level in range(1, key.levels):
         levels.append(offsets_of(np.repeat(shapes[:, level], lists[:, level - 1])))
     whole = np.full((len(record_splits) - 1, key.levels), -1, np.int64)
-    whole[parts.record[tensors.is_whole]] = shapes[tensors.is_whole]
+    whole[stored.record[tensors.is_whole]] = shapes[tensors.is_whole]
     return [*levels, whole]
 
 
 def _with_default(
     key: FeatureSpec, values: Values, counts: Offsets, takes_default: Array, allowance: Allowance
 ) -> tuple[Values, Offsets]:
-    # Puts the default in front of the values, and gathers each record's share from the two.
+    # Puts the default in front of the values, and gathers each record's values from the two.
     default = key.default
     assert default is not None
     default_count = len(default) // (1 if isinstance(default, StringTensor) else key.item_size)

@@ -1,11 +1,10 @@
-"""What the native pass is told of each feature."""
+"""Which keys a feature is stored under, and what the native pass is told of each."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from shapewire._base.buffers import allocate
 from shapewire._errors import InvalidArgumentError, quote
 from shapewire._shape import FREE
 from shapewire._shape.element_types import ELEMENT_TYPES, STRING
@@ -13,34 +12,20 @@ from shapewire._strings import StringTensor
 from shapewire._wire.features import RAW_RECORD, FeatureSpec
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.numbers import number_format
-from shapewire_server.formats.tensor_proto import TYPE_NAMES
 from shapewire_server.native import _loops
-from shapewire_server.native._loops import Form
 from shapewire_server.native.libraries import LIBDEFLATE, RECORD_FINDER
-from shapewire_server.records.examples.lists import (
-    BYTES_LIST,
-    FLOAT_LIST,
-    INT64_LIST,
-    LIST_TYPES,
-)
-
-_LIST_FORMS = {INT64_LIST: Form.INT64S, FLOAT_LIST: Form.FLOATS, BYTES_LIST: Form.STRINGS}
-_ENCODED_FORMS = {"raw": Form.RAW, "tensor_proto": Form.TENSOR_PROTO}
+from shapewire_server.records.codecs import CODECS
+from shapewire_server.records.codecs.contract import lengths_key
+from shapewire_server.records.codecs.tensor_proto import dtypes_of
+from shapewire_server.records.examples.lists import BYTES_LIST, FLOAT_LIST, INT64_LIST, LIST_TYPES
 
 
 def keys_of(feature: FeatureSpec) -> list[FeatureSpec]:
-    """A spec for each key that the feature is stored under. The last key has its values."""
-
-    def integers(key: str) -> FeatureSpec:
-        default = None if feature.default is None else allocate(0)
-        return FeatureSpec(f"{feature.name}/{key}", "s64", (FREE,), default=default)
-
-    if feature.encoding == "raw_with_shape":
-        return [integers("shape"), replace(feature, name=f"{feature.name}/value")]
-    if not feature.row_lengths:
-        return [feature]
-    lengths = [integers(f"ragged_row_lengths_{level}") for level in range(feature.row_lengths)]
-    name, dimensions = f"{feature.name}/ragged_flat_values", feature.dimensions[len(lengths) :]
+    """Returns a spec for each key that the feature is stored under. The last has its values."""
+    if not (nesting := feature.row_lengths):
+        return CODECS[feature.encoding].keys(feature)
+    lengths = [lengths_key(feature, f"ragged_row_lengths_{level}") for level in range(nesting)]
+    name, dimensions = f"{feature.name}/ragged_flat_values", feature.dimensions[nesting:]
     return [*lengths, replace(feature, name=name, dimensions=dimensions, row_lengths=0)]
 
 
@@ -55,10 +40,9 @@ def is_encoded(key: FeatureSpec) -> bool:
 
 
 def needs_python(key: FeatureSpec) -> bool:
-    """Nested lists, ZSTD, TensorProtos of strings, and encoded types with spare bits to clear."""
-    if key.levels > 1 or key.compression == stream_pb2.COMPRESSION_ZSTD:
-        return True
-    return bool(key.encoding) and (key.type_name == STRING or ELEMENT_TYPES[key.type_name].bits < 8)
+    """Says whether the native pass must always defer the key to `finishing`."""
+    is_beyond_it = key.levels > 1 or key.compression == stream_pb2.COMPRESSION_ZSTD
+    return is_beyond_it or CODECS[key.encoding].native_form(key) is None
 
 
 def native_pass(keys: Sequence[FeatureSpec], is_deferred: Sequence[bool]) -> _loops.RecordPass:
@@ -76,13 +60,15 @@ def _plan(key: FeatureSpec, is_deferred: bool) -> _loops.ColumnPlan:
     kind = stored_kind(key)
     if is_deferred:
         type_name = STRING if kind == BYTES_LIST else key.type_name
-        key = FeatureSpec(key.name, type_name, (FREE,), needs_steps=key.needs_steps)
+        key = FeatureSpec(type_name, (FREE,), name=key.name, needs_steps=key.needs_steps)
     default, blocks = key.default, None
     if default is not None:
         blocks = default.tolist() if isinstance(default, StringTensor) else [default.tobytes()]
+    form = CODECS[key.encoding].native_form(key)
+    assert form is not None
     is_cast = not key.encoding and key.type_name != LIST_TYPES[kind]
     return _loops.ColumnPlan(
-        form=_ENCODED_FORMS[key.encoding] if key.encoding else _LIST_FORMS[kind],
+        form=form,
         item_size=key.item_size,
         sizes=key.sizes,
         is_ragged=key.is_ragged,
@@ -91,8 +77,6 @@ def _plan(key: FeatureSpec, is_deferred: bool) -> _loops.ColumnPlan:
         takes_zlib=key.compression in (stream_pb2.COMPRESSION_ZLIB, stream_pb2.COMPRESSION_AUTO),
         takes_gzip=key.compression in (stream_pb2.COMPRESSION_GZIP, stream_pb2.COMPRESSION_AUTO),
         cast=number_format(ELEMENT_TYPES[key.type_name]) if is_cast else None,
-        dtypes=[n for n, name in TYPE_NAMES.items() if name == key.type_name]
-        if key.encoding
-        else (),
+        dtypes=dtypes_of(key) if key.encoding else (),
         default_blocks=blocks,
     )

@@ -12,7 +12,7 @@ import numpy as np
 from shapewire._base.limits import MAX_FEATURES
 from shapewire._errors import Error, located, quote
 from shapewire._strings import StringTensor, offsets_of
-from shapewire._wire.features import RAW_RECORD, FeatureSpec, specs_of
+from shapewire._wire.features import FeatureSpec, sent_features, specs_of
 from shapewire.v1 import records_pb2
 from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.runtime.allowance import Allowance, Unmetered
@@ -23,7 +23,7 @@ _SMALL = 256  # Bytes of a message, or elements of a default.
 def reader_for(
     messages: Sequence[records_pb2.Feature], allowance: Allowance
 ) -> tuple[list[FeatureSpec], ColumnReader]:
-    """The columns of a read, and their reader.
+    """Returns the features whose columns a read sends, and their reader.
 
     A short call would spend most of its time on this, so the last few readers are remembered,
     unless they have large defaults.
@@ -48,7 +48,7 @@ def _reader_for(
     messages: Sequence[records_pb2.Feature], allowance: Allowance
 ) -> tuple[list[FeatureSpec], ColumnReader]:
     features = features_from(messages, allowance)
-    return features or [RAW_RECORD], ColumnReader(features)
+    return sent_features(features), ColumnReader(features)
 
 
 def features_from(

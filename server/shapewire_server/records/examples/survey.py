@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shapewire._base.buffers import Bytes
-from shapewire._base.limits import MAX_FEATURES, MAX_RANK
+from shapewire._base.limits import MAX_FEATURES
 from shapewire._base.options import compression_of
-from shapewire._base.protobuf import parse_message
 from shapewire._base.tasks import Task
-from shapewire._errors import Error, ResourceExhaustedError
+from shapewire._errors import ResourceExhaustedError
 from shapewire._shape import FREE
+from shapewire._wire.features import FeatureSpec
 from shapewire.v1 import stream_pb2
-from shapewire.v1.tensorflow_data_pb2 import TensorProto
 from shapewire_server.formats.compressed_elements import ElementDecoder
 from shapewire_server.formats.compressed_stream import sniff_compression
 from shapewire_server.formats.spans import ItemError, Spans
-from shapewire_server.formats.tensor_proto import TensorProtos
+from shapewire_server.records.codecs import CODECS
+from shapewire_server.records.codecs.contract import common_type
 from shapewire_server.records.examples.lists import (
     BYTES_LIST,
     FEATURE_LISTS,
@@ -41,14 +39,6 @@ _BYTES_PER_VALUE = 128  # What the tables take for one bytes value, or one step.
 
 
 @dataclass(frozen=True)
-class Reader:
-    type_name: str
-    dimensions: tuple[int, ...]
-    encoding: str | None = None
-    compression: stream_pb2.Compression = stream_pb2.COMPRESSION_UNSPECIFIED
-
-
-@dataclass(frozen=True)
 class FeatureSurvey:
     """Sums up a feature's lists in all records, or all the steps of a feature list."""
 
@@ -56,7 +46,9 @@ class FeatureSurvey:
     record_count: int
     min_length: int
     max_length: int
-    value_readers: frozenset[Reader | None]  # What each bytes value is, if it is an encoded array.
+    value_readers: frozenset[
+        FeatureSpec | None
+    ]  # What each bytes value is, if it is an encoded array.
     steps: FeatureSurvey | None = None
 
     def merged(self, other: FeatureSurvey) -> FeatureSurvey:
@@ -69,25 +61,27 @@ class FeatureSurvey:
             self.record_count + other.record_count,
             min(self.min_length, other.min_length),
             max(self.max_length, other.max_length),
-            frozenset([_common(value_readers)] if value_readers else []),
+            frozenset([common_type(value_readers)] if value_readers else []),
             steps,
         )
 
-    def reader(self, total_records: int) -> Reader | None:
+    def reader(self, total_records: int) -> FeatureSpec | None:
         if STEPS in self.kinds:
-            return self.steps._row_reader() if self.steps else Reader("s64", (FREE,))
+            return self.steps._row_reader() if self.steps else FeatureSpec("s64", (FREE,))
         kinds = self.kinds - {NULL}
         if len(kinds) > 1:
             return None
         is_alike = self.record_count == total_records and NULL not in self.kinds
         count = self.max_length if is_alike and self.min_length == self.max_length else FREE
-        if encoded := _common(self.value_readers):
+        if encoded := common_type(self.value_readers):
             if count == 1:
                 return encoded
             return replace(encoded, dimensions=(count, *encoded.dimensions))
-        return Reader(LIST_TYPES[min(kinds, default=INT64_LIST)], () if count == 1 else (count,))
+        return FeatureSpec(
+            LIST_TYPES[min(kinds, default=INT64_LIST)], () if count == 1 else (count,)
+        )
 
-    def _row_reader(self) -> Reader | None:
+    def _row_reader(self) -> FeatureSpec | None:
         """The reader of the feature list with these steps. An encoded step must be one value."""
         has_one_each = self.min_length == self.max_length == 1
         steps = self if has_one_each else replace(self, value_readers=frozenset())
@@ -140,55 +134,14 @@ def _survey_lists(lists: Lists, allowance: Allowance) -> Task[FeatureSurvey]:
     return FeatureSurvey(kinds, len(lists.kinds), least, most, frozenset(value_readers), steps)
 
 
-def _guess_encoding(values: Spans, allowance: Allowance) -> Task[Reader | None]:
+def _guess_encoding(values: Spans, allowance: Allowance) -> Task[FeatureSpec | None]:
     compression = stream_pb2.COMPRESSION_UNSPECIFIED
     if name := sniff_compression(values.item(0)):
         with suppress(ItemError):  # Plain text can start as ZLIB does.
-            codec = compression_of(name)
-            values = yield from ElementDecoder(codec, allowance).decode_all(values)
-            compression = codec
-    with suppress(ItemError, Error):
-        rank = len(TensorProtos(values[:1], MAX_RANK).dimensions(0))
-        tensors = TensorProtos(values, rank)
-        _, distinct = np.unique(
-            np.column_stack([tensors.dtypes, tensors.ranks, tensors.sizes]),
-            axis=0,
-            return_index=True,
-        )
-        # Many other messages parse as a TensorProto, whose missing values would become zeros.
-        if tensors.have_every_value() and _is_only_a_tensor(values.item(0)):
-            if (tensors.ranks != rank).any() or (tensors.sizes < 0).any():
-                return None
-            return _common(
-                Reader(
-                    tensors.type_name(at),
-                    tuple(tensors.dimensions(at)),
-                    "tensor_proto",
-                    compression,
-                )
-                for at in distinct
-            )
-    if not compression:
-        return None
-    sizes = np.unique(values.lengths).tolist()
-    return _common(Reader("u8", (size,), "raw", compression) for size in sizes)
-
-
-def _is_only_a_tensor(value: Bytes) -> bool:
-    """Says whether a TensorProto states its shape, as every writer does, and has no other field."""
-    tensor = parse_message(TensorProto, value)
-    size = tensor.ByteSize()
-    tensor.DiscardUnknownFields()
-    return tensor.HasField("tensor_shape") and tensor.ByteSize() == size
-
-
-def _common(readers: Iterable[Reader | None]) -> Reader | None:
-    """One reader for all, if they differ in no more than their sizes."""
-    distinct = set(readers)
-    found = [reader for reader in distinct if reader]
-    kinds = {replace(reader, dimensions=(FREE,) * len(reader.dimensions)) for reader in found}
-    if None in distinct or len(kinds) != 1:
-        return None
-    axes = zip(*(reader.dimensions for reader in found), strict=True)
-    dimensions = tuple(sizes[0] if len(set(sizes)) == 1 else FREE for sizes in axes)
-    return replace(found[0], dimensions=dimensions)
+            likely = compression_of(name)
+            values = yield from ElementDecoder(likely, allowance).decode_all(values)
+            compression = likely
+    for encoding, codec in CODECS.items():
+        if found := codec.infer(values, bool(compression)):
+            return FeatureSpec(found.type_name, found.dimensions, encoding, compression)
+    return None

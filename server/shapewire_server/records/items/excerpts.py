@@ -12,20 +12,17 @@ from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, InvalidArgumentError, quote
 from shapewire._strings import Offsets, offsets_of
 from shapewire.v1 import datasets_pb2
+from shapewire_server.records.containers import container_named
 from shapewire_server.records.items.catalog import Catalog, IndexedFile
-from shapewire_server.records.resolving import PinnedFile, check_file_count
+from shapewire_server.records.resolving import check_file_count, other_count
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.settings import Settings
 from shapewire_server.sources import store_of
-from shapewire_server.storage import Version
+from shapewire_server.storage import PinnedFile, Version
 
 
 class Excerpts:
-    """The records of a data set, numbered from 0 through all of its excerpts.
-
-    Attributes:
-        bounds: The number of each excerpt's first record, and then the count of all.
-    """
+    """The records of a data set as its `Items`, numbered from 0 through all of its excerpts."""
 
     def __init__(
         self,
@@ -45,6 +42,8 @@ class Excerpts:
         self.bounds: Offsets = offsets_of(np.array([s.stop - s.start for s in messages], np.int64))
         self.count = int(self.bounds[-1])
         self.has_compressed = any(excerpt.is_compressed for excerpt in messages)
+        self.container = container_named(messages[0].container if messages else "")
+        self._files: dict[int, PinnedFile] = {}
         self._settings = settings
         self._catalog = catalog
         self.allowance = allowance
@@ -54,35 +53,35 @@ class Excerpts:
         """An estimate of its records' size, which takes those of one file to be equally large."""
         return sum(s.size * (s.stop - s.start) // max(1, s.record_count) for s in self.messages)
 
-    def at_hand(self, excerpt: int) -> IndexedFile | None:
-        file = self._catalog.at_hand(self._stored(excerpt))
-        return file and self._checked(excerpt, file)
+    def is_at_hand(self, excerpt: int) -> bool:
+        return bool(self._catalog.at_hand(self._pinned(excerpt)))
 
-    def file(self, excerpt: int) -> Task[IndexedFile]:
-        if file := self.at_hand(excerpt):
-            return file
-        file = yield from self._catalog.indexed(
-            self._stored(excerpt), self.allowance, lambda size: None
+    def file(self, excerpt: int) -> Task[tuple[PinnedFile, IndexedFile]]:
+        """Returns an excerpt's file with its index, which must agree with the excerpt."""
+        pinned, stated = self._pinned(excerpt), self.messages[excerpt]
+        file = self._catalog.at_hand(pinned) or (
+            yield from self._catalog.indexed(self.container, pinned, self.allowance)
         )
-        return self._checked(excerpt, file)
+        if file.index.count != stated.record_count:
+            raise other_count(pinned.name, file.index.count, stated.record_count)
+        if bool(file.index.compression) != stated.is_compressed:
+            found = "compressed" if file.index.compression else "plain"
+            raise DataLossError(
+                f"{quote(pinned.name, 200)} is {found}, but its description says otherwise"
+            )
+        return pinned, file
+
+    def offsets(self, excerpt: int, start: int, stop: int) -> Task[Offsets]:
+        (_, file), first = (yield from self.file(excerpt)), self.first_in_file(excerpt)
+        return file.index.offsets[start - first : stop - first + 1]
 
     def first_in_file(self, excerpt: int) -> int:
         """Subtract this from a record's number in the data set to get its number in the file."""
         return int(self.bounds[excerpt]) - self.messages[excerpt].start
 
-    def _stored(self, excerpt: int) -> PinnedFile:
-        message = self.messages[excerpt]
-        store, name = store_of(self._settings, message.source)
-        return PinnedFile(store, name, Version(message.size, message.version))
-
-    def _checked(self, excerpt: int, file: IndexedFile) -> IndexedFile:
-        stated = self.messages[excerpt]
-        if file.index.count != stated.record_count:
-            found, said = f"has {file.index.count} records", str(stated.record_count)
-        elif bool(file.index.compression) != stated.is_compressed:
-            found, said = "is compressed" if file.index.compression else "is plain", "otherwise"
-        else:
-            return file
-        raise DataLossError(
-            f"{quote(file.stored.name, 200)} {found}, but its data set's description says {said}"
-        )
+    def _pinned(self, excerpt: int) -> PinnedFile:
+        if excerpt not in self._files:
+            message = self.messages[excerpt]
+            store, name = store_of(self._settings, message.source)
+            self._files[excerpt] = PinnedFile(store, name, Version(message.size, message.version))
+        return self._files[excerpt]

@@ -1,200 +1,207 @@
-"""Makes a window's records ready for the native pass.
+"""Makes the records of a shuffle's blocks ready for the native pass, in the order that is wanted.
 
 A plain local file is mostly left where it is. Other records are brought into memory, by a job for
-each file.
+each file. When memory is short, a block is fetched in portions, which changes no order.
 """
 
 from __future__ import annotations
 
-import itertools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from shapewire._base.buffers import ByteArray, view_bytes
+from shapewire._base.buffers import ByteArray
 from shapewire._base.limits import KIB, MIB
 from shapewire._base.tasks import Pause, Task
-from shapewire._errors import file_changed
-from shapewire._strings import Offsets, offsets_of
-from shapewire_server.formats.compressed_stream import Inflater
-from shapewire_server.formats.record_ranges import FOOTER_BYTES, HEADER_BYTES
+from shapewire._strings import Offsets
+from shapewire_server.formats.record_ranges import Origin
 from shapewire_server.native import _loops
-from shapewire_server.records.items.catalog import IndexedFile
+from shapewire_server.records.containers.contract import Fetched, Fetcher
+from shapewire_server.records.items import orders
 from shapewire_server.records.items.excerpts import Excerpts
-from shapewire_server.records.items.orders import INTERLEAVED_FILES, ShuffleBlock
 from shapewire_server.records.selection import RecordSelection, Table
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import Work
+from shapewire_server.runtime.pool import Job, finished
+from shapewire_server.runtime.scope import Scope
+from shapewire_server.storage import PinnedFile
 
-_REQUEST_BYTES = 4 * MIB
 _SMALL_RECORD_BYTES = 3 * KIB
+_TABLE_BYTES_PER_RECORD = 72
+_LEAST_PORTION_BYTES = 1 * MIB
+_KEPT_FREE_BYTES = 128 * MIB  # For decoding, and for calls that have yet to start.
+_LARGEST_GAP_BYTES = 256 * KIB  # Between a portion's records, which lie among those of others.
+
+Portion: TypeAlias = RecordSelection | Job[RecordSelection]  # A job if it has yet to arrive.
 
 
-class PendingWindow(NamedTuple):
-    """A window's records, which may be read once all of `arrivals` are done."""
+class _File(NamedTuple):
+    """One file's records in a portion."""
 
-    records: RecordSelection
-    arrivals: list[Future[None]]
-
-    def arrived(self) -> Task[RecordSelection]:
-        for arrival in self.arrivals:
-            yield arrival
-            arrival.result()
-        return self.records
+    excerpt: int
+    rows: slice  # Among the portion's rising numbers.
+    pinned: PinnedFile
+    in_place: _loops.ClosedFile | None
+    fetcher: Fetcher
 
 
-class WindowReader:
-    """Serves one call, and takes its windows one at a time."""
+class BlockFetcher:
+    """Serves one call, and takes its blocks one at a time."""
 
-    def __init__(self, excerpts: Excerpts, work: Work, allowance: Allowance) -> None:
+    def __init__(self, excerpts: Excerpts, scope: Scope) -> None:
         self._excerpts = excerpts
-        self._work = work
-        self._allowance = allowance
-        self._streams: dict[int, _Stream] = {}  # By excerpt, the least recently used first.
+        self._scope = scope
+        # Each compressed excerpt's fetcher and the end of its last job, least recently used first.
+        self._streams: dict[int, tuple[Fetcher, Future[None]]] = {}
 
-    def start(self, window: ShuffleBlock, spare_bytes: int = 0) -> Task[PendingWindow]:
+    def portions(
+        self, block: orders.ShuffleBlock, spare_bytes: int = 0
+    ) -> Iterator[Portion | Pause]:
         """`spare_bytes` may be spent on small local records, to save a system call for each."""
-        excerpts, numbers = self._excerpts, window.numbers
-        edges = np.searchsorted(numbers, excerpts.bounds)
-        touched = np.flatnonzero(np.diff(edges)).tolist()
-        files = yield from self._files(touched)
-        which, starts, ends = np.empty((3, len(numbers)), np.int64)
-        holders: list[_loops.ClosedFile | ByteArray] = []
-        arrivals = []
-        size = excerpts.stored_bytes * len(numbers) // max(1, excerpts.count) if spare_bytes else 0
-        brings_all = 0 < size <= min(spare_bytes, _SMALL_RECORD_BYTES * len(numbers))
-        for excerpt, file in zip(touched, files, strict=True):
-            own = slice(edges[excerpt], edges[excerpt + 1])
-            records = numbers[own] - excerpts.first_in_file(excerpt)
-            which[own] = len(holders)
-            starts[own], ends[own] = file.index.offsets[records], file.index.offsets[1:][records]
-            if file.in_place and not brings_all:
-                holders.append(file.in_place)
+        order = np.arange(len(block.numbers)) if block.order is None else block.order
+        numbers = self._charged(block.numbers)
+        unfetched = [self._charged(order)]
+        # All of a compressed block is decompressed anyway, and picking from it costs more.
+        thins = not self._excerpts.has_compressed
+        while unfetched:
+            order = unfetched.pop()
+            if (portion := (yield from self._start(numbers, order, thins, spare_bytes))) is None:
+                unfetched += reversed(np.array_split(order, 2))
+                thins = True
             else:
-                packed = offsets_of(ends[own] - starts[own])
-                memory = self._allowance.allocate(int(packed[-1]))
-                arrivals.append(self._bring(excerpt, file, starts[own].copy(), packed, memory))
-                starts[own], ends[own] = packed[:-1], packed[1:]
-                holders.append(memory)
-            yield None
-        order = np.arange(len(numbers)) if window.order is None else window.order
-        rows = self._allowance.allocate(4 * 8 * (len(order) + 1)).view(np.int64).reshape(4, -1)
-        for row, column in zip(rows, (which, starts, ends), strict=False):
+                yield portion
+                del portion
+
+    def _start(
+        self, numbers: Offsets, order: Offsets, thins: bool, spare_bytes: int
+    ) -> Task[Portion | None]:
+        """Starts on the records `numbers[order]`, or returns None if they are too many at once."""
+        excerpts, budget = self._excerpts, self._scope.budget
+        free = budget.total - budget.used - min(_KEPT_FREE_BYTES, budget.total // 4)
+        room = max(_LEAST_PORTION_BYTES, free // 2)  # The rest is for the next, or other readers.
+        if excerpts.has_compressed:
+            # Each further portion decompresses its files again, so only large records make one.
+            room = max(room, orders.COMPRESSED_BLOCK_BYTES * 5 // 4)
+        elif (room := room - _TABLE_BYTES_PER_RECORD * len(order)) < 0:
+            return None
+        if is_thinned := thins and len(order) < len(numbers):
+            is_wanted = np.zeros(len(numbers), bool)
+            is_wanted[order] = True
+            numbers = self._charged(numbers[is_wanted])
+            order = self._charged(np.cumsum(is_wanted)[order] - 1)
+        extents = self._scope.allowance.allocate(2 * 8 * len(numbers)).view(np.int64).reshape(2, -1)
+        files = yield from self._locate(numbers, extents)
+        size = excerpts.stored_bytes * len(numbers) // max(1, excerpts.count) if spare_bytes else 0
+        brings_all = 0 < size <= min(spare_bytes, room, _SMALL_RECORD_BYTES * len(numbers))
+        brought = [file for file in files if brings_all or not file.in_place]
+        if not brought:
+            return self._selection(numbers, order, extents, files, {})
+        if len(order) > 1 and not brings_all and np.diff(extents, axis=0).sum() > room:
+            return None
+        largest_gap = _LARGEST_GAP_BYTES if is_thinned else 0
+        arrivals = {file.excerpt: self._bring(file, extents, largest_gap) for file in brought}
+
+        def arrived() -> Task[RecordSelection]:
+            for arrival in arrivals.values():
+                yield from finished(arrival)
+            fetched = {excerpt: arrival.result() for excerpt, arrival in arrivals.items()}
+            return self._selection(numbers, order, extents, files, fetched)
+
+        return self._scope.work.run(arrived)
+
+    def _locate(self, numbers: Offsets, extents: Offsets) -> Task[list[_File]]:
+        """Writes where each record starts and ends. Missing indexes are made side by side."""
+        excerpts, work = self._excerpts, self._scope.work
+        edges = np.searchsorted(numbers, excerpts.bounds)
+
+        def locate(excerpt: int) -> Task[_File]:
+            pinned, file = yield from excerpts.file(excerpt)
+            rows = slice(edges[excerpt], edges[excerpt + 1])
+            records = numbers[rows] - excerpts.first_in_file(excerpt)
+            offsets = file.index.offsets
+            extents[0, rows], extents[1, rows] = offsets[records], offsets[1:][records]
+            fetcher = excerpts.container.fetcher(pinned, file.index, excerpts.allowance)
+            return _File(excerpt, rows, pinned, file.in_place, fetcher)
+
+        files: list[_File] = []
+        started: deque[Future[_File]] = deque()
+        for excerpt in [*np.flatnonzero(np.diff(edges)).tolist(), None]:
+            while started and (excerpt is None or len(started) > work.workers):
+                yield started[0]
+                files.append(started.popleft().result())
+            if excerpt is not None and excerpts.is_at_hand(excerpt):
+                files.append((yield from locate(excerpt)))
+                yield None
+            elif excerpt is not None:
+                started.append(work.spawn(locate(excerpt)))
+        return files
+
+    def _bring(self, file: _File, extents: Offsets, largest_gap: int) -> Future[Fetched]:
+        fetcher, earlier = self._streams.pop(file.excerpt, (file.fetcher, None))
+        reading = fetcher.fetch(extents[0, file.rows], extents[1, file.rows], largest_gap)
+        arrival = self._scope.work.spawn(_after(earlier, reading))
+        if self._excerpts.messages[file.excerpt].is_compressed:
+            ended: Future[None] = Future()  # Unlike `arrival`, it keeps no records alive.
+            arrival.add_done_callback(lambda _: ended.set_result(None))
+            self._streams[file.excerpt] = fetcher, ended
+            if len(self._streams) > 2 * orders.INTERLEAVED_FILES:
+                del self._streams[next(iter(self._streams))]
+        return arrival
+
+    def _selection(
+        self,
+        numbers: Offsets,
+        order: Offsets,
+        extents: Offsets,
+        files: Sequence[_File],
+        fetched: dict[int, Fetched],
+    ) -> RecordSelection:
+        excerpts, framing = self._excerpts, self._excerpts.container.framing
+        rising = np.empty((3, len(numbers)), np.int64)
+        holders: list[_loops.ClosedFile | ByteArray] = []
+        for file in files:
+            rising[0, file.rows] = len(holders)
+            if arrived := fetched.get(file.excerpt):
+                rising[1, file.rows], rising[2, file.rows] = arrived.starts, arrived.ends
+                holders.append(arrived.data)
+            else:
+                assert file.in_place
+                rising[1:, file.rows] = extents[:, file.rows]
+                holders.append(file.in_place)
+        rows = excerpts.allowance.allocate(4 * 8 * (len(order) + 1)).view(np.int64).reshape(4, -1)
+        for row, column in zip(rows, rising, strict=False):
             np.take(column, order, out=row[:-1], mode="clip")
         which, starts, ends, totals = *rows[:3, :-1], rows[3]
-        starts += HEADER_BYTES
-        ends -= FOOTER_BYTES
+        starts += framing.header
+        ends -= framing.footer
         totals[0] = 0
         np.cumsum(ends - starts, out=totals[1:])
-
-        def record_at(row: int) -> int:
-            return int(numbers[order[row]]) - excerpts.first_in_file(touched[which[row]])
 
         def read(row: int, allowance: Allowance) -> ByteArray:
             at, start, end = int(which[row]), int(starts[row]), int(ends[row])
             if isinstance(holder := holders[at], np.ndarray):
                 return holder[start:end]
-            return files[at].read(record_at(row), allowance)
+            files[at].pinned.open().read_into(start, record := allowance.allocate(end - start))
+            return record
 
-        table = Table(
-            _loops.Holders(tuple(holders), True),
-            which,
-            starts,
-            ends,
-            totals,
-            is_in_memory=len(arrivals) == len(holders),
-            read=read,
-            place=lambda row: files[which[row]].place(record_at(row)),
+        def place(row: int) -> str:
+            file, at = files[which[row]], order[row]
+            record = int(numbers[at]) - excerpts.first_in_file(file.excerpt)
+            return Origin(file.pinned.name).place(record, int(extents[0, at]))
+
+        native = _loops.Holders(tuple(holders), bool(framing.footer))
+        is_in_memory = len(fetched) == len(files)
+        return RecordSelection.of(
+            Table(native, which, starts, ends, totals, is_in_memory, read, place)
         )
-        return PendingWindow(RecordSelection.of(table), arrivals)
 
-    def _files(self, excerpts: list[int]) -> Task[list[IndexedFile]]:
-        """Each excerpt's file. Those whose indexes are not at hand are indexed side by side."""
-        files = {excerpt: self._excerpts.at_hand(excerpt) for excerpt in excerpts}
-        missing = iter([excerpt for excerpt, file in files.items() if not file])
-        started: deque[tuple[int, Future[IndexedFile]]] = deque()
-        while True:
-            for excerpt in itertools.islice(missing, self._work.workers + 1 - len(started)):
-                started.append((excerpt, self._work.spawn(self._excerpts.file(excerpt))))
-            if not started:
-                return [file for file in files.values() if file]
-            excerpt, indexing = started.popleft()
-            yield indexing
-            files[excerpt] = indexing.result()
-
-    def _bring(
-        self, excerpt: int, file: IndexedFile, starts: Offsets, packed: Offsets, memory: ByteArray
-    ) -> Future[None]:
-        """The record at each of `starts` goes to the same place of `packed` in `memory`."""
-        if not file.index.compression:
-            return self._work.spawn(_read_ranges(file, starts, packed, memory))
-        stream = self._streams.pop(excerpt, None)
-        if not stream or starts[0] < stream.promised:  # A spare record may lie before the rest.
-            stream = _Stream(file, self._allowance)
-        stream.promised = int(starts[0]) + len(memory)
-        if stream.promised < file.index.offsets[-1]:
-            self._streams[excerpt] = stream
-            if len(self._streams) > 2 * INTERLEAVED_FILES:
-                del self._streams[next(iter(self._streams))]
-        stream.last_read = self._work.spawn(stream.read_into(stream.last_read, starts[0], memory))
-        return stream.last_read
+    def _charged(self, array: Offsets) -> Offsets:
+        """Returns a view that counts against the budget for as long as it lives."""
+        return self._scope.allowance.adopt(array.view(np.uint8).data).view(np.int64)
 
 
-def _read_ranges(
-    file: IndexedFile, starts: Offsets, packed: Offsets, memory: ByteArray
-) -> Task[None]:
-    gaps = np.flatnonzero(np.diff(starts) != np.diff(packed[:-1])) + 1
-    ranges = (
-        (
-            int(starts[first] + at - packed[first]),
-            memory[at : min(at + _REQUEST_BYTES, packed[stop])],
-        )
-        for first, stop in itertools.pairwise([0, *gaps.tolist(), len(starts)])
-        for at in range(packed[first], packed[stop], _REQUEST_BYTES)
-    )
-    yield from file.stored.open().read_ranges(ranges)
-
-
-class _Stream:
-    """A compressed file, which can only be read forwards."""
-
-    def __init__(self, file: IndexedFile, allowance: Allowance) -> None:
-        self.last_read: Future[None] | None = None
-        self.promised = 0  # Where `last_read` will end.
-        self._pieces = _inflated(file, allowance)
-        self._piece = view_bytes(b"")
-        self._position = 0  # Where `_piece` starts, after decompression.
-
-    def read_into(self, earlier: Future[None] | None, start: int, target: ByteArray) -> Task[None]:
-        if earlier:
-            yield earlier
-            earlier.result()
-        while True:
-            wanted = self._piece[start - self._position :][: len(target)]
-            target[: len(wanted)] = wanted
-            start, target = start + len(wanted), target[len(wanted) :]
-            if not len(target):
-                return
-            self._position += len(self._piece)
-            while not isinstance(piece := next(self._pieces), bytes):
-                yield piece
-            self._piece = view_bytes(piece)
-            yield None
-
-
-def _inflated(file: IndexedFile, allowance: Allowance) -> Iterator[bytes | Pause]:
-    inflater = Inflater(file.index.compression, allowance)
-    try:
-        for block in file.stored.open().blocks(0, allowance):
-            if isinstance(block, np.ndarray):
-                yield from inflater.feed(block.data)
-            else:
-                yield block
-        yield from inflater.finish()
-        # Nobody asks for more than the index promises.
-        raise file_changed(file.stored.name, file.stored.version.size, file.stored.version.size)
-    finally:
-        inflater.close()
+def _after(earlier: Pause, task: Task[Fetched]) -> Task[Fetched]:
+    yield earlier
+    return (yield from task)

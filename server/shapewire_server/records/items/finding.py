@@ -8,16 +8,17 @@ from collections.abc import AsyncIterator, Callable
 from google.protobuf.empty_pb2 import Empty
 
 from shapewire._base.limits import MIB
-from shapewire._errors import DataLossError, InvalidArgumentError
+from shapewire._errors import DataLossError
 from shapewire._shape import INT64_MAX
-from shapewire._wire.file_lists import Shard
+from shapewire._wire.shards import Shard
 from shapewire.v1 import records_pb2, stream_pb2
-from shapewire_server.formats.record_ranges import Origin
-from shapewire_server.formats.tfrecord import Damage, FilePosition, Found
-from shapewire_server.records.containers.tfrecord_scanner import RecordFile
-from shapewire_server.records.resolving import Listing, PinnedFile
+from shapewire_server.formats.record_ranges import Damage, FilePosition, Found, Origin
+from shapewire_server.records.containers.contract import Scanner
+from shapewire_server.records.resolving import Resolved, other_count
+from shapewire_server.records.resolving.tfds_splits import StatedRecords
 from shapewire_server.runtime.feed import Feed
 from shapewire_server.sources import Inputs
+from shapewire_server.storage import PinnedFile
 
 # A step finds about 1 MiB of records in memory.
 _STEPS_AHEAD = 3  # In the file that is being read.
@@ -29,7 +30,7 @@ _REMOTE_BYTES_AHEAD = 64 * MIB
 
 
 class Finder:
-    """Goes through the files of one read.
+    """Goes through the files of one read, in order.
 
     Args:
         pace: How many workers may now be kept busy with work that nobody has asked for yet.
@@ -39,27 +40,23 @@ class Finder:
         compressions: Those of the files that have been read to their ends.
     """
 
-    file: RecordFile
+    file: Scanner
 
     def __init__(
         self,
         inputs: Inputs,
-        listing: Listing,
+        resolved: Resolved,
         request: records_pb2.RecordsRequest,
         pace: Callable[[], int],
     ) -> None:
-        shard = Shard(request.shard_index, request.shard_count or 1)
-        if shard.number >= shard.total:
-            raise InvalidArgumentError(
-                f"shard {shard.number} does not exist among {shard.total}, counted from 0"
-            )
-        self._own_files, self._shard = shard.divide(range(len(listing.files)))
+        shard = Shard.of(request.shard_index, request.shard_count)
+        self._own_files, self._shard = shard.divide(range(len(resolved.files)))
         self.compressions: set[stream_pb2.Compression] = set()
         self._inputs = inputs
-        self._files = listing.files
+        self._files, self._container = resolved.files, resolved.container
         self._skip_damaged = request.skip_damaged
         self._pace = pace
-        self._started: dict[int, tuple[RecordFile, Feed[list[Found]]]] = {}
+        self._started: dict[int, tuple[Scanner, Feed[list[Found]]]] = {}
         self._current = 0
         self._cursor = request.cursor
         # A cursor follows one of the shard's own records.
@@ -68,9 +65,9 @@ class Finder:
             raise DataLossError("the files changed before the read could resume")
 
     async def found(self) -> AsyncIterator[list[Found]]:
-        """What each step found."""
+        """Gives what each step of a worker found."""
         stream, has_uploaded = self._inputs.stream, False
-        for index, (_, content) in enumerate(self._files):
+        for index, (_, content, stated) in enumerate(self._files):
             self._current = index
             upload = (
                 None
@@ -83,6 +80,8 @@ class Finder:
                 steps = (
                     self._stored() if isinstance(content, PinnedFile) else self._incoming(content)
                 )
+                if stated and isinstance(content, PinnedFile):
+                    steps = self._as_stated(steps, content.name, stated)
                 async for found in steps:
                     yield [self._own_part(each) for each in found]
                 self.compressions.add(self.file.compression)
@@ -90,6 +89,28 @@ class Finder:
                 has_uploaded = True
                 async for _ in upload.chunks():
                     pass
+
+    async def _as_stated(
+        self, steps: AsyncIterator[list[Found]], name: str, stated: StatedRecords
+    ) -> AsyncIterator[list[Found]]:
+        """Keeps the records that a split takes, and checks that the file has the stated number."""
+        count, is_damaged = self._position_in(self._current).number, False
+        async for step in steps:
+            kept: list[Found] = []
+            for found in step:
+                if isinstance(found, Damage):
+                    is_damaged = True
+                    kept.append(found)
+                else:
+                    first, count = found.numbers.start, found.numbers.stop
+                    kept.append(found[max(0, stated.start - first) : max(0, stated.stop - first)])
+                    if stated.stop <= count and stated.stop < stated.length:
+                        yield kept
+                        return
+            yield kept
+        if count != stated.length and not is_damaged:
+            error = other_count(name, count, stated.length)
+            yield [Damage(error, f"{abs(count - stated.length)} records")]
 
     def _own_part(self, found: Found) -> Found:
         if isinstance(found, Damage):
@@ -120,7 +141,7 @@ class Finder:
         stored = self._files[index].content
         if index in self._started or not isinstance(stored, PinnedFile):
             return
-        file = self._record_file(index, stored.name, stored.version.size)
+        file = self._scanner(index, stored.name, stored.version.size)
 
         def depth() -> int:
             if file.is_read_in_place or not self._pace():
@@ -133,11 +154,11 @@ class Finder:
 
     async def _incoming(self, message: stream_pb2.Source) -> AsyncIterator[list[Found]]:
         scope, source = self._inputs.scope, await self._inputs.open(message)
-        self.file = file = self._record_file(self._current, source.name, source.size)
+        self.file = file = self._scanner(self._current, source.name, source.size)
         start = 0
         if self._current == self._cursor.file and self._cursor.is_plain:
             start = self._cursor.offset
-            file.start_at_place()
+            file.start_at_position()
         async for block in source.blocks(start):
             steps = file.feed(scope.allowance.adopt(block))
             async for found in Feed(scope.work, steps, lambda: _STEPS_AHEAD):
@@ -145,10 +166,12 @@ class Finder:
         async for found in Feed(scope.work, file.finish(), lambda: _STEPS_AHEAD):
             yield found
 
-    def _record_file(self, index: int, name: str, size: int | None) -> RecordFile:
-        is_resumed = index == self._cursor.file
-        place = (
-            FilePosition(self._cursor.offset, self._cursor.record) if is_resumed else FilePosition()
-        )
+    def _scanner(self, index: int, name: str, size: int | None) -> Scanner:
+        origin, position = Origin(name, index), self._position_in(index)
         allowance = self._inputs.scope.allowance
-        return RecordFile(Origin(name, index), size, place, allowance, self._skip_damaged)
+        return self._container.scanner(origin, size, position, allowance, self._skip_damaged)
+
+    def _position_in(self, index: int) -> FilePosition:
+        if index != self._cursor.file:
+            return FilePosition()
+        return FilePosition(self._cursor.offset, self._cursor.record)

@@ -1,4 +1,4 @@
-"""Where each record of a file starts, and the folder in which that is cached.
+"""The folder in which the indexes of files are cached.
 
 A cached index is a header and then the offsets. A missing, stale or damaged one is made again.
 """
@@ -9,22 +9,15 @@ import hashlib
 import os
 import struct
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 from zlib_ng import zlib_ng
 
-from shapewire._base.tasks import Task
-from shapewire._strings import Offsets
 from shapewire.v1 import stream_pb2
-from shapewire_server.formats.record_ranges import HEADER_BYTES, Origin, RecordRange
-from shapewire_server.formats.tfrecord import FilePosition
-from shapewire_server.records.containers.tfrecord_scanner import RecordFile
-from shapewire_server.records.resolving import PinnedFile
+from shapewire_server.records.containers.contract import Index
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import StoredFile
 
@@ -33,44 +26,15 @@ _HEADER = struct.Struct("<8sQqQ")  # The magic, the file's size and version, and
 _CHECKSUM_BYTES = 8
 
 
-@dataclass(frozen=True)
-class Index:
-    offsets: Offsets  # Where each record starts, and then the end, after decompression.
-    compression: stream_pb2.Compression
-
-    @property
-    def count(self) -> int:
-        return len(self.offsets) - 1
-
-
-def build_index(
-    stored: PinnedFile, allowance: Allowance, on_bytes: Callable[[int], None]
-) -> Task[Index]:
-    """It checks each header, but no record's data. `on_bytes` hears of the progress."""
-    file = RecordFile(Origin(stored.name), stored.version.size, FilePosition(), allowance, False)
-    offsets, end, memory = [], 0, allowance.for_batch()
-    for step in file.read(stored):
-        if not isinstance(step, list):
-            yield step
-            continue
-        for found in step:
-            if not isinstance(found, RecordRange):
-                raise found.error
-            memory.hold(2 * found.starts.nbytes)  # Joining them makes a copy.
-            offsets.append(found.starts + (found.base_offset - HEADER_BYTES))
-            on_bytes(found.end_offset - end)
-            end = found.end_offset
-        yield None
-    index = Index(np.concatenate([*offsets, np.array([end], np.int64)]), file.compression)
-    memory.release_all()  # The catalog has room of its own.
-    return index
-
-
-def load_index(folder: Path, file: StoredFile) -> Index | None:
+def load_index(folder: Path, file: StoredFile, allowance: Allowance) -> Index | None:
+    path, memory = _path(folder, file), allowance.for_batch()
     try:
-        content = _path(folder, file).read_bytes()
+        memory.hold(path.stat().st_size)
+        content = path.read_bytes()
     except OSError:
         return None
+    finally:
+        memory.release_all()  # The catalog has room of its own.
     body, checksum = memoryview(content)[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
     if len(body) <= _HEADER.size or checksum != _checksum(body):
         return None

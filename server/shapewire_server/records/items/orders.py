@@ -1,4 +1,4 @@
-"""The order of one shard's epoch, as a series of windows.
+"""The order of one shard's epoch, as a series of blocks.
 
 Users keep positions in these orders in their checkpoints. Nothing here may change what a seed
 gives: neither the sizes, nor the keys, nor a rounding. `docs/datasets.md` describes them.
@@ -10,29 +10,27 @@ import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from shapewire._base.limits import KIB, MIB
+from shapewire._base.limits import MIB
 from shapewire._base.tasks import Pause, Task
 from shapewire._strings import Offsets
-from shapewire._wire.file_lists import Shard
+from shapewire._wire.shards import Shard, Turns
 from shapewire_server.native import _loops
-from shapewire_server.records.items.excerpts import Excerpts
+from shapewire_server.runtime.allowance import Allowance
 
 PLAIN_BLOCK_BYTES = 256 * MIB
 COMPRESSED_BLOCK_BYTES = 128 * MIB
 BLOCK_ITEMS = 1 << 20
-STRATA = 2048  # At least this many in a window, unless it has fewer records.
+STRATA = 2048  # At least this many in a block, unless it has fewer items.
 INTERLEAVED_FILES = 16
-# These two change no order, and so may change.
-_UNSHUFFLED_BLOCK_BYTES = 8 * MIB
-_LEAST_RANGE_BYTES = 256 * KIB  # A smaller batch is not worth a request of its own.
+_UNSHUFFLED_BLOCK_BYTES = 8 * MIB  # This one may change.
 
 
 class ShuffleBlock(NamedTuple):
-    """Records that are read from their files together."""
+    """Items that are read from their files together."""
 
     numbers: Offsets  # Rising.
     order: Offsets | None = None  # Indices into `numbers`, to give in turn. None gives all.
@@ -42,90 +40,72 @@ Blocks: TypeAlias = Iterator[ShuffleBlock | Pause]
 
 
 class _Section(NamedTuple):
-    """Neighbouring records of one excerpt."""
+    """Neighbouring items of one excerpt."""
 
     excerpt: int
-    start: int  # A record's number in the data set.
+    start: int  # An item's number in the data set.
     stop: int
 
 
-class Turns(NamedTuple):
-    """Batch `number` of every `total` batches. Its own positions count only their records."""
+class Items(Protocol):
+    """What an order needs to know of the items of a data set, which lie in several excerpts."""
 
-    number: int = 0
-    total: int = 1
-    batch_size: int = 1
+    count: int
+    bounds: Offsets  # The number of each excerpt's first item, and then the count of all.
+    has_compressed: bool
+    allowance: Allowance
 
-    def count_before(self, position: int) -> int:
-        """How many of the shard's first `position` records are in these batches."""
-        rounds, rest = divmod(position, self.total * self.batch_size)
-        in_last_round = min(max(0, rest - self.number * self.batch_size), self.batch_size)
-        return rounds * self.batch_size + in_last_round
+    @property
+    def stored_bytes(self) -> int: ...
 
-    def in_shard(self, own: Any) -> Any:
-        """Where one of its own positions, or an array of them, lies in the shard's order."""
-        batch, at = divmod(own, self.batch_size)
-        return (batch * self.total + self.number) * self.batch_size + at
+    def offsets(self, excerpt: int, start: int, stop: int) -> Task[Offsets]:
+        """Returns where each of these items starts in its file, and where the last ends."""
 
 
 @dataclass(frozen=True)
 class Epoch:
-    excerpts: Excerpts
+    items: Items
     seed: int | None
     number: int
     shard: Shard
 
     @property
     def count(self) -> int:
-        """How many records every shard has. The first shards then have one spare record each."""
-        return self.excerpts.count // self.shard.total
+        """How many items every shard has. The first shards then have one spare item each."""
+        return self.items.count // self.shard.total
 
-    @property
-    def length(self) -> int:
-        """How many records this shard has, its spare one included."""
-        return self.count + (self.shard.number < self.excerpts.count % self.shard.total)
-
-    def windows(self, start: int, stop: int) -> Blocks:
-        """The windows that hold these positions of the shard's order."""
+    def blocks(self, start: int, stop: int) -> Blocks:
+        """Gives the blocks that hold these positions of the shard's order."""
         if start < (even_stop := min(stop, self.count)):
             if self.seed is None:
                 yield from self._in_file_order(start, even_stop)
-            elif self.excerpts.has_compressed:
+            elif self.items.has_compressed:
                 yield from self._interleaved(start, even_stop)
             else:
                 yield from self._stratified(start, even_stop)
         if start <= self.count < stop:
-            yield ShuffleBlock(np.array([self._spare_record()]))
+            yield ShuffleBlock(np.array([self._spare_item()]))
 
-    def windows_in_turns(self, turns: Turns, start: int, stop: int) -> Blocks:
-        """`windows`, for positions among the records of `turns`."""
-        if start == stop:
-            return
-        batch_bytes = turns.batch_size * self.excerpts.stored_bytes // self.excerpts.count
-        reads_past_others = self.excerpts.has_compressed or batch_bytes < _LEAST_RANGE_BYTES
+    def blocks_in_turns(self, turns: Turns, start: int, stop: int) -> Blocks:
+        """Is `blocks` for positions that count only the items of `turns`."""
         first = turns.in_shard(start)
-        for window in self.windows(first, turns.in_shard(stop - 1) + 1):
-            if not isinstance(window, ShuffleBlock):
-                yield window
-                continue
-            order = np.arange(len(window.numbers)) if window.order is None else window.order
-            own = np.arange(turns.count_before(first), turns.count_before(first + len(order)))
-            order, first = order[turns.in_shard(own) - first], first + len(order)
-            if not len(order):
-                yield None
-            elif reads_past_others:
-                yield ShuffleBlock(window.numbers, order)
+        for block in self.blocks(first, turns.in_shard(stop - 1) + 1):
+            if isinstance(block, ShuffleBlock) and turns.worker.total > 1:
+                order = np.arange(len(block.numbers)) if block.order is None else block.order
+                own = np.arange(turns.count_before(first), turns.count_before(first + len(order)))
+                order, first = order[turns.in_shard(own) - first], first + len(order)
+                yield ShuffleBlock(block.numbers, order) if len(order) else None
             else:
-                yield ShuffleBlock(*np.unique(window.numbers[order], return_inverse=True))
+                yield block
 
-    def _spare_record(self) -> int:
-        """This shard's one of the records that the even shares leave over."""
+    def _spare_item(self) -> int:
+        """Returns this shard's one of the items that the even shares leave over."""
         after_shares = self.shard.total * self.count + self.shard.number
         if self.seed is None:
             return after_shares
-        if not self.excerpts.has_compressed:
+        if not self.items.has_compressed:
             turn = int.from_bytes(self._bytes(8, "strata"), "little")
-            return (after_shares + turn) % self.excerpts.count
+            return (after_shares + turn) % self.items.count
         at = self.shard.number if self.shard.number < self._spares_before_shares() else after_shares
         (section,) = self._sections(self._shuffled_excerpts(), at, at + 1)
         return section.start
@@ -133,57 +113,58 @@ class Epoch:
     def _in_file_order(self, start: int, stop: int) -> Blocks:
         first = self.shard.number * self.count
         for section in self._sections(
-            range(len(self.excerpts.messages)), first + start, first + stop
+            range(len(self.items.bounds) - 1), first + start, first + stop
         ):
-            offsets = yield from self._offsets(section)
-            rounds = _rounds_for([offsets], _UNSHUFFLED_BLOCK_BYTES)
-            for low, high in itertools.pairwise(_cuts(offsets, rounds)):
+            (cuts,) = yield from self._cuts([section], _UNSHUFFLED_BLOCK_BYTES)
+            for low, high in itertools.pairwise(cuts):
                 if low < high:
-                    yield ShuffleBlock(np.arange(section.start + low, section.start + high))
+                    yield ShuffleBlock(np.arange(low, high))
 
     def _stratified(self, start: int, stop: int) -> Blocks:
-        """The shuffle of plain files, in which each window samples all of the data evenly.
+        """The shuffle of plain files, in which each block samples all of the data evenly.
 
-        A lane is one window of one shard. The records are rotated by a random amount and cut into
-        strata. Each stratum has one block of neighbouring records for each lane.
+        A lane is one block of one shard. The items are rotated by a random amount and cut into
+        strata. Each stratum has one span of neighbouring items for each lane.
         """
-        total, count = self.excerpts.count, self.count
-        by_bytes = _ceiling(count * self.excerpts.stored_bytes, total * PLAIN_BLOCK_BYTES)
-        windows = min(count, max(by_bytes, _ceiling(count, BLOCK_ITEMS)))
-        lanes, (least, longer) = windows * self.shard.total, divmod(count, windows)
-        block = max(1, least // STRATA)
-        strata = least // block
+        total, count = self.items.count, self.count
+        by_bytes = _ceiling(count * self.items.stored_bytes, total * PLAIN_BLOCK_BYTES)
+        blocks = min(count, max(by_bytes, _ceiling(count, BLOCK_ITEMS)))
+        lanes, (least, longer) = blocks * self.shard.total, divmod(count, blocks)
+        span = max(1, least // STRATA)
+        strata = least // span
         turn, *shifts = np.frombuffer(self._bytes(8 * (1 + strata), "strata"), "<u8").tolist()
-        self.excerpts.allowance.hold(8 * lanes)
+        self.items.allowance.hold(8 * lanes)
         slots, offsets = self._shuffled(lanes, "lanes"), np.array([s % lanes for s in shifts])
-        for window in range(max(start // (least + 1), (start - longer) // least), windows):
-            first = window * least + min(window, longer)
-            size, lane = least + (1 if window < longer else 0), self.shard.number * windows + window
+        for block in range(max(start // (least + 1), (start - longer) // least), blocks):
+            first = block * least + min(block, longer)
+            size, lane = least + (1 if block < longer else 0), self.shard.number * blocks + block
             if first >= stop:
                 return
-            firsts = (np.arange(strata) * lanes + (slots[lane] + offsets) % lanes) * block
+            firsts = (np.arange(strata) * lanes + (slots[lane] + offsets) % lanes) * span
             # What the strata leave over comes after them, lane by lane.
-            rest = self.shard.number * count + first + (lanes - lane) * strata * block
+            rest = self.shard.number * count + first + (lanes - lane) * strata * span
             numbers = np.concatenate(
                 [
-                    (firsts[:, None] + np.arange(block)).ravel(),
-                    np.arange(rest, rest + size - strata * block),
+                    (firsts[:, None] + np.arange(span)).ravel(),
+                    np.arange(rest, rest + size - strata * span),
                 ]
             )
             numbers += turn % total
             wrapped = int(np.searchsorted(numbers, total))
             numbers = np.concatenate([numbers[wrapped:] - total, numbers[:wrapped]])
-            order = self._shuffled(size, "window", lane)
-            yield ShuffleBlock(numbers, order[max(0, start - first) : stop - first])
+            order = self._shuffled(size, "window", lane)[
+                max(0, start - first) : stop - first
+            ].copy()
+            yield ShuffleBlock(numbers, order)
 
     def _interleaved(self, start: int, stop: int) -> Blocks:
         """The shuffle of compressed files, which can only be read forwards.
 
         The excerpts are shuffled and then divided among the shards. A shard reads its own in
-        groups, and each window has the next part of every file of a group.
+        groups, and each block has the next part of every file of a group.
         """
         # So that no shard always has the same stretch.
-        self.excerpts.allowance.hold(8 * self.shard.total)
+        self.items.allowance.hold(8 * self.shard.total)
         stretch = int(self._shuffled(self.shard.total, "stretches")[self.shard.number])
         passed = self._spares_before_shares() + stretch * self.count
         sections = self._sections(self._shuffled_excerpts(), passed, passed + self.count)
@@ -195,36 +176,30 @@ class Epoch:
             if first + (size := sum(section.stop - section.start for section in own)) <= start:
                 first += size
                 continue
-            all_offsets = []
-            for section in own:
-                all_offsets.append((yield from self._offsets(section)))
-            rounds = _rounds_for(all_offsets, COMPRESSED_BLOCK_BYTES)
-            cuts = [
-                section.start + _cuts(offsets, rounds)
-                for section, offsets in zip(own, all_offsets, strict=True)
-            ]
-            for at in range(rounds):
+            cuts = yield from self._cuts(own, COMPRESSED_BLOCK_BYTES)
+            for at in range(len(cuts[0]) - 1):
                 size = sum(int(cut[at + 1] - cut[at]) for cut in cuts)
                 if size and first + size > start:
                     numbers = np.concatenate([np.arange(*cut[at : at + 2]) for cut in cuts])
                     order = self._shuffled(size, "round", self.shard.number, group, at)
-                    yield ShuffleBlock(numbers, order[max(0, start - first) : stop - first])
+                    order = order[max(0, start - first) : stop - first].copy()
+                    yield ShuffleBlock(numbers, order)
                 first += size
                 if first >= stop:
                     return
 
     def _shuffled_excerpts(self) -> list[int]:
-        excerpts: list[int] = self._shuffled(len(self.excerpts.messages), "excerpts").tolist()
+        excerpts: list[int] = self._shuffled(len(self.items.bounds) - 1, "excerpts").tolist()
         return excerpts
 
     def _spares_before_shares(self) -> int:
-        """In the shuffled excerpts. It is random, so that the spare records are not always last."""
-        spare = self.excerpts.count % self.shard.total
+        """Returns how many spare items come first. It is random, so that none is always last."""
+        spare = self.items.count % self.shard.total
         return int.from_bytes(self._bytes(8, "spare"), "little") % (spare + 1)
 
     def _sections(self, excerpts: Sequence[int], start: int, stop: int) -> list[_Section]:
-        """The records at those positions, if the excerpts are joined in this order."""
-        sections, bounds, position = [], self.excerpts.bounds.tolist(), 0
+        """Returns the items at those positions, if the excerpts are joined in this order."""
+        sections, bounds, position = [], self.items.bounds.tolist(), 0
         for excerpt in excerpts:
             first, size = bounds[excerpt], bounds[excerpt + 1] - bounds[excerpt]
             low, high = max(0, start - position), min(size, stop - position)
@@ -233,11 +208,24 @@ class Epoch:
             position += size
         return sections
 
-    def _offsets(self, section: _Section) -> Task[Offsets]:
-        """Where each of the section's records starts in its file, and where the last ends."""
-        file = yield from self.excerpts.file(section.excerpt)
-        first = self.excerpts.first_in_file(section.excerpt)
-        return file.index.offsets[section.start - first : section.stop - first + 1]
+    def _cuts(self, sections: Sequence[_Section], block_bytes: int) -> Task[list[Offsets]]:
+        """Divides each section evenly by bytes, among as many blocks as all of them together need.
+
+        An item goes to the block in which it starts. Only one index is in hand at a time.
+        """
+        extents = []
+        for section in sections:
+            extents.append((yield from self.items.offsets(*section))[[0, -1]].tolist())
+        blocks = max(
+            _ceiling(sum(end - start for start, end in extents), block_bytes),
+            _ceiling(sum(section.stop - section.start for section in sections), BLOCK_ITEMS),
+        )
+        cuts = []
+        for section, (start, end) in zip(sections, extents, strict=True):
+            evenly = [start + (end - start) * at // blocks for at in range(blocks + 1)]
+            found = np.searchsorted((yield from self.items.offsets(*section)), evenly)
+            cuts.append(section.start + found)
+        return cuts
 
     def _bytes(self, size: int, *purpose: object) -> bytes:
         key = " ".join(map(str, (self.seed, self.number, *purpose)))
@@ -247,18 +235,6 @@ class Epoch:
         items = np.arange(count)
         _loops.permute(int.from_bytes(self._bytes(8, *purpose), "little"), items)
         return items
-
-
-def _rounds_for(all_offsets: Sequence[Offsets], window_bytes: int) -> int:
-    size = sum(int(offsets[-1] - offsets[0]) for offsets in all_offsets)
-    count = sum(len(offsets) - 1 for offsets in all_offsets)
-    return max(_ceiling(size, window_bytes), _ceiling(count, BLOCK_ITEMS))
-
-
-def _cuts(offsets: Offsets, rounds: int) -> Offsets:
-    """Divides records evenly by bytes. Each goes to the round in which it starts."""
-    start, size = int(offsets[0]), int(offsets[-1] - offsets[0])
-    return np.searchsorted(offsets, [start + size * at // rounds for at in range(rounds + 1)])
 
 
 def _ceiling(dividend: int, divisor: int) -> int:

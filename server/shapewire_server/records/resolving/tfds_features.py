@@ -24,20 +24,22 @@ _TENSORS = ("tensor", "audio", "boundingBox")
 
 
 @dataclass
-class TfdsFeatures:
+class Schema:
+    """The features that a folder declares, and for each that cannot be read, what it is."""
+
     features: list[records_pb2.Feature] = field(default_factory=list)
     label_files: dict[str, str] = field(default_factory=dict)  # Where class names may be.
     left_out: dict[str, str] = field(default_factory=dict)
 
 
-def read_features(root: Any) -> TfdsFeatures:
+def read_features(root: Any) -> Schema:
     """Raises KeyError, TypeError or the like if the JSON is not of the known form."""
     if "type" in root and "content" in root:
         raise InvalidArgumentError(
             'it is in the oldest style, with "type" and "content"; pass features of your own '
             "(`shapewire inspect` on a shard prints some), or save it again with TFDS 4.5 or later"
         )
-    found = TfdsFeatures()
+    found = Schema()
     _visit(found, root, _Within(itertools.count()))
     return found
 
@@ -63,7 +65,7 @@ class _Within(NamedTuple):
         )
 
 
-def _visit(found: TfdsFeatures, node: Any, within: _Within) -> None:
+def _visit(found: Schema, node: Any, within: _Within) -> None:
     if within.depth > MAX_TUPLE_DEPTH or len(found.features) > MAX_FEATURES:
         raise InvalidArgumentError(
             f"it has over {MAX_FEATURES} features, or nests them over {MAX_TUPLE_DEPTH} deep"
@@ -86,7 +88,7 @@ def _visit(found: TfdsFeatures, node: Any, within: _Within) -> None:
         _add_leaf(found, node, within, within.foreign_class or own_class)
 
 
-def _add_leaf(found: TfdsFeatures, node: Any, within: _Within, python_class: str) -> None:
+def _add_leaf(found: Schema, node: Any, within: _Within, python_class: str) -> None:
     name = "/".join(within.path)
     try:
         if within.foreign_class:

@@ -19,11 +19,14 @@ from shapewire._errors import (
     ResourceExhaustedError,
     located,
     quote,
+    quote_all,
     shortened,
 )
 from shapewire._wire.file_lists import TFDS_INFO, VISIBLE
-from shapewire_server.records.resolving.tfds_features import TfdsFeatures, read_features
-from shapewire_server.records.resolving.tfds_splits import Slice, read_splits, slices_of
+from shapewire_server.records.containers import container_named
+from shapewire_server.records.containers.contract import Container
+from shapewire_server.records.resolving.tfds_features import Schema, read_features
+from shapewire_server.records.resolving.tfds_splits import StatedRecords, read_splits, slices_of
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import Store
 
@@ -39,23 +42,26 @@ class TfdsFolder:
     path: str
     allowance: Allowance
 
-    def slices(self, split: str) -> list[Slice]:
+    def shards(self, split: str) -> tuple[Container, list[tuple[str, StatedRecords]]]:
         with self._json(TFDS_INFO) as info:
-            splits = read_splits(info)
+            container = container_named(info.get("fileFormat") or "")
+            splits = read_splits(info, container.name)
         try:
-            return list(itertools.islice(slices_of(splits, split), MAX_FILES + 1))
+            return container, list(itertools.islice(slices_of(splits, split), MAX_FILES + 1))
         except Error as error:
             raise located(error, quote(self.path, 200)) from None
 
-    def features(self) -> TfdsFeatures:
+    def schema(self) -> Schema:
         with self._json("features.json") as root:
             return read_features(root)
 
-    def label_names(self, name: str) -> list[str] | None:
-        with suppress(NotFoundError):
-            text = self._read(name).decode("utf-8-sig", "replace")
-            return [line.strip() for line in text.split("\n") if line.strip()]
-        return None
+    def label_names(self, schema: Schema) -> Iterator[tuple[str, list[str]]]:
+        """Gives each feature whose classes have names, with those."""
+        for feature, file_name in schema.label_files.items():
+            with suppress(NotFoundError):
+                lines = self._read(file_name).decode("utf-8-sig", "replace").split("\n")
+                if names := [line.strip() for line in lines if line.strip()]:
+                    yield feature, names
 
     def path_of(self, name: str) -> str:
         if posixpath.isabs(name) or ".." in name.split("/") or not name.isprintable():
@@ -122,7 +128,7 @@ def _of_default_config(folder: TfdsFolder) -> str | None:
     except NotFoundError:
         default = ""
     if default not in configs and len(configs) > 1:
-        names = shortened(", ".join(map(quote, configs)), 300)
+        names = quote_all(configs)
         raise InvalidArgumentError(
             f"{quote(folder.path, 200)} has no default config; name the folder of one: {names}"
         )

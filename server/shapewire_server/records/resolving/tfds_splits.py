@@ -20,22 +20,17 @@ class ShardFile(NamedTuple):
     length: int
 
 
-class Slice(NamedTuple):
-    """Some records of one shard."""
+class StatedRecords(NamedTuple):
+    """What a folder says of one shard, and which of its records a split takes."""
 
-    file: ShardFile
+    split: str
+    length: int
     start: int
     stop: int
 
 
-def read_splits(info: Any) -> dict[str, list[ShardFile]]:
+def read_splits(info: Any, file_format: str) -> dict[str, list[ShardFile]]:
     """Raises KeyError, TypeError or the like if the JSON is not of the known form."""
-    file_format = info.get("fileFormat") or "tfrecord"
-    if file_format != "tfrecord":
-        raise InvalidArgumentError(
-            f"its shards are {quote(file_format)}, and only tfrecord is read; "
-            "prepare it again with --file_format=tfrecord"
-        )
     splits = {}
     for split in info.get("splits", []):
         lengths = [int(length) for length in split.get("shardLengths", [])]
@@ -60,8 +55,10 @@ def read_splits(info: Any) -> dict[str, list[ShardFile]]:
     return splits
 
 
-def slices_of(splits: dict[str, list[ShardFile]], wanted: str) -> Iterator[Slice]:
-    """`wanted` is such as "train[:10%]+test". It may be empty if there is only one split."""
+def slices_of(
+    splits: dict[str, list[ShardFile]], wanted: str
+) -> Iterator[tuple[str, StatedRecords]]:
+    """Gives the shards of a split such as "train[:10%]+test", or of the only one, by name."""
     names = quote_all(splits)
     if not wanted.strip() and len(splits) != 1:
         raise InvalidArgumentError(f"say which split to read, or 'all'; it has {names}")
@@ -81,7 +78,10 @@ def slices_of(splits: dict[str, list[ShardFile]], wanted: str) -> Iterator[Slice
             for file, first in zip(files, firsts, strict=False):
                 low, high = max(0, start - first), min(file.length, stop - first)
                 if low < high or not file.length:  # That it is empty has yet to be checked.
-                    yield Slice(file, low if file.length else 0, max(0, high))
+                    yield (
+                        file.name,
+                        StatedRecords(name, file.length, low if file.length else 0, max(0, high)),
+                    )
 
 
 def _bounds(match: re.Match[str], firsts: list[int]) -> tuple[int, int]:
