@@ -1,1 +1,1 @@
-"""Checks that take minutes: fuzzing and the overload soak. See `docs/development.md`."""
+"""Checks that take minutes, and short runs of them for `make test`. See `docs/development.md`."""

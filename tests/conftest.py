@@ -1,9 +1,6 @@
 import inspect
-import os
 import shutil
-import signal
 from contextlib import contextmanager
-from unittest import mock
 
 import grpc
 import pytest
@@ -23,25 +20,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-
-# A shell's background job starts with Ctrl-C ignored, and so would the processes that tests start.
-signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def cache_dir(tmp_path_factory):
-    """So that no test writes to the user's own cache."""
-    folder = tmp_path_factory.mktemp("cache")
-    with mock.patch.dict(os.environ, SHAPEWIRE_CACHE_DIR=str(folder)):
-        yield folder
-
-
-@pytest.fixture(scope="session", autouse=True)
-def state_home(tmp_path_factory):
-    """So that no test's server stores queues in the user's own state folder."""
-    with mock.patch.dict(os.environ, XDG_STATE_HOME=str(tmp_path_factory.mktemp("state"))):
-        os.environ.pop("SHAPEWIRE_QUEUE_DIR", None)
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,6 @@ import pytest
 
 import shapewire as sw
 from shapewire._queues import transfers
-from stress import kills
 from testkit.restarts import storing
 from testkit.support import MIB, run_cli, wait_until
 from testkit.tfrecords import tfrecord
@@ -164,7 +163,3 @@ def test_a_failed_fill_and_a_seed_hold_across_a_restart(stored):
     assert failed.dequeue()[0].tolist() == b"a"
     with pytest.raises(sw.DataLossError, match="is incomplete"):
         failed.dequeue()
-
-
-def test_every_element_is_accounted_for_through_kills():
-    assert kills.run(kills=3) > 100
