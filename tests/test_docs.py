@@ -1,5 +1,6 @@
 """The documentation's examples run, and its tables are complete."""
 
+import itertools
 import os
 import re
 import subprocess
@@ -80,7 +81,32 @@ def test_every_flag_and_metric_is_documented():
     assert [name for name in flags | metrics if f"`{name}`" not in page] == []
 
 
+def prose_of(text):
+    return re.sub(r"^ *```.*?^ *```", "", text, flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors_of(text):
+    """The anchors that GitHub gives a page's headings. A repeated one gets -1, -2 and so on."""
+    anchors = []
+    for heading in re.findall(r"^#{1,6} +(.*?) *$", prose_of(text), re.MULTILINE):
+        shown = re.sub(r"\[([^\]]*)\]\([^)]*\)", r"\1", heading)
+        slug = re.sub(r"[^\w -]", "", shown.lower()).replace(" ", "-")
+        numbered = itertools.chain([slug], (f"{slug}-{n}" for n in itertools.count(1)))
+        anchors.append(next(anchor for anchor in numbered if anchor not in anchors))
+    return anchors
+
+
+def test_anchors_follow_githubs_rule():
+    page = "# A request's way\n## `to_arrow`, [Ray](x.md) & --flags\n```\n# No\n```\n# Ünï\n# Ünï\n"
+    assert anchors_of(page) == ["a-requests-way", "to_arrow-ray----flags", "ünï", "ünï-1"]
+
+
 def test_links_lead_somewhere():
-    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "tests/data/README.md"]:
+        for link in re.findall(r"\]\(([^)]+)\)", prose_of(page.read_text())):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target.read_text())):
+                broken.append(f"{page.relative_to(ROOT)}: {link}")
+    assert broken == []
