@@ -53,7 +53,7 @@ class CompressedCalls(Calls):
         strings = StringTensor.from_values(items)
         header = decoder_pb2.DecodeArraysHeader(
             input=strings_info(strings),
-            compression=_stated(compression),
+            compression=_stated_compression(compression),
             element_shape=as_shape(shape).to_proto(),
             big_endian=is_big_endian(byte_order),
         )
@@ -71,7 +71,7 @@ class CompressedCalls(Calls):
     async def _decode_compressed(
         self, items: StringsLike, compression: str | None, keep_going: bool, timeout: float | None
     ) -> tuple[StringTensor, dict[int, DataLossError]]:
-        codec = _stated(compression)
+        codec = _stated_compression(compression)
         strings = StringTensor.from_values(items)
         header = decoder_pb2.DecodeCompressedHeader(
             input=strings_info(strings), compression=codec, keep_going=keep_going
@@ -88,7 +88,7 @@ class CompressedCalls(Calls):
     ) -> None:
         """Writes to an empty, seekable file, whose content means nothing unless this returns."""
         header = decoder_pb2.DecompressHeader(
-            source=source.message(), compression=_stated(compression)
+            source=source.message(), compression=_stated_compression(compression)
         )
 
         async def read_reply(reply: StreamReader) -> None:
@@ -106,7 +106,7 @@ class CompressedCalls(Calls):
         )
 
 
-def _stated(compression: str | None) -> stream_pb2.Compression:
+def _stated_compression(compression: str | None) -> stream_pb2.Compression:
     return compression_of(compression) or stream_pb2.COMPRESSION_NONE
 
 

@@ -50,20 +50,22 @@ class TensorFlowCalls(Calls):
     ) -> StringTensor:
         """Reads a string list of `count` strings, a number that the format does not store."""
         opened = self._source(source)
-        at_hand = opened.memory  # Then the strings themselves need not travel there and back.
+        in_memory = opened.memory  # Then the strings themselves need not travel there and back.
         request = decoder_pb2.DecodeStringListRequest(
             source=opened.message(),
             count=whole_number("count", count),
-            offsets_only=at_hand is not None,
+            offsets_only=in_memory is not None,
         )
-        stop = None if at_hand is None else MAX_LENGTH_BYTES * request.count
+        stop = None if in_memory is None else MAX_LENGTH_BYTES * request.count
 
         async def read_reply(reply: StreamReader) -> StringTensor:
             info = await reply.header(stream_pb2.TensorInfo)
-            if at_hand is None:
+            if in_memory is None:
                 return await read_strings(reply, info.strings)
             offsets = await read_values(reply, info)
-            return StringTensor(view_bytes(at_hand[len(at_hand) - offsets[-1] :]).copy(), offsets)
+            return StringTensor(
+                view_bytes(in_memory[len(in_memory) - offsets[-1] :]).copy(), offsets
+            )
 
         return await self._exchange(
             "Decoder/DecodeStringListStream",

@@ -52,8 +52,8 @@ def _framed(batch: StringTensor) -> bytes:
         crc = crc_of(data)
         return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
-    parts = []
+    pieces = []
     for record in batch.tolist():
         length = struct.pack("<Q", len(record))
-        parts += [length, checksum(length), record, checksum(record)]
-    return b"".join(parts)
+        pieces += [length, checksum(length), record, checksum(record)]
+    return b"".join(pieces)

@@ -30,9 +30,9 @@ def whole_file(path: str, *, overwrite: bool) -> Iterator[IO[bytes]]:
         raise InvalidArgumentError("the output is a URL; write a local file, and upload that")
     try:
         if path in _STANDARD_OUTPUT or (os.path.exists(path) and not os.path.isfile(path)):
-            yield from _spooled(path)
+            yield from _spool_and_copy(path)
         else:
-            yield from _renamed(os.path.realpath(path), overwrite)
+            yield from _write_and_rename(os.path.realpath(path), overwrite)
     except (BrokenPipeError, TimeoutError):
         raise
     except FileExistsError:
@@ -53,7 +53,7 @@ def already_exists(path: str) -> FailedPreconditionError:
     )
 
 
-def _renamed(path: str, overwrite: bool) -> Iterator[IO[bytes]]:
+def _write_and_rename(path: str, overwrite: bool) -> Iterator[IO[bytes]]:
     folder = os.path.dirname(path)
     partial = os.path.join(folder, f".shapewire-{secrets.token_hex(8)}")
     try:
@@ -97,7 +97,7 @@ def _sync_folder(folder: str) -> None:
             os.close(descriptor)
 
 
-def _spooled(path: str) -> Iterator[IO[bytes]]:
+def _spool_and_copy(path: str) -> Iterator[IO[bytes]]:
     # What went down a pipe cannot be taken back, so nothing goes until all of it is known good.
     is_standard = path in _STANDARD_OUTPUT
     with tempfile.TemporaryFile() as spool:

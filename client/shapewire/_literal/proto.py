@@ -56,11 +56,11 @@ def _write_message(literal: Literal) -> list[Bytes]:
         number = _data_field(element_of(shape)).number
         # Protobuf writes fields in the order of their numbers.
         is_before_sizes = number < _MESSAGE.DYNAMIC_SIZES_FIELD_NUMBER
-        found.insert(1 if is_before_sizes else len(found), write_elements(literal, number))
+        found.insert(1 if is_before_sizes else len(found), _write_elements(literal, number))
     return list(itertools.chain.from_iterable(found))
 
 
-def write_elements(literal: Literal, number: int) -> list[Bytes]:
+def _write_elements(literal: Literal, number: int) -> list[Bytes]:
     """An array's elements, as field `number`."""
     if literal.shape.element_type in _VARINT_TYPES:
         return delimited(number, *encode_varints(memory_of(literal).view(literal.shape.dtype)))

@@ -58,7 +58,7 @@ class AsyncioTransport(Transport):
         return ReusableStream(send, self._reading(call))
 
     def _reading(self, call: Any) -> Stream:
-        status = _TrueStatus(call)
+        status = _ServerStatus(call)
 
         async def receive() -> bytes | None:
             try:
@@ -75,8 +75,8 @@ class AsyncioTransport(Transport):
     async def offload(self, work: Callable[[], T]) -> T:
         return await asyncio.to_thread(work)
 
-    async def shielded(self, step: Awaitable[T]) -> T:
-        task = asyncio.ensure_future(step)
+    async def shielded(self, awaitable: Awaitable[T]) -> T:
+        task = asyncio.ensure_future(awaitable)
         self._keep_until_done(task)
         return await asyncio.shield(task)
 
@@ -92,17 +92,17 @@ class AsyncioTransport(Transport):
             yield frame
 
 
-async def _unless_closed(step: Awaitable[T]) -> T:
+async def _unless_closed(awaitable: Awaitable[T]) -> T:
     """When its channel closes, grpc.aio raises CancelledError in tasks that nobody cancelled."""
     try:
-        return await step
+        return await awaitable
     except asyncio.CancelledError:
         if (task := asyncio.current_task()) and not task.cancelling():
             raise closed_error() from None
         raise
 
 
-class _TrueStatus:
+class _ServerStatus:
     """Recovers the status of a call that the server ended in the middle of an upload.
 
     The write in progress fails, and grpc.aio sets an INTERNAL status of its own, just before or

@@ -55,7 +55,7 @@ class BlockingTransport(Transport):
 
         def run() -> None:
             try:
-                call.pass_on(kind(method_path(method))(request, timeout, self._metadata))
+                call.forward_replies(kind(method_path(method))(request, timeout, self._metadata))
             except Exception as failure:
                 self._end(channel, call, failure)
             else:
@@ -65,20 +65,22 @@ class BlockingTransport(Transport):
         return Stream(call.receive, call.cancel)
 
     def _open_reusable(self, method: str, timeout: float | None) -> ReusableStream:
-        channel, call = self._channel(), _Dialogue()
+        channel, call = self._channel(), _ReusableCall()
 
-        def end(replying: Any) -> None:
-            self._end(channel, call, None if replying.code() == grpc.StatusCode.OK else replying)
+        def end(grpc_call: Any) -> None:
+            self._end(channel, call, None if grpc_call.code() == grpc.StatusCode.OK else grpc_call)
 
         def run() -> None:
             try:
-                start = channel.stream_stream(method_path(method), response_deserializer=call.hear)
-                replying = start(call.requests(), timeout, self._metadata)
+                start = channel.stream_stream(
+                    method_path(method), response_deserializer=call.on_reply
+                )
+                grpc_call = start(call.requests(), timeout, self._metadata)
             except Exception as failure:
                 self._end(channel, call, failure)
             else:
-                call.attach(replying)
-                replying.add_done_callback(end)
+                call.attach(grpc_call)
+                grpc_call.add_done_callback(end)
 
         _start(run)
         return ReusableStream(call.send, Stream(call.receive, call.cancel))
@@ -107,8 +109,8 @@ class BlockingTransport(Transport):
     async def offload(self, work: Callable[[], T]) -> T:
         return work()
 
-    async def shielded(self, step: Awaitable[T]) -> T:
-        return await step
+    async def shielded(self, awaitable: Awaitable[T]) -> T:
+        return await awaitable
 
     async def close(self) -> None:
         if (owner := self._owner()) in self._channels:
@@ -150,7 +152,7 @@ class _Call:
         self._replies: SimpleQueue[bytes | Exception | None] = SimpleQueue()
         self._room: SimpleQueue[None] = SimpleQueue()
         self._room.put(None)
-        self._replying: Any = None
+        self._grpc_call: Any = None
         self._is_over = False
 
     async def receive(self) -> bytes | None:
@@ -162,17 +164,17 @@ class _Call:
         if not self._is_over:
             spawn(self._cancel)
 
-    def pass_on(self, replying: Any) -> None:
-        self._replying = replying
+    def forward_replies(self, grpc_call: Any) -> None:
+        self._grpc_call = grpc_call
         try:
             if self._is_over:
-                replying.cancel()
-            for reply in replying:
+                grpc_call.cancel()
+            for reply in grpc_call:
                 self._replies.put(reply)
                 del reply
                 self._room.get()
         finally:
-            self._replying = None  # Its finalizer takes a lock, so must not run in the caller.
+            self._grpc_call = None  # Its finalizer takes a lock, so must not run in the caller.
 
     def end(self, ending: Exception | None) -> None:
         self._is_over = True
@@ -189,13 +191,13 @@ class _Call:
 
     def _cancel(self) -> None:
         self._is_over = True
-        if replying := self._replying:
-            replying.cancel()
+        if grpc_call := self._grpc_call:
+            grpc_call.cancel()
         self._room.put(None)
         self._room.put(None)
 
 
-class _Dialogue(_Call):
+class _ReusableCall(_Call):
     """A reusable stream. Each hand-over between threads shows in a small call, so it has few.
 
     gRPC's thread for the requests also asks for the replies, and gRPC's thread for the channel
@@ -205,46 +207,46 @@ class _Dialogue(_Call):
     def __init__(self) -> None:
         super().__init__()
         # A frame to send before a reply is asked for; b"" to ask alone; or None at the end.
-        self._orders: SimpleQueue[bytes | None] = SimpleQueue()
+        self._outgoing: SimpleQueue[bytes | None] = SimpleQueue()
         self._attached: SimpleQueue[None] = SimpleQueue()
         self._has_asked = False
 
     async def send(self, frame: bytes) -> None:
         self._has_asked = True
-        self._orders.put(frame)
+        self._outgoing.put(frame)
 
     async def receive(self) -> bytes | None:
         if not self._has_asked:
-            self._orders.put(b"")
+            self._outgoing.put(b"")
         self._has_asked = False
         return self._next_reply()
 
-    def attach(self, replying: Any) -> None:
-        self._replying = replying
+    def attach(self, grpc_call: Any) -> None:
+        self._grpc_call = grpc_call
         self._attached.put(None)
         if self._is_over:
-            replying.cancel()
+            grpc_call.cancel()
 
     def requests(self) -> Iterator[bytes]:
         self._attached.get()
-        while (frame := self._orders.get()) is not None:
+        while (frame := self._outgoing.get()) is not None:
             if frame:
                 yield frame
             del frame
             try:
-                next(self._replying or iter(()), None)
+                next(self._grpc_call or iter(()), None)
             except grpc.RpcError as failure:  # `end` will hear of it.
                 _break_cycle(failure)
 
-    def hear(self, reply: bytes) -> bool:
+    def on_reply(self, reply: bytes) -> bool:
         self._replies.put(reply)
         return True  # To gRPC, None would mean that the reply was not valid.
 
     def end(self, ending: Exception | None) -> None:
-        self._replying = None
+        self._grpc_call = None
         super().end(ending)
         self._attached.put(None)
-        self._orders.put(None)
+        self._outgoing.put(None)
 
 
 def _break_cycle(failure: Exception) -> None:
@@ -257,12 +259,12 @@ def _start(call: Callable[[], None]) -> None:
         raise UnavailableError("cannot start a thread for the call")
 
 
-def spawn(job: Callable[[], None]) -> bool:
+def spawn(work: Callable[[], None]) -> bool:
     """`Thread.start` takes locks in Python too. No thread starts while Python is exiting."""
     if sys.is_finalizing():
         return False
     try:
-        _thread.start_new_thread(job, ())
+        _thread.start_new_thread(work, ())
     except RuntimeError:
         return False
     return True

@@ -12,9 +12,9 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def run(step: Awaitable[T]) -> T:
+def run(awaitable: Awaitable[T]) -> T:
     try:
-        step.__await__().send(None)
+        awaitable.__await__().send(None)
     except StopIteration as done:
         result: T = done.value
         return result

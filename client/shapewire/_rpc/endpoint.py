@@ -45,7 +45,7 @@ class Endpoint:
     def __reduce__(self) -> tuple[Any, ...]:
         if self._has_secrets:
             return Endpoint, (self.address, None, None, _TICKETS[self])
-        return _whole(self)
+        return _reduce_with_secrets(self)
 
     def with_credentials(self) -> Endpoint:
         """Returns this endpoint or, for a copy with no credentials, the one that has them."""
@@ -67,11 +67,11 @@ class Endpoint:
         return _KNOWN.get((self.address, self.ticket)) or _KNOWN.get((self.address, None))
 
 
-def _whole(endpoint: Endpoint) -> tuple[Any, ...]:
+def _reduce_with_secrets(endpoint: Endpoint) -> tuple[Any, ...]:
     found = endpoint._found() or endpoint
     return Endpoint, (found.address, found.token, found.tls, found.ticket)
 
 
 _TICKETS: dict[Endpoint, bytes] = {}
 _KNOWN: dict[tuple[str, bytes | None], Endpoint] = {}  # With no ticket, the address's latest.
-ForkingPickler.register(Endpoint, _whole)
+ForkingPickler.register(Endpoint, _reduce_with_secrets)

@@ -138,8 +138,8 @@ class Transport(ABC):
         """Runs code that may block on a file or a process."""
 
     @abstractmethod
-    async def shielded(self, step: Awaitable[T]) -> T:
-        """Lets `step` finish even if the caller is cancelled."""
+    async def shielded(self, awaitable: Awaitable[T]) -> T:
+        """Lets `awaitable` finish even if the caller is cancelled."""
 
     @abstractmethod
     async def close(self) -> None: ...

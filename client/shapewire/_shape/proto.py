@@ -15,7 +15,7 @@ from shapewire._shape import Shape
 from shapewire.v1 import xla_data_pb2
 
 _MEMBER = (xla_data_pb2.Shape.TUPLE_SHAPES_FIELD_NUMBER, DELIMITED)
-_BYTES_IN_ONE_STEP = 1 * KIB
+_BYTES_BETWEEN_PAUSES = 1 * KIB
 _MEMORY_PER_BYTE = 96  # Of Shape and Layout objects, for the densest message.
 
 
@@ -34,7 +34,7 @@ class Bounds:
 def read_shape_proto(
     data: Bytes, bounds: Bounds, build: Callable[[xla_data_pb2.Shape], Shape] = Shape.from_proto
 ) -> Task[Shape]:
-    if len(data) > _BYTES_IN_ONE_STEP:
+    if len(data) > _BYTES_BETWEEN_PAUSES:
         yield from _count_arrays(data, bounds, 0, 0)
     bounds.reserve(_MEMORY_PER_BYTE * len(data))
     return (yield from _build(data, build))
@@ -62,7 +62,7 @@ def _count_arrays(data: Bytes, bounds: Bounds, counted: int, depth: int) -> Task
 
 def _build(data: Bytes, build: Callable[[xla_data_pb2.Shape], Shape]) -> Task[Shape]:
     yield None
-    if len(data) <= _BYTES_IN_ONE_STEP:
+    if len(data) <= _BYTES_BETWEEN_PAUSES:
         return build(parse_message(xla_data_pb2.Shape, data))
     members, own_fields = [], []
     for field in fields(data):

@@ -33,9 +33,9 @@ def tag_of(status: os.stat_result, ends_checksum: int) -> int:
 def is_same_content(tag: int, later_tag: int) -> bool:
     """Says whether a file is unchanged, or has new attributes that account for its new ctime."""
     changes = tag ^ later_tag
-    has_same_marks = not changes >> (_CTIME_BITS + _ATTRIBUTE_BITS)
+    has_same_content_hash = not changes >> (_CTIME_BITS + _ATTRIBUTE_BITS)
     has_new_attributes = bool(changes % (1 << _ATTRIBUTE_BITS))
-    return not changes or (has_same_marks and has_new_attributes)
+    return not changes or (has_same_content_hash and has_new_attributes)
 
 
 def _hash(bits: int, *numbers: int) -> int:

@@ -13,13 +13,13 @@ _NAMES_SHOWN = 10
 _LISTING_LENGTH = 1200
 
 
-def unreadable_error(reasons: Mapping[str, str], way_on: str) -> InvalidArgumentError:
-    """Names the tensors. `way_on` says how the caller goes on without them."""
+def unreadable_error(reasons: Mapping[str, str], advice: str) -> InvalidArgumentError:
+    """Names the tensors. `advice` says how the caller goes on without them."""
     listing = "; ".join(_by_reason(itertools.islice(reasons.items(), _NAMES_SHOWN)))
     more = f"; and {len(reasons) - _NAMES_SHOWN} more" if len(reasons) > _NAMES_SHOWN else ""
     return InvalidArgumentError(
         f"cannot read {shortened(listing, _LISTING_LENGTH)}{more}. "
-        f"To go on without {'it' if len(reasons) == 1 else 'them'}, {way_on}"
+        f"To go on without {'it' if len(reasons) == 1 else 'them'}, {advice}"
     )
 
 

@@ -46,11 +46,11 @@ def compare(a: Literal, b: Literal, atol: float, rtol: float, with_map: bool) ->
     coarser = min(floats, key=lambda bits: bits.mantissa_bits, default=None)
     is_complex = any(element.is_complex for element in elements)
     for start in range(0, len(flat_a), SLICE_ELEMENTS):
-        part_a, part_b = (flat[start : start + SLICE_ELEMENTS] for flat in (flat_a, flat_b))
-        if elements[0] is elements[1] and np.array_equal(bytes_of(part_a), bytes_of(part_b)):
+        slice_a, slice_b = (flat[start : start + SLICE_ELEMENTS] for flat in (flat_a, flat_b))
+        if elements[0] is elements[1] and np.array_equal(bytes_of(slice_a), bytes_of(slice_b)):
             continue  # Far quicker than what follows.
         with np.errstate(all="ignore"):
-            (x, x_low), (y, y_low) = _exactly(part_a), _exactly(part_b)
+            (x, x_low), (y, y_low) = _high_and_low(slice_a), _high_and_low(slice_b)
             if is_complex:
                 x, y = _without_shared_specials(x, y)
             absolute = np.where(x == y, np.abs(x_low - y_low), np.abs((x - y) + (x_low - y_low)))
@@ -80,7 +80,7 @@ def map_extent(sizes: tuple[int, ...]) -> tuple[int, int]:
     return math.prod(sizes[:-1]), math.prod(sizes[-1:])
 
 
-def _exactly(values: Array) -> tuple[Array, Array | float]:
+def _high_and_low(values: Array) -> tuple[Array, Array | float]:
     """Two floats whose sum is the value, since one cannot hold a 64-bit integer."""
     if values.dtype.kind in "iu" and values.itemsize == 8:
         low = np.where(np.abs(values.astype(np.float64)) >= 2**53, values % 2048, 0)
@@ -99,15 +99,15 @@ def _without_shared_specials(x: Array, y: Array) -> tuple[Array, Array]:
 def _ulps(x: Array, y: Array, bits: FloatBits) -> Array:
     """How many of the type's values apart they are, with a fraction if one is not such a value."""
 
-    def place(values: Array) -> tuple[Array, Array]:
+    def binade_and_units(values: Array) -> tuple[Array, Array]:
         magnitude = np.abs(values)
         exponent = np.frexp(np.maximum(magnitude, 2.0**bits.min_exponent))[1] - 1
         sign = np.where(values < 0, -1.0, 1.0)
-        steps = np.ldexp(magnitude, bits.mantissa_bits - exponent)
-        return sign * (exponent - bits.min_exponent), sign * steps
+        units = np.ldexp(magnitude, bits.mantissa_bits - exponent)
+        return sign * (exponent - bits.min_exponent), sign * units
 
-    (x_binade, x_steps), (y_binade, y_steps) = place(x), place(y)
-    apart: Array = np.abs((x_binade - y_binade) * 2.0**bits.mantissa_bits + (x_steps - y_steps))
+    (x_binade, x_units), (y_binade, y_units) = binade_and_units(x), binade_and_units(y)
+    apart: Array = np.abs((x_binade - y_binade) * 2.0**bits.mantissa_bits + (x_units - y_units))
     return apart
 
 

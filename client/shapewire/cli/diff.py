@@ -97,7 +97,7 @@ def run(options: argparse.Namespace) -> int:
     for side, file in [("A", first), ("B", second)]:
         for note in file.notes:
             print(f"{side}: {printable(note)}")
-    print(f"{different} of {len(names)} tensors differ{_limits(first, second, len(left_out))}")
+    print(f"{different} of {len(names)} tensors differ{_caveats(first, second, len(left_out))}")
     if options.plot:
         from shapewire.cli.plot import plot_errors
 
@@ -108,16 +108,16 @@ def run(options: argparse.Namespace) -> int:
     return 1 if different else 0
 
 
-def _limits(first: TensorFile, second: TensorFile, left_out: int) -> str:
+def _caveats(first: TensorFile, second: TensorFile, left_out: int) -> str:
     """Words what the verdict does not cover."""
-    limits = [
+    caveats = [
         f"{scope} only: the operations are not compared"
         for start, scope in _SCOPES.items()
         if first.format.startswith(start) or second.format.startswith(start)
     ]
     if left_out:
-        limits.append(f"{left_out} not compared")
-    return f" ({'; '.join(dict.fromkeys(limits))})" if limits else ""
+        caveats.append(f"{left_out} not compared")
+    return f" ({'; '.join(dict.fromkeys(caveats))})" if caveats else ""
 
 
 def _paired_names(
@@ -157,8 +157,8 @@ def _judge(a: Tensor, b: Tensor, options: argparse.Namespace) -> _Verdict:
     for kind, (error, position) in largest.items():
         index = tuple(map(int, np.unravel_index(position, result.sizes)))
         x, y = (_spelled(view_of(tensor)[index]) for tensor in (a, b))
-        place = f"({', '.join(map(str, index))})"
-        lines.append(f"largest {_KINDS[kind]}: {error:.6g} at {place}, A = {x}, B = {y}")
+        where = f"({', '.join(map(str, index))})"
+        lines.append(f"largest {_KINDS[kind]}: {error:.6g} at {where}, A = {x}, B = {y}")
     if result.nan_disagreements:
         lines.append(f"NaN on one side only: {result.nan_disagreements}")
     return _Verdict(result.differs, lines, result)

@@ -44,7 +44,7 @@ def check_output(
     if not would_replace(path):
         return
     for name in inputs:
-        if any(_is_part_of(path, local, of_records) for local in _local_names(name, path, options)):
+        if any(_belongs_to(path, local, of_records) for local in _local_names(name, path, options)):
             raise FailedPreconditionError(
                 f"{quote(path, 200)} belongs to the input {quote(name, 200)}, and so is not "
                 "overwritten, even with --overwrite; name a new file as the output"
@@ -61,7 +61,7 @@ def _local_names(name: str, output: str, options: argparse.Namespace) -> list[st
     return [name]
 
 
-def _is_part_of(output: str, name: str, of_records: bool) -> bool:
+def _belongs_to(output: str, name: str, of_records: bool) -> bool:
     status = os.stat(output)
     if name == "-":
         with suppress(OSError):

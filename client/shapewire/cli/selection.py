@@ -59,8 +59,8 @@ class Selection:
 
     def excluded(self, names: Collection[str]) -> set[str]:
         """Returns the names to skip. The object graph is one, unless --tensor names it in full."""
-        passed_over = [] if OBJECT_GRAPH in self._wanted else [OBJECT_GRAPH]
-        return set(_matching(self._unwanted + passed_over, names))
+        implied = [] if OBJECT_GRAPH in self._wanted else [OBJECT_GRAPH]
+        return set(_matching(self._unwanted + implied, names))
 
     def new_name(self, name: str) -> str:
         for pattern, replacement in self._rules:

@@ -31,22 +31,22 @@ def statistics_of(tensor: Tensor) -> dict[str, Any]:
         values = view_of(tensor).ravel("K")
         is_integer = not (element.is_float or element.is_complex)
     nans = finite_count = 0
-    lows, highs, share = [], [], 0.0
-    for part in _slices(values, is_integer):
-        finite = part[np.isfinite(part)]
-        nans += int(np.count_nonzero(np.isnan(part)))
+    lows, highs, scaled_sum = [], [], 0.0
+    for chunk in _slices(values, is_integer):
+        finite = chunk[np.isfinite(chunk)]
+        nans += int(np.count_nonzero(np.isnan(chunk)))
         finite_count += len(finite)
         if len(finite):
             lows.append(finite.min().item())
             highs.append(finite.max().item())
-            share += float((finite / values.size).sum())  # A plain sum could overflow.
+            scaled_sum += float((finite / values.size).sum())  # A plain sum could overflow.
     low, high = min(lows, default=None), max(highs, default=None)
     return {
         "shape": describe_shape(tensor.shape),
         "size": values.size,
         "min": low,
         "max": high,
-        "mean": min(max(share * (values.size / finite_count), min(lows)), max(highs))
+        "mean": min(max(scaled_sum * (values.size / finite_count), min(lows)), max(highs))
         if lows
         else None,
         "nan": nans,
@@ -57,21 +57,21 @@ def statistics_of(tensor: Tensor) -> dict[str, Any]:
 
 def _slices(values: Array, is_integer: bool) -> Iterator[Array]:
     for start in range(0, len(values), SLICE_ELEMENTS):
-        part = values[start : start + SLICE_ELEMENTS]
+        chunk = values[start : start + SLICE_ELEMENTS]
         with np.errstate(all="ignore"):
-            if part.dtype.kind == "c":
-                part = np.abs(part.astype(np.complex128))
-            elif part.dtype != np.uint64:
-                part = part.astype(np.int64 if is_integer else np.float64)
-        yield part
+            if chunk.dtype.kind == "c":
+                chunk = np.abs(chunk.astype(np.complex128))
+            elif chunk.dtype != np.uint64:
+                chunk = chunk.astype(np.int64 if is_integer else np.float64)
+        yield chunk
 
 
 def _histogram(values: Array, is_integer: bool, low: float, high: float) -> list[int]:
     """Equal bins from `low` to `high`."""
     counts = np.zeros(_BINS, np.int64)
     half_width = high / 2 - low / 2 or 1.0
-    for part in _slices(values, is_integer):
-        bins = (part[np.isfinite(part)] / 2 - low / 2) / half_width * _BINS
+    for chunk in _slices(values, is_integer):
+        bins = (chunk[np.isfinite(chunk)] / 2 - low / 2) / half_width * _BINS
         counts += np.bincount(bins.astype(np.int64).clip(0, _BINS - 1), minlength=_BINS)
     result: list[int] = counts.tolist()
     return result
