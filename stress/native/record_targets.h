@@ -70,7 +70,7 @@ inline void tfrecord(Choices choices, Input data) {
   auto [count, size, is_damaged] = kFinder.scan(data, out(starts), out(ends));
   static ScratchFile scratch;
   const OpenFile file = scratch.with(data);
-  const ClosedFile closed(file, scratch.path);
+  const ClosedFile closed(file, scratch.path, scratch.path);
   auto hops = kFinder.scan_file(file, 0, file.size(), data.size, out(file_starts), out(file_ends));
   CHECK(hops == count && starts == file_starts && ends == file_ends);
   int64_t next_header = kFinder.find_header(slice(data, int64_t(size), file.size()));
