@@ -1,19 +1,21 @@
 """The shipped nginx configuration, in front of real servers. Only its addresses are changed."""
 
 import asyncio
+import io
 import itertools
 import os
 import re
+import signal
 import socket
 import struct
 import subprocess
 import sys
 import threading
-import time
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +26,11 @@ from shapewire._rpc import transport
 from testkit import support
 from testkit.support import MIB, ROOT, Server, program, serving, wait_until
 from testkit.tfrecords import flat, tfrecord
+from testkit.unreliable import Relay
 
 DECODER_HOSTS, QUEUE_HOST = ["127.0.0.2", "127.0.0.3"], "127.0.0.4"
 READS = 'shapewire_calls_total{code="OK",method="ReadLiteralStream"}'
+HOUR = 3600  # No test lasts so long. Only `skip_an_hour` ends such a wait.
 
 
 @contextmanager
@@ -63,6 +67,29 @@ def cluster(tmp_path):
         yield running
 
 
+@pytest.fixture
+def timed_servers(monkeypatch):
+    """The servers that the test starts obey `skip_an_hour`, and ping every second."""
+    command = [sys.executable, Path(__file__).with_name("timed_server.py")]
+    monkeypatch.setattr(support, "SHAPEWIRE", command)
+
+
+def skip_an_hour(server):
+    server.process.send_signal(signal.SIGUSR1)
+    assert server.process.stdout.readline() == "skipped\n"
+
+
+def is_listening(address):
+    host, _, port = address.rpartition(":")
+    with socket.socket() as probe:
+        return probe.connect_ex((host, int(port))) == 0
+
+
+def reaches_both_kinds_of_server(client):
+    with suppress(sw.UnavailableError):
+        return (client.list_queues(), client.encode_string_list([b""])) == ([], b"\0")
+
+
 @contextmanager
 def running_cluster(tmp_path, *shared_flags):
     nginx = program("nginx")
@@ -75,7 +102,8 @@ def running_cluster(tmp_path, *shared_flags):
 
         def start(host, *flags):
             flags = "--listen", f"{host}:{port}", "--metrics-listen", "127.0.0.1:0", *flags
-            return stack.enter_context(serving("--data-root", tmp_path, *shared_flags, *flags))
+            flags = "--data-root", tmp_path, "--grace-seconds", HOUR, *shared_flags, *flags
+            return stack.enter_context(serving(*flags))
 
         decoders = [start(host, "--max-queues", 0) for host in DECODER_HOSTS]
         queue_server = start(QUEUE_HOST, "--queue-dir", tmp_path / "queues")
@@ -90,31 +118,53 @@ def running_cluster(tmp_path, *shared_flags):
         proxy = stack.enter_context(subprocess.Popen(command))
         stack.callback(proxy.terminate)
         client = stack.enter_context(sw.connect(f"127.0.0.1:{port}"))
-        assert client.list_queues() == []
+        wait_until(lambda: reaches_both_kinds_of_server(client))
         yield Cluster(f"127.0.0.1:{port}", client, decoders, queue_server, start)
+
+
+class HeldFile(io.BytesIO):
+    """Its upload stops after the first megabytes, until `goes_on` is set."""
+
+    def __init__(self, data):
+        super().__init__(data)
+        self.goes_on = threading.Event()
+
+    def read(self, size):
+        if self.tell() >= 3 * MIB:
+            self.goes_on.wait()
+        return super().read(size)
 
 
 def test_both_replicas_work_and_killing_one_fails_no_call(cluster):
     _, client, decoders, queue_server, _ = cluster
     data, is_over, rounds = os.urandom(6 * MIB), threading.Event(), []
     items = [zlib.compress(data[at : at + 50_000], 1) for at in range(0, MIB, 50_000)]
+    held, shape = HeldFile(data), f"u8[{len(data)}]"
+
+    def busy_decoders():
+        return [decoder for decoder in decoders if decoder.metrics()["shapewire_calls_running"]]
 
     def load():
         while not is_over.is_set():
-            assert client.read_literal(data, f"u8[{len(data)}]").to_numpy().tobytes() == data
+            assert client.read_literal(data, shape).to_numpy().tobytes() == data
             assert data.startswith(bytes(client.decode_compressed(items, "ZLIB").data))
             rounds.append(1)
 
-    with ThreadPoolExecutor() as threads:
-        loads = [threads.submit(load) for _ in range(4)]
+    with ThreadPoolExecutor(5) as threads:
+        upload = threads.submit(client.read_literal, held, shape)
         try:
+            wait_until(busy_decoders)
+            (victim,) = busy_decoders()
+            loads = [threads.submit(load) for _ in range(4)]
             wait_until(lambda: all(decoder.metrics().get(READS, 0) >= 3 for decoder in decoders))
-            wait_until(lambda: decoders[0].metrics()["shapewire_calls_running"])
-            decoders[0].process.kill()
+            victim.process.kill()
+            victim.process.wait()
             before = len(rounds)
             wait_until(lambda: len(rounds) > before + 20 or any(task.done() for task in loads))
         finally:
             is_over.set()
+            held.goes_on.set()
+        assert upload.result().to_numpy().tobytes() == data
         assert [task.result() for task in loads] == [None] * 4
     assert READS not in queue_server.metrics()
 
@@ -142,7 +192,7 @@ def test_a_stored_queue_and_its_waiting_call_outlast_a_rollout(cluster, tmp_path
         consumer = threads.submit(queue.dequeue_many, 2)
         wait_until(lambda: old.metrics()["shapewire_queue_waiters"])
         old.process.terminate()
-        assert old.process.wait(10) == 0
+        assert old.process.wait() == 0  # The waiting call does not hold it for the grace period.
         producer = threads.submit(queue.enqueue, [2])
         cluster.start(QUEUE_HOST, "--queue-dir", tmp_path / "queues")
         assert (consumer.result()[0].tolist(), producer.result(), queue.size()) == ([1, 2], None, 0)
@@ -163,7 +213,7 @@ def write_records(folder):
     return records
 
 
-@pytest.mark.usefixtures("fixed_window")
+@pytest.mark.usefixtures("fixed_window", "timed_servers")
 def test_no_call_fails_while_every_replica_is_replaced_under_open_readers(tmp_path):
     records, is_over, calls = write_records(tmp_path), threading.Event(), []
 
@@ -177,21 +227,21 @@ def test_no_call_fails_while_every_replica_is_replaced_under_open_readers(tmp_pa
         batches = cluster.client.read_records(sw.ServerFile("records"), batch_size=10)
         return itertools.chain([next(batches)], batches)
 
-    with (
-        running_cluster(tmp_path, "--grace-seconds", 2) as cluster,
-        ThreadPoolExecutor() as threads,
-    ):
+    with running_cluster(tmp_path) as cluster, ThreadPoolExecutor() as threads:
         readers = [open_reader() for _ in range(2)]
         assert [old.metrics()["shapewire_calls_running"] for old in cluster.decoders] == [1, 1]
         caller = threads.submit(call_on)
         try:
             for host, old in zip(DECODER_HOSTS, cluster.decoders, strict=True):
-                before = len(calls)
                 old.process.terminate()
-                assert old.process.wait(10) == 0
-                # Its reader kept it alive for the whole grace period, and calls went on meanwhile.
+                wait_until(lambda old=old: not is_listening(old.address))
+                # Its reader keeps it alive for the whole grace period, and calls go on meanwhile.
+                before = len(calls)
+                wait_until(lambda before=before: len(calls) > before + 20 or caller.done())
+                assert old.metrics()["shapewire_calls_running"] == 1
+                skip_an_hour(old)
+                assert old.process.wait() == 0
                 assert '"ReadRecords", "code": "OK"' not in old.log()
-                assert len(calls) > before + 20
                 # With two replicas a retry would hide that the proxy went on choosing this one.
                 assert old.log().count('"ReadLiteralStream", "code": "UNAVAILABLE"') <= 2
                 new = cluster.start(host)
@@ -202,32 +252,74 @@ def test_no_call_fails_while_every_replica_is_replaced_under_open_readers(tmp_pa
         assert all(flat(reader) == records for reader in readers)
 
 
-@pytest.mark.usefixtures("fixed_window")
-def test_only_stall_seconds_ends_a_slow_reader(tmp_path, monkeypatch):
+@pytest.mark.usefixtures("fixed_window", "timed_servers")
+def test_only_stall_seconds_ends_a_slow_reader(tmp_path):
     records = write_records(tmp_path)
-    pinging_often = """if True:
-        from shapewire._base import limits
-        limits.KEEPALIVE_SECONDS = 1
-        import shapewire.__main__
-    """
-    monkeypatch.setattr(support, "SHAPEWIRE", [sys.executable, "-c", pinging_often])
+    timed_out = 'shapewire_calls_total{code="UNAVAILABLE",method="ReadRecords"}'
+    with (
+        running_cluster(tmp_path, "--stall-seconds", 1.5 * HOUR) as cluster,
+        sw.connect(cluster.address, retries=0) as client,  # A resumed read would hide a drop.
+    ):
+
+        def skip_an_hour_everywhere():
+            for decoder in cluster.decoders:
+                skip_an_hour(decoder)
+
+        # The read lasts longer than --stall-seconds, but neither of its pauses does.
+        slow = client.read_records(sw.ServerFile("records"), batch_size=10)
+        got = []
+        for batches in (1, 69):
+            got += flat(itertools.islice(slow, batches))
+            skip_an_hour_everywhere()
+        assert got + flat(slow) == records
+
+        stalled = client.read_records(sw.ServerFile("records"))
+        next(stalled)
+
+        def has_timed_out():
+            skip_an_hour_everywhere()
+            return any(timed_out in decoder.metrics() for decoder in cluster.decoders)
+
+        wait_until(has_timed_out)
+
+
+@pytest.mark.usefixtures("fixed_window", "timed_servers")
+def test_pings_do_not_end_a_slow_reader(tmp_path, monkeypatch):
+    """nginx answers no ping of the server's while the reader has not taken what came before it."""
+    records = write_records(tmp_path)
+    usual = transport.CHANNEL_OPTIONS
     hasty = {
         name: 1000 if "keepalive" in name or "ping_timeout" in name else value
-        for name, value in transport.CHANNEL_OPTIONS
+        for name, value in usual
     }
-    monkeypatch.setattr(transport, "CHANNEL_OPTIONS", list(hasty.items()))
+    flags = "--metrics-listen", "127.0.0.1:0", "--stall-seconds", HOUR
     with (
-        running_cluster(tmp_path, "--stall-seconds", 4) as cluster,
-        sw.connect(cluster.address, retries=0) as client,  # A resumed read would hide a drop.
-        sw.connect(cluster.address, retries=0) as other,
+        running_cluster(tmp_path, "--stall-seconds", HOUR) as cluster,
+        serving(*flags, env={"PING_TIMEOUT_MS": "1000"}) as impatient,
     ):
-        stalled = other.read_records(sw.ServerFile("records"))
-        next(stalled)
-        got = []
-        for batch in client.read_records(sw.ServerFile("records"), batch_size=10):
-            got += batch.tolist()
-            if len(got) < 170:
-                time.sleep(0.35)
-        assert got == records
-        timed_out = 'shapewire_calls_total{code="UNAVAILABLE",method="ReadRecords"}'
-        wait_until(lambda: any(timed_out in decoder.metrics() for decoder in cluster.decoders))
+        monkeypatch.setattr(transport, "CHANNEL_OPTIONS", list(hasty.items()))
+        with sw.connect(cluster.address, retries=0) as client:  # A resumed read would hide a drop.
+            slow = client.read_records(sw.ServerFile("records"), batch_size=10)
+            got = next(slow).tolist()
+            monkeypatch.setattr(transport, "CHANNEL_OPTIONS", usual)  # For the other clients.
+            for _ in range(6):
+                wait_for_a_ping_to_time_out(impatient)
+                got += flat(itertools.islice(slow, 8))  # Lets a ping out, behind more data.
+            assert got + flat(slow) == records
+
+
+def wait_for_a_ping_to_time_out(server):
+    """Opens a call that answers no ping, and returns once the server has dropped it for that."""
+    held = HeldFile(bytes(6 * MIB))
+    with (
+        Relay(server.address) as relay,
+        ThreadPoolExecutor() as threads,
+        sw.connect(relay.address, retries=0) as client,
+    ):
+        try:
+            threads.submit(client.read_literal, held, f"u8[{6 * MIB}]")
+            wait_until(lambda: server.metrics()["shapewire_calls_running"])
+            relay.drops_replies = True
+            wait_until(lambda: not server.metrics()["shapewire_calls_running"])
+        finally:
+            held.goes_on.set()
