@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from shapewire._base.buffers import Array, ByteArray, Bytes, shaped, view_bytes
-from shapewire._base.limits import MAX_RANK
 from shapewire._errors import InvalidArgumentError
-from shapewire._shape import whole_number
+from shapewire._shape import check_rank, whole_number
 from shapewire.v1 import stream_pb2
 
 Offsets: TypeAlias = NDArray[np.int64]
@@ -104,7 +103,7 @@ class StringTensor:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        # Rows and runs of rows are views, and cost nothing for the rest of the tensor.
+        # A row or a slice of rows is a view, and costs nothing for the rest of the tensor.
         if self._shape and _is_position(key):
             row = range(self._shape[0])[key]
             return self._rows(row, row + 1, self._shape[1:])._or_bytes()
@@ -148,7 +147,7 @@ StringsLike: TypeAlias = StringTensor | Bytes | str | Sequence[Any] | Array
 
 
 def trusted_strings(data: ByteArray, offsets: Offsets, shape: tuple[int, ...]) -> StringTensor:
-    """Skips the checks, for buffers that are right by construction."""
+    """Makes a StringTensor with no checks, from buffers that are right by construction."""
     strings = object.__new__(StringTensor)
     strings._data, strings._offsets, strings._shape = data, offsets, shape
     return strings
@@ -161,8 +160,7 @@ def offsets_of(lengths: Array) -> Offsets:
 
 
 def string_dimensions(sizes: Sequence[int]) -> tuple[int, ...]:
-    if len(sizes) > MAX_RANK:
-        raise InvalidArgumentError(f"rank {len(sizes)} is past the limit of {MAX_RANK}")
+    check_rank(len(sizes))
     dimensions = tuple(whole_number("a dimension's size", size) for size in sizes)
     if math.prod(dimensions) >= 1 << 60:
         raise InvalidArgumentError("the dimensions give 2^60 strings or more")

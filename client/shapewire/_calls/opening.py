@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import AbstractAsyncContextManager
-from types import TracebackType
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T", bound=AbstractAsyncContextManager[Any], covariant=True)
@@ -23,10 +22,5 @@ class Opening(Generic[T]):
         self._opened = await self._opening()
         return self._opened
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        await self._opened.__aexit__(kind, error, traceback)
+    async def __aexit__(self, *exception: Any) -> None:
+        await self._opened.__aexit__(*exception)

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from shapewire._base.protobuf import parse_message
-from shapewire._errors import DeadlineExceededError, Error, FailedPreconditionError
+from shapewire._errors import DeadlineExceededError, Error
 from shapewire._rpc import framed
 from shapewire._rpc.coroutines import closing_in_any_order
 from shapewire._rpc.in_process_transport import InProcessTransport
 from shapewire._rpc.private_server import PrivateServer
 from shapewire._rpc.retries import Backoff, Deadline
-from shapewire._rpc.transport import Transport
+from shapewire._rpc.transport import Transport, closed_error
 from shapewire._wire.frames import FrameReader
 from shapewire._wire.streams import Part, StreamReader
 
@@ -39,7 +39,7 @@ class Session:
     ) -> None:
         self.transport = transport
         self.is_private = server is not None
-        self.on_bytes: Callable[[int], None] | None = None  # Hears of each frame's size.
+        self.on_bytes: Callable[[int], None] | None = None  # Called with each frame's size.
         self._timeout = timeout
         self._retries = retries
         self._server = server
@@ -87,7 +87,7 @@ class Session:
                 await backoff.wait_or_raise(error)
 
     async def call(self, method: str, request: Message, reply: type[M], deadline: Deadline) -> M:
-        """One attempt at a unary RPC."""
+        """Makes one attempt at a unary RPC."""
         await self._reach_server()
         answer = await self.transport.unary(method, request.SerializeToString(), deadline.remaining)
         return parse_message(reply, answer)
@@ -99,7 +99,7 @@ class Session:
         deadline: Deadline,
         read_reply: Callable[[FrameReader], Awaitable[T]],
     ) -> T:
-        """`exchange` for an RPC whose stream can be reused. The deadline may run a little over."""
+        """Does as `exchange`, on a stream that is reused. The deadline may run a little over."""
         await self._reach_server()
         timeout = deadline.remaining
         return await framed.quick_exchange(self.transport, method, parts, timeout, read_reply)
@@ -107,7 +107,7 @@ class Session:
     def exchange(
         self, method: str, parts: Iterable[Part], deadline: Deadline
     ) -> AbstractAsyncContextManager[StreamReader]:
-        """One attempt at a streaming RPC. Leaving the block checks that the reply was whole."""
+        """Makes one attempt at a streaming RPC. Leaving the block checks that the reply ended."""
         if self._in_process and self._in_process.serves(method):
             self._check_open()
             return self._in_process.exchange(method, parts, deadline.remaining, self.on_bytes)
@@ -134,4 +134,4 @@ class Session:
 
     def _check_open(self) -> None:
         if self._closed:
-            raise FailedPreconditionError("the client is closed")
+            raise closed_error()

@@ -137,7 +137,7 @@ class Shape:
 
     def __post_init__(self) -> None:
         sizes = tuple(self.dimensions)
-        _check_rank(len(sizes))
+        check_rank(len(sizes))
         vars(self).update(
             element_type=self.element_type.strip().lower(),
             dimensions=tuple(
@@ -199,7 +199,7 @@ class Shape:
         number = message.element_type
         if not number or number not in xla_data_pb2.PrimitiveType.values():
             raise InvalidArgumentError(f"element_type {number} is not one of XLA's types")
-        _check_rank(max(len(message.dimensions), len(message.is_dynamic_dimension)))
+        check_rank(max(len(message.dimensions), len(message.is_dynamic_dimension)))
         return cls(
             xla_data_pb2.PrimitiveType.Name(number).lower().removesuffix("_type"),
             _sizes_from_proto(message.dimensions),
@@ -266,7 +266,7 @@ class Shape:
 
 
 def array_from_proto(message: xla_data_pb2.Shape) -> Shape:
-    """Refuses a tuple before it builds the members, of which a request may hold a million."""
+    """Reads an array's shape. A tuple is refused unbuilt, since it may have a million members."""
     if message.tuple_shapes:
         raise InvalidArgumentError(
             f"wanted an array shape, but got a tuple of {len(message.tuple_shapes)}"
@@ -286,7 +286,7 @@ def layout_of(shape: Shape) -> Layout:
 
 
 def bounds_of(shape: Shape) -> tuple[int, ...]:
-    """The sizes at which an array is stored. Refuses a dimension that has none."""
+    """Returns the sizes at which an array is stored. Refuses a dimension that has none."""
     _require_array(shape)
     if None in shape.dimensions:
         raise InvalidArgumentError(f"{brief(shape)} has a dimension with no size or bound")
@@ -294,7 +294,7 @@ def bounds_of(shape: Shape) -> tuple[int, ...]:
 
 
 def host_bytes(shape: Shape) -> int:
-    """What an array takes in memory, where no element is narrower than a byte."""
+    """Returns an array's bytes in memory, where no element is narrower than a byte."""
     return shape.element_count * element_of(shape).size
 
 
@@ -309,7 +309,7 @@ def is_row_major(shape: Shape) -> bool:
 
 
 def on_host(shape: Shape) -> Shape:
-    """An array's shape as a literal has it: with no `E(n)`."""
+    """Removes `E(n)` from an array's shape, since a literal's elements never share a byte."""
     return with_element_bits(shape, 0)
 
 
@@ -321,13 +321,13 @@ def with_element_bits(shape: Shape, bits: int) -> Shape:
 
 
 def brief(shape: Shape) -> str:
-    """For error messages."""
+    """Spells a shape briefly, for an error's message."""
     text = _without_layout(shape) if shape.is_array else str(shape)
     return shortened(text, 120)
 
 
 def spell(type_name: str, sizes: Iterable[object]) -> str:
-    """Such as `f32[?,3]`."""
+    """Spells a type and its sizes, such as `f32[?,3]`."""
     return f"{type_name}[{_listed('?' if size in (None, FREE) else size for size in sizes)}]"
 
 
@@ -339,7 +339,7 @@ def _without_layout(shape: Shape) -> str:
     return spell(shape.element_type, sizes)
 
 
-def _check_rank(rank: int) -> None:
+def check_rank(rank: int) -> None:
     if rank > MAX_RANK:
         raise InvalidArgumentError(f"rank {rank} is past the limit of {MAX_RANK}")
 

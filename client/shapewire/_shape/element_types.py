@@ -64,17 +64,13 @@ class ElementType:
 
     @cached_property
     def float_bits(self) -> FloatBits:
-        """Of a float, or of one part of a complex number."""
+        """The bit layout of a float, or of a complex number's real and imaginary parts."""
         if match := _FLOAT_NAME.fullmatch(self.name):
-            exponent, mantissa, stated_bias, suffix = (
-                int(match[1]),
-                int(match[2]),
-                *match.group(3, 4),
-            )
+            exponent, mantissa = int(match[1]), int(match[2])
+            stated_bias, suffix = match.group(3, 4)
         else:
-            exponent, mantissa = _PLAIN_FLOATS[
-                f"f{self.bits // 2}" if self.is_complex else self.name
-            ]
+            real_name = f"f{self.bits // 2}" if self.is_complex else self.name
+            exponent, mantissa = _PLAIN_FLOATS[real_name]
             stated_bias, suffix = None, ""
         middle = 1 << exponent - 1
         bias = int(stated_bias or (middle if suffix == "fnuz" else middle - 1))
@@ -159,7 +155,7 @@ _BY_NAME = {element.numpy_name: element for element in ELEMENT_TYPES.values()} |
 
 
 def type_name_of(dtype: DTypeLike) -> str:
-    """As `element_type_of`, where strings are allowed too."""
+    """Returns the XLA name of what `element_type_of` takes, or "string" for strings."""
     is_string = isinstance(dtype, str) and dtype.strip().lower() == STRING
     return STRING if is_string else element_type_of(dtype).name
 
@@ -182,7 +178,7 @@ def element_type_of(dtype: DTypeLike) -> ElementType:
 
 
 def clear_unused_bits(memory: ByteArray, element: ElementType) -> ByteArray:
-    """Gives each value of a narrow type its one spelling. Wider types are returned as they are."""
+    """Zeroes the unused bits of types under 8 bits, and makes each pred 0 or 1."""
     if element.name == "pred":
         return np.minimum(memory, 1)
     if element.bits < 8:

@@ -1,4 +1,4 @@
-"""Shape messages from their bytes. A large tuple is counted first, and then built in steps."""
+"""Reads Shape messages. A large tuple is counted first, and then built with pauses."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ _MEMORY_PER_BYTE = 96  # Of Shape and Layout objects, for the densest message.
 
 @dataclass(frozen=True)
 class Bounds:
-    """What a reader of messages may build."""
+    """Limits the memory and the number of arrays that reading a message may take."""
 
-    reserve: Callable[[int], None] = lambda size: None  # Hears of each allocation beforehand.
+    reserve: Callable[[int], None] = lambda size: None  # Called before each allocation.
     most_arrays: float = math.inf
 
     def check_arrays(self, count: int) -> None:
@@ -41,7 +41,7 @@ def read_shape_proto(
 
 
 def _count_arrays(data: Bytes, bounds: Bounds, counted: int, depth: int) -> Task[int]:
-    """Adds this shape's arrays to `counted`. A token or an empty tuple is as one."""
+    """Adds this shape's arrays to `counted`. A token or an empty tuple counts as one."""
     if depth > MAX_TUPLE_DEPTH:
         raise InvalidArgumentError(f"tuples nest past the limit of {MAX_TUPLE_DEPTH}")
     before, own_bytes = counted, 0

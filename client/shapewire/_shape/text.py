@@ -68,15 +68,13 @@ class _Parser:
     def shape(self, depth: int = 0) -> Shape:
         if depth > MAX_TUPLE_DEPTH:
             raise InvalidArgumentError(f"tuples nest past the limit of {MAX_TUPLE_DEPTH}")
-        if self.token == "(":
+        if self.token == "(" or self.token.lower() == "b":
+            kind = "buffer" if self._accept("B") else "tuple"
             members = self._bracketed("(", lambda: self.shape(depth + 1), ")")
-            return Shape("tuple", tuple_shapes=members)
+            return Shape(kind, tuple_shapes=members)
         if not self.token[:1].isalpha():
             self.fail("an element type such as f32")
         name = self._advance().lower()
-        if name == "b":
-            members = self._bracketed("(", lambda: self.shape(depth + 1), ")")
-            return Shape("buffer", tuple_shapes=members)
         if name in ("tuple", "buffer"):
             raise InvalidArgumentError("a tuple is written (f32[2], s32[]), and a buffer b(f32[2])")
         dimensions = self._bracketed("[", self._dimension, "]")
