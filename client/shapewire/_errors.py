@@ -117,7 +117,7 @@ class InternalError(Error):
 
 
 class TfdsFolderError(FailedPreconditionError):
-    """Plain files were wanted. The commands must tell this from a server that is not set up."""
+    """A TFDS folder was given in place of plain files. The commands catch this case alone."""
 
 
 class DataWarning(UserWarning):
@@ -132,7 +132,7 @@ def error_for(code: StatusCode, message: str, *, retryable: bool = False) -> Err
 
 
 def located(error: Error, where: str) -> Error:
-    """The same kind of error, with `where` in front of its message."""
+    """Returns the same kind of error, with `where` in front of its message."""
     return type(error)(f"{where}: {error.message}", retryable=error.retryable)
 
 
@@ -158,7 +158,7 @@ def file_changed(name: str, size: int, size_now: int) -> DataLossError:
 
 
 def quote(text: str | bytes | bytearray | memoryview, limit: int = _QUOTED_LENGTH) -> str:
-    """A short piece of someone's input, safe in a log, a terminal or a trailer."""
+    """Quotes the start of someone's input, escaped for a log, a terminal or a trailer."""
     piece = text[:limit]
     shown = repr(piece) if isinstance(piece, str) else repr(bytes(piece))[1:]
     return f"{shown}..." if len(text) > limit else shown
@@ -169,12 +169,12 @@ def shortened(text: str, limit: int) -> str:
 
 
 def quote_all(names: Iterable[str]) -> str:
-    """As many of the names as a message has room for."""
+    """Quotes as many of the names as a message has room for."""
     return shortened(", ".join(map(quote, names)), 1000) or "none"
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with control characters spelled out."""
+    """Puts `text` on one line, with control characters spelled out."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 

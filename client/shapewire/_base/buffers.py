@@ -16,7 +16,7 @@ Array: TypeAlias = NDArray[Any]
 
 
 def allocate(size: int) -> ByteArray:
-    """Uninitialized memory. NumPy asks for huge pages, which makes first touch much cheaper."""
+    """Gives uninitialized memory. NumPy asks for huge pages, so first touch is much cheaper."""
     try:
         return np.empty(size, np.uint8)
     except (MemoryError, ValueError):
@@ -28,7 +28,7 @@ def view_bytes(data: Bytes) -> ByteArray:
 
 
 def bytes_of(array: Array) -> ByteArray:
-    """The elements in row-major order and host byte order; a view where that is possible."""
+    """Gives the elements' bytes in row-major and host byte order, as a view if possible."""
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder())
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)

@@ -27,7 +27,7 @@ def missing_extra(extra: str, error: ModuleNotFoundError) -> FailedPreconditionE
 
 
 def install_command(extra: str, *options: str) -> str:
-    """Installs from wherever this copy came from (PEP 610)."""
+    """Returns the pip command that adds an extra from wherever this copy came from (PEP 610)."""
     from importlib.metadata import distributions  # Slow to import, and only an error needs it.
 
     installed = next(iter(distributions(name="shapewire")), None)

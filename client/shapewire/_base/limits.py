@@ -7,7 +7,7 @@ GIB = 1 << 30
 CHUNK_BYTES = 1 * MIB
 MAX_MESSAGE_BYTES = 4 * MIB  # gRPC's default, which clients in other languages will have.
 MAX_PROTOBUF_BYTES = 2 * GIB - 1  # What protobuf's own libraries read.
-MAX_HEADER_BYTES = 256 * MIB  # In pieces: a long list of files, or a large default.
+MAX_HEADER_BYTES = 256 * MIB  # Over several frames: a long list of files, or a large default.
 MAX_ERROR_BYTES = 2000  # Past about 8 KB, gRPC may replace the status with its own.
 
 MAX_RANK = 254  # As in TensorFlow.

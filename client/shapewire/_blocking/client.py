@@ -25,7 +25,7 @@ from shapewire._wire.tensors import Tensor
 
 
 class Client(RecordMethods):
-    """The services, here or on a server, for any number of threads. Get one from `connect`.
+    """Calls the services, here or on a server, from any number of threads. Get one from `connect`.
 
     It can be pickled, to hand it to another process. The pickle holds no token and no TLS key:
     workers of `multiprocessing` get them anyway, and any other process first calls `connect`.
@@ -206,7 +206,7 @@ class Client(RecordMethods):
     def parse_tensor(self, source: SourceLike, *, timeout: float | None = None) -> Tensor:
         """Reads a serialized TensorProto into a Literal, or a StringTensor if it holds strings.
 
-        Quantized types become their plain integer types. `to_tensor_proto` is the way back.
+        Quantized types become their plain integer types. `to_tensor_proto` does the reverse.
 
         Example:
             >>> client.parse_tensor(sw.to_tensor_proto(np.float32([1, 2]))).to_numpy().tolist()
@@ -224,7 +224,7 @@ class Client(RecordMethods):
         skip_unreadable: bool = False,
         timeout: float | None = None,
     ) -> dict[str, Tensor]:
-        """All the tensors in a dump, checkpoint or other file of tensors, in file order.
+        """Reads all the tensors in a dump, checkpoint or other file of tensors, in file order.
 
         Each is an array Literal or a StringTensor, under a name such as "arguments/0", "result/1"
         or "constants/NAME".
@@ -235,7 +235,7 @@ class Client(RecordMethods):
             format: Such as "snapshot" or "literal_proto". By default the content decides.
             allow_missing: Elements that a text literal does not list become NaN, with a
                 DataWarning.
-            skip_unreadable: Tensors whose values cannot be had, such as pickles, are left out and
+            skip_unreadable: Tensors that cannot be read, such as pickles, are left out and
                 named in a DataWarning.
 
         Raises:
@@ -272,7 +272,7 @@ class Client(RecordMethods):
 
         Of a checkpoint, safetensors, .npy, .npz or framed snapshot, only the index is read now.
         Other formats, compressed files, bytes and file objects are read whole, and so is a
-        SavedModel's graph. Tensors whose values cannot be had are listed in `left_out`.
+        SavedModel's graph. Tensors that cannot be read are listed in `left_out`.
 
         Args:
             source: With an address, a path must be a ServerFile.
@@ -344,7 +344,7 @@ class Client(RecordMethods):
         return Queue(run(self._core.open_queue(name, timeout=timeout)))
 
     def list_queues(self, *, timeout: float | None = None) -> list[QueueInfo]:
-        """Every queue on the server, in the order of their names."""
+        """Lists every queue on the server, in the order of their names."""
         return run(self._core.list_queues(timeout=timeout))
 
     def delete_queue(self, name: str, *, timeout: float | None = None) -> None:

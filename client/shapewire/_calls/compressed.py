@@ -86,7 +86,7 @@ class CompressedCalls(Calls):
     async def _decompress(
         self, source: Source, compression: str | None, file: IO[Any], timeout: float | None
     ) -> None:
-        """Writes to an empty, seekable file, whose content means nothing unless this returns."""
+        """Decompresses into an empty, seekable file, whose content is valid only on success."""
         header = decoder_pb2.DecompressHeader(
             source=source.message(), compression=_stated_compression(compression)
         )

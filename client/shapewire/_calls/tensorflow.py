@@ -129,7 +129,7 @@ class StringListEncoder:
 
 
 class StringListDecoder:
-    """The sizes of a list's strings, and then each in turn. Iterating gives those not yet read."""
+    """Gives a string list's sizes, and each string in turn. Iterating gives the unread ones."""
 
     def __init__(self, strings: StringTensor) -> None:
         self._strings = strings

@@ -23,14 +23,14 @@ OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 @dataclass(frozen=True)
 class Outgoing:
-    """To hold one tensor at a time, use each as it comes, and keep it in no variable."""
+    """Tensors to write. To hold one at a time, keep none that `read` gives in a variable."""
 
     shapes: Mapping[str, Shape | tuple[int, ...]]  # For strings, the dimensions.
     read: Callable[[Iterable[str]], Iterator[Tensor]]
     metadata: Mapping[str, str] = field(default_factory=dict)
 
     def renamed(self, old_names: Mapping[str, str]) -> Outgoing:
-        """`old_names` has an item for each new name."""
+        """Renames the tensors. `old_names` maps each new name to the old one."""
         shapes = {new: self.shapes[old] for new, old in old_names.items()}
         return replace(
             self, shapes=shapes, read=lambda names: self.read(map(old_names.__getitem__, names))
@@ -55,7 +55,7 @@ def require_text(what: str, text: object) -> None:
 
 
 def _shape_of(value: Any) -> Shape | tuple[int, ...]:
-    """Copies no array."""
+    """Returns the shape that a value will be written with, and copies no array."""
     refuse_masked(value)
     if isinstance(value, np.ndarray) and not holds_strings(value):
         return Shape(element_type_of(value.dtype).name, value.shape)

@@ -30,7 +30,7 @@ def write_tfrecord(
 
 
 def write_parquet(file: IO[bytes], batches: Iterator[Any]) -> None:
-    """Takes at least one `pyarrow.RecordBatch`."""
+    """Writes `pyarrow.RecordBatch`es, of which there must be at least one."""
     arrow, parquet = import_extra("pyarrow", "arrow"), import_extra("pyarrow.parquet", "arrow")
     first = next(batches)
     with parquet.ParquetWriter(file, first.schema, compression="zstd") as writer:

@@ -74,7 +74,7 @@ def _write_and_rename(path: str, overwrite: bool) -> Iterator[IO[bytes]]:
 
 
 def _link_if_absent(partial: str, path: str) -> None:
-    """Raises FileExistsError if the name is taken. The check and the taking are one step."""
+    """Gives the file its final name, or raises FileExistsError if that is taken, atomically."""
     try:
         os.link(partial, path)
     except FileExistsError:
@@ -89,7 +89,7 @@ def _link_if_absent(partial: str, path: str) -> None:
 
 
 def _sync_folder(folder: str) -> None:
-    with suppress(OSError):  # Not every file system can, and the file is whole either way.
+    with suppress(OSError):  # Not every file system syncs folders. The file is whole anyway.
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)

@@ -52,7 +52,7 @@ class Writer:
 
 
 def writer_for(path: str, name: str | None = None, other_endings: Sequence[str] = ()) -> Writer:
-    """`other_endings` are those that the caller handles itself. The error lists them too."""
+    """Picks a writer by name or ending. An error also lists the caller's own `other_endings`."""
     if name is not None:
         return choose("format", name, {writer.name: writer for writer in WRITERS})
     ending = PurePath(path).suffix.lower()
@@ -66,7 +66,7 @@ def writer_for(path: str, name: str | None = None, other_endings: Sequence[str] 
 
 
 def fitted(writer: Writer, tensors: Outgoing, *, widen: bool) -> Outgoing:
-    """As `writer` can hold them. It refuses by their shapes, with no tensor read."""
+    """Widens the tensors if asked, and checks by their shapes alone that `writer` holds them."""
     names = list(tensors.shapes)
     if not names:
         raise InvalidArgumentError("there are no tensors to write")
@@ -98,7 +98,7 @@ def check_metadata(writer: Writer, metadata: Mapping[str, str]) -> None:
 
 
 def write(path: str, writer: Writer, tensors: Outgoing, *, overwrite: bool) -> None:
-    """Takes what `fitted` gave."""
+    """Writes the tensors that `fitted` returned. The file appears whole or not at all."""
     if writer.holds_many:
         _check_names(tensors)
     with whole_file(path, overwrite=overwrite) as file:
@@ -106,12 +106,12 @@ def write(path: str, writer: Writer, tensors: Outgoing, *, overwrite: bool) -> N
 
 
 def widened(array: Array, element: ElementType) -> Array:
-    """The same values in a type that NumPy itself has."""
+    """Returns the same values in a type that NumPy itself has."""
     return array.astype(element.widened.dtype, copy=False)
 
 
 def _check_names(tensors: Outgoing) -> None:
-    """Refuses what `load` would."""
+    """Refuses names, or a number of them, that `load` could not read back."""
     if len(tensors.shapes) > MAX_DUMP_TENSORS:
         raise InvalidArgumentError(
             f"there are {len(tensors.shapes)} tensors, but load reads at most {MAX_DUMP_TENSORS} "
@@ -219,7 +219,7 @@ def _write_safetensors(file: IO[bytes], tensors: Outgoing) -> None:
 
 
 def _live_shape(tensors: Outgoing, name: str) -> Shape:
-    """A dynamic array's own sizes come only with its values."""
+    """Returns a tensor's actual shape. A dynamic array has to be read for that."""
     shape = tensors.shapes[name]
     assert isinstance(shape, Shape)
     if not is_dynamic(shape):

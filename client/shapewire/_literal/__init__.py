@@ -133,7 +133,7 @@ class Literal:
         return iter(self._tuple_members())
 
     def __eq__(self, other: object) -> bool:
-        """Whether the shapes and the live bits are the same, so a NaN equals itself."""
+        """Compares the shapes, and the bits within any dynamic sizes. So a NaN equals itself."""
         if not isinstance(other, Literal):
             return NotImplemented
         if self._shape != other._shape or self._dynamic_sizes != other._dynamic_sizes:
@@ -157,7 +157,7 @@ class Literal:
 
 
 def literal_over(shape: Shape, memory: ByteArray, dynamic_sizes: Sequence[int] = ()) -> Literal:
-    """An array literal with no copy. `memory` has its elements in physical order, at the bounds."""
+    """Wraps `memory` as a literal. It holds the elements in physical order, at the bounds."""
     return Literal(shape, _memory=memory, _dynamic_sizes=dynamic_sizes)
 
 
@@ -170,12 +170,12 @@ def dynamic_sizes_of(literal: Literal) -> tuple[int, ...]:
 
 
 def members_of(literal: Literal) -> tuple[Literal, ...]:
-    """Empty for an array or a token."""
+    """Returns a tuple's members. An array or a token has none."""
     return literal._members
 
 
 def view_of(literal: Literal) -> Array:
-    """The live elements in logical order, with no copy."""
+    """Views the elements in logical order, cut to any dynamic sizes."""
     shape = literal.shape
     if not shape.is_array:
         hint = "; take a member with literal[i]" if shape.is_tuple else ""

@@ -1,4 +1,4 @@
-"""Users' values as tensors of a given type. Arrays are never cast; plain numbers must fit."""
+"""Turns users' values into tensors of a type. Arrays are never cast; plain numbers must fit."""
 
 from __future__ import annotations
 

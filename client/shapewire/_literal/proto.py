@@ -38,7 +38,7 @@ _VIEW_BYTES = 256  # Of a memoryview in a list.
 
 
 def write_literal_proto(literal: Literal) -> list[Bytes]:
-    """The serialized message, as pieces to be joined."""
+    """Serializes a Literal message, as buffers to be joined."""
     pieces = _write_message(literal)
     check_message_size("LiteralProto", pieces)
     return pieces
@@ -61,7 +61,7 @@ def _write_message(literal: Literal) -> list[Bytes]:
 
 
 def _write_elements(literal: Literal, number: int) -> list[Bytes]:
-    """An array's elements, as field `number`."""
+    """Serializes an array's elements as field `number`."""
     if literal.shape.element_type in _VARINT_TYPES:
         return delimited(number, *encode_varints(memory_of(literal).view(literal.shape.dtype)))
     return delimited(number, memory_of(literal).data)
@@ -74,7 +74,7 @@ def read_literal_proto(data: Bytes) -> Literal:
 def read_literal_in_steps(
     data: Bytes, bounds: Bounds, wanted: Shape | None = None
 ) -> Task[Literal]:
-    """Arrays are views of `data` where they can be."""
+    """Reads a Literal message, with pauses. Arrays are views of `data` where they can be."""
     payloads = yield from _payloads(data, bounds)
     shape = yield from _read_shape(payloads[_MESSAGE.SHAPE_FIELD_NUMBER], bounds)
     if wanted is not None and shape != wanted:
@@ -132,7 +132,7 @@ def _payloads(data: Bytes, bounds: Bounds) -> Task[dict[int, list[memoryview]]]:
 
 
 def _packed(numbers: Field, bounds: Bounds) -> Iterator[Field]:
-    """A field for each number is valid, but not how XLA writes. The protobuf library packs them."""
+    """Packs numbers that each have a field of their own, which is valid but not how XLA writes."""
     bounds.reserve(len(numbers.payload))
     message = parse_message(_MESSAGE, numbers.payload)
     message.DiscardUnknownFields()

@@ -30,7 +30,7 @@ def to_tensor_proto(value: ArrayLike | StringsLike) -> bytes:
 
 
 def write_tensor_proto(value: ArrayLike | StringsLike) -> list[Bytes]:
-    """The serialized message, as pieces to be joined."""
+    """Serializes a TensorProto, as buffers to be joined."""
     pieces = _write_message(value)
     check_message_size("TensorProto", pieces)
     return pieces

@@ -93,7 +93,7 @@ class AsyncioTransport(Transport):
 
 
 async def _unless_closed(awaitable: Awaitable[T]) -> T:
-    """When its channel closes, grpc.aio raises CancelledError in tasks that nobody cancelled."""
+    """Raises our own error in place of the CancelledError that grpc.aio gives a closed channel."""
     try:
         return await awaitable
     except asyncio.CancelledError:
@@ -106,7 +106,7 @@ class _ServerStatus:
     """Recovers the status of a call that the server ended in the middle of an upload.
 
     The write in progress fails, and grpc.aio sets an INTERNAL status of its own, just before or
-    just after the real one. It runs the done callbacks each time.
+    just after the real one. The call's done callbacks run for each of the two.
     """
 
     def __init__(self, call: Any) -> None:

@@ -91,7 +91,7 @@ class BlockingTransport(Transport):
         """Makes a unary call from a thread that Ctrl-C cannot hit, even while Python exits.
 
         Args:
-            waits: Whether it waits for a server that is out of reach.
+            waits: Whether the call waits for a server that is out of reach.
         """
         try:
             start = self._channel().unary_unary(method_path(method))
@@ -138,7 +138,7 @@ class BlockingTransport(Transport):
             self._reconnect(channel)
 
     def _reconnect(self, channel: Any) -> None:
-        """Unless a call waits, older grpcio notices a new connection only every 5 seconds."""
+        """Starts a call that waits, or else older grpcio takes 5 seconds to see a connection."""
         if not self._detached:
             with suppress(ValueError):
                 check = channel.unary_unary(HEALTH_CHECK)
@@ -184,7 +184,7 @@ class _Call:
         reply = self._replies.get()
         if isinstance(reply, bytes):
             return reply
-        self._replies.put(reply)  # An ending stays.
+        self._replies.put(reply)  # Later calls get the same end or error.
         if reply:
             raise reply
         return None
@@ -198,7 +198,7 @@ class _Call:
 
 
 class _ReusableCall(_Call):
-    """A reusable stream. Each hand-over between threads shows in a small call, so it has few.
+    """Carries a reusable stream with few hand-overs between threads, as each slows a small call.
 
     gRPC's thread for the requests also asks for the replies, and gRPC's thread for the channel
     hands each to the caller as it arrives.
@@ -235,7 +235,7 @@ class _ReusableCall(_Call):
             del frame
             try:
                 next(self._grpc_call or iter(()), None)
-            except grpc.RpcError as failure:  # `end` will hear of it.
+            except grpc.RpcError as failure:  # The done callback passes it to `end`.
                 _break_cycle(failure)
 
     def on_reply(self, reply: bytes) -> bool:
@@ -250,7 +250,7 @@ class _ReusableCall(_Call):
 
 
 def _break_cycle(failure: Exception) -> None:
-    """gRPC raises the call itself. The collector might then finalize it in the caller's thread."""
+    """Drops the traceback, lest the collector finalize gRPC's call in the caller's thread."""
     failure.__traceback__ = None
 
 
@@ -260,7 +260,7 @@ def _start(call: Callable[[], None]) -> None:
 
 
 def spawn(work: Callable[[], None]) -> bool:
-    """`Thread.start` takes locks in Python too. No thread starts while Python is exiting."""
+    """Starts a thread without the locks of `Thread.start`. Returns False if none can start."""
     if sys.is_finalizing():
         return False
     try:

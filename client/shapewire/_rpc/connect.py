@@ -1,4 +1,4 @@
-"""From the arguments of `connect` to a session."""
+"""Checks the arguments of `connect`, and makes a session from them."""
 
 from __future__ import annotations
 

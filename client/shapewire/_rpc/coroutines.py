@@ -1,6 +1,6 @@
 """Runs coroutines that never suspend, which is how the blocking client shares the asyncio one's.
 
-Its transports wait by blocking, so no event loop and no thread is needed.
+The blocking transports wait by blocking, so no event loop and no thread is needed.
 """
 
 from __future__ import annotations
@@ -44,9 +44,9 @@ def enter(context: AbstractAsyncContextManager[T]) -> Iterator[T]:
 
 @contextmanager
 def closing_in_any_order() -> Iterator[None]:
-    """For an asynchronous generator, around its use of others.
+    """Lets an asynchronous generator close even if the generators that it uses closed first.
 
-    A loop that ends closes all generators at once, so those may be closed already.
+    An event loop that ends closes all of its generators at once, in no set order.
     """
     try:
         yield

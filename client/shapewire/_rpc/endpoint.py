@@ -1,4 +1,4 @@
-"""A server's address with the credentials for it, and how those stay out of pickles.
+"""A server's address with the credentials for it, which stay out of pickles.
 
 Only multiprocessing's own pickler, which writes to the pipe of a worker, passes credentials on. Any
 other pickle holds the address alone. Its copy takes the credentials, and the TLS settings with
@@ -16,7 +16,7 @@ from shapewire._errors import UnauthenticatedError, quote
 
 
 class Tls(NamedTuple):
-    """PEM, in the order that gRPC takes."""
+    """The contents of the PEM files, in the order that gRPC takes."""
 
     authorities: bytes | None
     key: bytes | None
@@ -28,7 +28,7 @@ class Endpoint:
     """Where a client connects, and how.
 
     Attributes:
-        ticket: Set only in a copy whose credentials were left out. It is random, and stands for
+        ticket: Set only in a copy whose credentials were left out. A random key that finds
             them in the process that made the original, and in that process's forks.
     """
 

@@ -25,7 +25,7 @@ async def exchange(
     timeout: float | None,
     on_bytes: Callable[[int], None] | None,
 ) -> AsyncIterator[FrameReader]:
-    """A short list of parts is sent as one message, which needs no thread."""
+    """Sends a request and gives its reply. A short one goes as one frame, with no thread."""
     outgoing = _Request(parts, on_bytes)
     request = outgoing.single_frame() or outgoing.frames()
     stream = transport.stream(method, request, timeout)
@@ -57,7 +57,7 @@ async def quick_exchange(
     timeout: float | None,
     read_reply: Callable[[FrameReader], Awaitable[T]],
 ) -> T:
-    """`exchange` on a stream that an earlier call left open, if the request is one frame."""
+    """Does as `exchange`, but a request of one frame reuses the stream of an earlier call."""
     request = only_frame(parts) or _Request(parts, None).single_frame()
     if request is None:
         async with exchange(transport, method, parts, timeout, None) as reply:
@@ -84,7 +84,7 @@ async def quick_exchange(
 
 
 class _Request:
-    """A request's frames. gRPC would swallow an error raised while it pulls them."""
+    """Makes a request's frames, and keeps any error in doing so, which gRPC would swallow."""
 
     def __init__(self, parts: Iterable[Part], on_bytes: Callable[[int], None] | None) -> None:
         self._parts = parts

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class InProcessTransport:
-    """The services start on first use, and again in each new process."""
+    """Calls the local services, which start on first use, and again in each new process."""
 
     def __init__(self, on_a_loop: bool, variables: dict[str, str]) -> None:
         self._variables = variables

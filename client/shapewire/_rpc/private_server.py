@@ -1,7 +1,7 @@
 """The server that holds the queues of a client with no address, and of that client's copies.
 
-Whichever of them first needs it starts it. They find it in a folder that only this user can enter.
-The original makes that folder before it is forked or pickled, and removes it when it closes.
+The first client to need the server starts it. Its socket is in a folder that only this user can
+enter. The original client makes that folder before a fork or a pickle, and removes it on closing.
 """
 
 from __future__ import annotations
@@ -39,12 +39,12 @@ class PrivateServer:
         _FOLDERLESS.add(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        with suppress(OSError):  # Only a copy that needs a queue will mind.
+        with suppress(OSError):  # The copy fails later, and only if it needs a queue.
             self._make_folder()
         return vars(self) | {"_started": {}, "_remove": None}
 
     def start(self) -> None:
-        """Returns once it is running."""
+        """Starts the server unless a copy of the client has, and returns once it is running."""
         try:
             self._make_folder()
             folder = os.open(self._folder, os.O_RDONLY)
@@ -64,7 +64,7 @@ class PrivateServer:
             os.close(folder)
 
     def stop(self) -> None:
-        """Does nothing in a copy."""
+        """Stops the server and removes its folder. A copy of the client does neither."""
         _FOLDERLESS.discard(self)
         if self._remove:
             self._remove()
@@ -76,7 +76,7 @@ class PrivateServer:
             _FOLDERLESS.discard(self)
 
     def _launch(self) -> None:
-        if os.getpid() not in self._started:  # Or else Ctrl-C cut the wait for it short.
+        if os.getpid() not in self._started:  # Otherwise Ctrl-C ended an earlier wait for it.
             # -P: a stray numpy.py in the caller's folder must not be imported.
             program = [sys.executable, "-P", "-m", "shapewire_server.private"]
             self._started[os.getpid()] = subprocess.Popen(

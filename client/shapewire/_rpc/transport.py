@@ -101,7 +101,7 @@ class Transport(ABC):
     ) -> Stream: ...
 
     def take_stream(self, method: str, timeout: float | None) -> ReusableStream:
-        """One that gRPC will end no sooner than `timeout`, and not long after."""
+        """Gives an idle or new stream, which gRPC ends no sooner than `timeout`, nor long after."""
         ends = math.inf if timeout is None else time.monotonic() + timeout
         idle = self._idle_streams.setdefault((self._owner(), method), deque())
         with suppress(IndexError):  # Other threads take from it too.
@@ -117,11 +117,11 @@ class Transport(ABC):
         return reusable._replace(ends=ends + _REUSE_SLACK_SECONDS)
 
     def park_stream(self, method: str, reusable: ReusableStream) -> None:
-        """If nobody takes it soon, the server ends it."""
+        """Keeps a stream for the next call. If no call takes it soon, the server ends it."""
         self._idle_streams[self._owner(), method].append((time.monotonic(), reusable))
 
     def drop_idle_streams(self) -> None:
-        """Once one stream has broken, those on the same connection are of no use either."""
+        """Cancels the idle streams, which are of no use once their connection has broken."""
         for (owner, _), idle in self._idle_streams.copy().items():
             with suppress(IndexError):
                 while owner == self._owner():

@@ -1,1 +1,1 @@
-"""What the SDK and the server must agree on: frames, tensor layout, limits and options."""
+"""What the SDK and the server must agree on: frames, tensor layout, names of files and URLs."""

@@ -24,7 +24,7 @@ def read_pem(path: PemFile) -> bytes | None:
 
 
 def read_tokens(path: str | os.PathLike[str]) -> list[str]:
-    """One token a line. Errors never show a line, which may be a secret."""
+    """Reads a file of one token a line. Errors never show a line, which may be a secret."""
     name = quote(os.fspath(path), 200)
     lines = [line.strip() for line in _read(path).decode("utf-8-sig", "replace").splitlines()]
     for number, line in enumerate(lines, 1):

@@ -2,13 +2,13 @@
 
 Size and modification time are not enough, since `cp -p`, tar and image layers set that time. Nobody
 can set the time of the last status change (ctime), but chmod and a new hard link move it too. So a
-tag has three parts, each a few bits of a hash:
+tag has three fields, each a few bits of a hash:
 
-- the content's marks: the inode, the modification time, and the bytes at both ends;
+- the content: the inode, the modification time, and the bytes at both ends;
 - the ctime;
 - the attributes: the mode, the owners and the number of links.
 
-No part holds the device's number, which differs between machines that mount one volume.
+No field holds the device's number, which differs between machines that mount one volume.
 `native/file.h` applies the same rule to a file while it reads it.
 """
 

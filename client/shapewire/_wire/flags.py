@@ -1,4 +1,4 @@
-"""The argument parser of every command, `serve` included. Its complaints are one line."""
+"""The argument parser of every command, `serve` included. Its errors are one line."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def own_variables() -> dict[str, str]:
-    """Those that a client's own services obey. Addresses and credentials are for shared servers."""
+    """Returns the variables for in-process services. The rest only concern shared servers."""
     limits = "WORKERS", "DATA_ROOT", "MEMORY_BYTES", "MAX_TENSOR_BYTES", "QUEUE_BYTES", "CACHE_DIR"
     names = (f"SHAPEWIRE_{limit}" for limit in limits)
     found = {name: text for name in names if (text := os.environ.get(name, "").strip())}

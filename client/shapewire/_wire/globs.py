@@ -23,7 +23,7 @@ class Entries(NamedTuple):
 
     files: Collection[str] = ()
     folders: Collection[str] = ()
-    links: Collection[str] = ()  # Those of the folders that are links.
+    links: Collection[str] = ()  # The folders that are symbolic links.
 
 
 class Matches(NamedTuple):
@@ -40,7 +40,7 @@ class Tree(ABC):
 
     @abstractmethod
     def entries(self, folder: str) -> Entries:
-        """Lists a folder. One that does not exist is empty, and one that is closed is an error."""
+        """Lists a folder. A missing folder is empty, and an unreadable one is an error."""
 
     @abstractmethod
     def is_pattern(self, name: str) -> bool:
@@ -55,7 +55,7 @@ class Tree(ABC):
         return "/" * pattern.startswith("/"), levels_of(pattern)
 
     def matches(self, pattern: str) -> Matches:
-        """As in a shell, `**` is any number of folders, and wildcards pass over hidden names."""
+        """Expands a pattern. As in a shell, `**` is any depth, and wildcards skip hidden names."""
         start, levels = self.levels(pattern)
         if not levels:
             return Matches([], [])
@@ -76,7 +76,7 @@ class Tree(ABC):
         return Matches(sorted(found.files), sorted(found.folders))
 
     def walk(self, tops: Iterable[str], pattern: str = "*") -> Iterator[str]:
-        """Gives these folders, and those below them whose names match, each once.
+        """Gives the `tops`, and the folders below them whose names match, each once.
 
         Links are followed last, so a folder that has a path of its own is given under that.
         """

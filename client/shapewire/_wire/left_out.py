@@ -1,4 +1,4 @@
-"""How both sides word the tensors whose values cannot be had."""
+"""The error and the warning for tensors that cannot be read, which both sides use."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping
 
 from shapewire._errors import InvalidArgumentError, printable, quote, shortened, warn
 
-# These keep the way on within the length of an error's message.
+# These leave room for the advice within the length of an error's message.
 _NAMES_SHOWN = 10
 _LISTING_LENGTH = 1200
 
 
 def unreadable_error(reasons: Mapping[str, str], advice: str) -> InvalidArgumentError:
-    """Names the tensors. `advice` says how the caller goes on without them."""
+    """Makes an error that names the tensors. `advice` says how to go on without them."""
     listing = "; ".join(_by_reason(itertools.islice(reasons.items(), _NAMES_SHOWN)))
     more = f"; and {len(reasons) - _NAMES_SHOWN} more" if len(reasons) > _NAMES_SHOWN else ""
     return InvalidArgumentError(

@@ -33,7 +33,7 @@ def array_info(shape: Shape) -> stream_pb2.TensorInfo:
 
 @lru_cache(maxsize=256)
 def row_major_info(element_type: str, sizes: tuple[int, ...]) -> stream_pb2.TensorInfo:
-    """The result is shared: copy it into a header, and never change it."""
+    """Announces a static row-major array. The result is shared: never change it."""
     return array_info(Shape(element_type, sizes))
 
 
@@ -46,7 +46,7 @@ def values_info(type_name: str, sizes: tuple[int, ...], string_bytes: int) -> st
 
 
 def announced_values(info: stream_pb2.TensorInfo) -> tuple[str, tuple[int, ...], int]:
-    """The way back from `values_info`: the type, the sizes, and the bytes that follow."""
+    """Undoes `values_info`. Returns the type, the sizes, and how many bytes follow."""
     if info.HasField("strings"):
         size = 8 * (string_count(info.strings) + 1) + info.strings.data_bytes
         return STRING, string_dimensions(info.strings.dimensions), size
@@ -121,7 +121,7 @@ async def read_tensor(stream: StreamReader, info: stream_pb2.TensorInfo) -> Tens
 
 
 async def read_values(stream: StreamReader, info: stream_pb2.TensorInfo) -> Any:
-    """An ndarray or a StringTensor."""
+    """Reads what `values_info` announces, as an ndarray or a StringTensor."""
     if info.HasField("strings"):
         return await read_strings(stream, info.strings)
     name, sizes, size = announced_values(info)
@@ -133,7 +133,7 @@ def announced_shape(info: stream_pb2.TensorInfo) -> Shape:
 
 
 def parsed_shape(message: xla_data_pb2.Shape) -> Shape:
-    """`Shape.from_proto`, remembering short ones."""
+    """Does as `Shape.from_proto`, with a cache for short messages."""
     serialized = message.SerializeToString()
     return _parse_shape(serialized) if len(serialized) < 256 else Shape.from_proto(message)
 

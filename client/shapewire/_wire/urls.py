@@ -46,7 +46,7 @@ def is_url(name: object) -> bool:
 
 
 def parse_url(text: str) -> Url:
-    """An error quotes only the scheme: in a malformed URL, a secret could be anywhere."""
+    """Splits a URL. An error quotes only the scheme, since a secret could be anywhere else."""
     scheme, _, rest = text.strip().partition(":")
     scheme = scheme.lower()
     if scheme in _WEB_SCHEMES:
@@ -65,12 +65,12 @@ def parse_url(text: str) -> Url:
 
 
 def without_secrets(name: str) -> str:
-    """A path as it is, or a URL as it may be shown."""
+    """Removes a URL's login and query. A path is returned as it is."""
     return parse_url(name).shown if is_url(name) else name
 
 
 def with_secrets_of(given: str, name: str) -> str:
-    """For the name of a file that was found beside, or inside, the one that was given."""
+    """Adds the login and query of `given` to `name`, a file found beside or inside it."""
     if not is_url(given):
         return name
     return replace(parse_url(given), path=name.split("/", 3)[3]).with_secrets

@@ -53,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _stand_in_for_closed_streams() -> None:
-    """After `>&-`, Python has no stream, and the next socket or file would get its descriptor."""
+    """Opens /dev/null for a stream closed by `>&-`, lest a socket or file get its descriptor."""
     for name, mode in [("stdin", "r"), ("stdout", "w"), ("stderr", "w")]:
         if getattr(sys, name) is None:
             descriptor = os.open(os.devnull, os.O_RDWR)  # The lowest that is free.

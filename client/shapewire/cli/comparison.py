@@ -38,7 +38,7 @@ class Comparison:
 
 
 def compare(a: Literal, b: Literal, atol: float, rtol: float, with_map: bool) -> Comparison:
-    """An element is outside if |a - b| > atol + rtol * |b|. ULPs are those of the coarser float."""
+    """Counts the elements where |a - b| > atol + rtol * |b|. ULPs are of the coarser float."""
     flat_a, flat_b = a.to_numpy().reshape(-1), b.to_numpy().reshape(-1)
     result = Comparison(view_of(a).shape)
     elements = element_of(a.shape), element_of(b.shape)
@@ -81,7 +81,7 @@ def map_extent(sizes: tuple[int, ...]) -> tuple[int, int]:
 
 
 def _high_and_low(values: Array) -> tuple[Array, Array | float]:
-    """Two floats whose sum is the value, since one cannot hold a 64-bit integer."""
+    """Splits each value into a sum of two floats, since one cannot hold a 64-bit integer."""
     if values.dtype.kind in "iu" and values.itemsize == 8:
         low = np.where(np.abs(values.astype(np.float64)) >= 2**53, values % 2048, 0)
         return (values - low).astype(np.float64), low.astype(np.float64)
@@ -89,7 +89,7 @@ def _high_and_low(values: Array) -> tuple[Array, Array | float]:
 
 
 def _without_shared_specials(x: Array, y: Array) -> tuple[Array, Array]:
-    """Zeroes each part that is NaN or the same infinity on both sides, lest it hide the other."""
+    """Zeroes a real or imaginary NaN or infinity that both sides have, lest it hide the other."""
     x_parts, y_parts = (values.astype(np.complex128).view(np.float64) for values in (x, y))
     is_shared = (np.isnan(x_parts) & np.isnan(y_parts)) | (np.isinf(x_parts) & (x_parts == y_parts))
     x_parts[is_shared] = y_parts[is_shared] = 0
@@ -97,7 +97,7 @@ def _without_shared_specials(x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def _ulps(x: Array, y: Array, bits: FloatBits) -> Array:
-    """How many of the type's values apart they are, with a fraction if one is not such a value."""
+    """Measures |x - y| in the type's ULPs, with a fraction if the type cannot hold one of them."""
 
     def binade_and_units(values: Array) -> tuple[Array, Array]:
         magnitude = np.abs(values)

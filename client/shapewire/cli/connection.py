@@ -48,7 +48,7 @@ def add_server_arguments(parser: argparse.ArgumentParser, *, files: bool = True)
 def connected(
     options: argparse.Namespace, *, retries: int = 4, progress: Progress | None = None
 ) -> Iterator[Client]:
-    """A client, with progress shown while the block runs. With no --server, in-process."""
+    """Gives a client, in-process with no --server, and shows progress while the block runs."""
     client = connect(
         options.server,
         token=_token(options),
@@ -83,7 +83,7 @@ def source_named(name: str, options: argparse.Namespace) -> SourceLike:
 
 @contextmanager
 def rereadable(source: SourceLike) -> Iterator[SourceLike]:
-    """The same source or, for a pipe, a temporary copy."""
+    """Gives the same source or, for a pipe, a temporary copy."""
     if not _is_stream(source):
         yield source
         return

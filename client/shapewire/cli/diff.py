@@ -109,7 +109,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _caveats(first: TensorFile, second: TensorFile, left_out: int) -> str:
-    """Words what the verdict does not cover."""
+    """Says what the comparison did not cover, for the end of the summary line."""
     caveats = [
         f"{scope} only: the operations are not compared"
         for start, scope in _SCOPES.items()
@@ -123,7 +123,7 @@ def _caveats(first: TensorFile, second: TensorFile, left_out: int) -> str:
 def _paired_names(
     first: TensorFile, second: TensorFile, selection: Selection
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """For each file, from the names of the pairs to its own. A pattern may match either name."""
+    """Maps each pair's name to the tensor's name in A, and in B. A pattern may match either."""
     a, b = all_names(first), all_names(second)
     selection.require_matches(a | b)
     if len(a) == len(b) == 1:  # Formats with one tensor give it no real name.

@@ -18,7 +18,7 @@ from shapewire._wire.urls import is_url
 
 _SHARD_NUMBER = re.compile(r"-\d+(?=-of-\d+[^/]*\Z)")
 _SHARD_ENDING = ".data-*-of-*"
-# What is read from a folder of tensors. Other files may be kept there, an earlier output for one.
+# What is read from a folder of tensors. Other files, such as an earlier output, may be kept there.
 _MODEL_FILES = [
     "checkpoint",
     "saved_model.pb*",
@@ -39,7 +39,7 @@ def check_output(
 
     Args:
         inputs: As the command line names them.
-        of_records: Whether they are records, so that a folder stands for every file in it.
+        of_records: Whether the inputs are records, so that a folder stands for every file in it.
     """
     if not would_replace(path):
         return
@@ -87,5 +87,5 @@ def _files_of(name: str, of_records: bool) -> Iterator[str]:
 
 
 def _are_shards_of_one_set(first: str, second: str) -> bool:
-    """If the output is forgotten, the shell makes a pattern's last shard the output."""
+    """Catches a forgotten output, for which the shell supplies the last shard of a pattern."""
     return len({_SHARD_NUMBER.sub("-", os.path.abspath(path)) for path in (first, second)}) == 1

@@ -25,7 +25,7 @@ class Progress:
         self._bytes += size
 
     def counting(self, tensors: Iterable[T], total: int) -> Iterator[T]:
-        """The same items. Unlike a loop's variable, it keeps none while the next is read."""
+        """Counts the tensors as they pass. Unlike a loop, it keeps none while the next is read."""
 
         def count(tensor: T) -> T:
             self._tensors_begun += 1

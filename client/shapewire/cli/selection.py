@@ -15,7 +15,7 @@ _NAMES_SHOWN = 20
 
 
 def add_selection_arguments(parser: argparse.ArgumentParser, *, rename: str = "") -> None:
-    """`rename` says whose names --rename changes, if the command has it."""
+    """Adds --tensor and --exclude, and --rename too if `rename` says whose names that changes."""
     group = parser.add_argument_group("tensors (each flag may be repeated)")
     group.add_argument(
         "--tensor", metavar="PATTERN", action="append", help="only these: a name, or with * ? []"
@@ -38,7 +38,7 @@ class Selection:
         self._rules = [_compiled(*rule) for rule in getattr(options, "rename", None) or ()]
 
     def chosen(self, names: Collection[str]) -> list[str]:
-        """In the order of the patterns, each of which must match."""
+        """Returns the names to use, in the order of the patterns, each of which must match."""
         self.require_matches(names)
         self.require_renaming(names)
         excluded = self.excluded(names)
@@ -68,7 +68,7 @@ class Selection:
         return name
 
     def old_names(self, names: Collection[str]) -> dict[str, str]:
-        """By their new names."""
+        """Maps each new name to the old one, and refuses two names that would become one."""
         found: dict[str, str] = {}
         for old in names:
             new = self.new_name(old)
@@ -95,7 +95,7 @@ def _compiled(regex: str, replacement: str) -> tuple[re.Pattern[str], str]:
 
 
 def _matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:
-    """A pattern that is itself a name has no wildcards."""
+    """Returns the names that match. A pattern that is itself a name matches only that name."""
     found = []
     for pattern in patterns:
         found += [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]

@@ -23,7 +23,7 @@ def describe_shape(shape: Shape | tuple[int, ...]) -> str:
 
 
 def statistics_of(tensor: Tensor) -> dict[str, Any]:
-    """Over the finite values: the magnitudes of complex numbers, and the lengths of strings."""
+    """Summarizes the finite values, the magnitudes of complex ones, or the lengths of strings."""
     if isinstance(tensor, StringTensor):
         values, is_integer = np.diff(tensor.offsets), True
     else:
@@ -67,7 +67,7 @@ def _slices(values: Array, is_integer: bool) -> Iterator[Array]:
 
 
 def _histogram(values: Array, is_integer: bool, low: float, high: float) -> list[int]:
-    """Equal bins from `low` to `high`."""
+    """Counts the finite values in equal bins from `low` to `high`."""
     counts = np.zeros(_BINS, np.int64)
     half_width = high / 2 - low / 2 or 1.0
     for chunk in _slices(values, is_integer):

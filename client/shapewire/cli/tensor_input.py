@@ -32,7 +32,7 @@ def add_skip_unreadable_argument(parser: argparse.ArgumentParser) -> None:
 def open_tensors(
     client: Client, source: SourceLike, name: str, options: argparse.Namespace
 ) -> TensorFile:
-    """Opens the tensors. A server cannot read parts of a local file, and so is sent all of it."""
+    """Opens the tensors. A server cannot seek in a local file, and so is sent all of it."""
     with ExitStack() as sending:
         is_path = isinstance(source, str) and os.path.exists(source)
         if options.server and is_path and not is_checkpoint(str(source)):
@@ -49,5 +49,5 @@ def open_tensors(
 
 
 def all_names(file: TensorFile) -> dict[str, None]:
-    """Gives the file's names in order, followed by those whose values cannot be had."""
+    """Gives the names of the file's tensors in order, and then those of its unreadable ones."""
     return dict.fromkeys([*file, *file.left_out])

@@ -43,7 +43,7 @@ class Buffer {
     capacity_ = capacity;
   }
 
-  // The result is never null, and the caller must give it to free().
+  // Hands the memory over. The result is never null, and the caller must free() it.
   uint8_t* release() {
     reserve(size_);
     if (spare() > size_ + kSlack) {

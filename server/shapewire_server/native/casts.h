@@ -1,4 +1,4 @@
-// The numbers of an Example's lists as other types. Each cast returns how many of them fit.
+// Casts the numbers of an Example's lists to other types. Each cast returns how many fit.
 #pragma once
 
 #include "numbers.h"
@@ -27,7 +27,7 @@ inline size_t cast_integers(Numbers values, const NumberFormat& format, Output o
   }
 }
 
-// A finite number never becomes an infinite one.
+// Rounds to a narrower float. False if it does not fit: a finite number never becomes infinite.
 inline bool narrow_float(float value, const NumberFormat& format, uint64_t& bits) {
   const uint64_t sign = std::signbit(value) ? format.sign_bit() : 0;
   if (!std::isfinite(value)) {

@@ -1,4 +1,4 @@
-// CRC-32C, also of a range whose parts are read by several workers.
+// CRC-32C, also of a range that several workers read between them.
 #pragma once
 
 #include "span.h"
@@ -13,7 +13,7 @@ class Crc32c {
 
   uint32_t extend(uint32_t crc, Input data) const { return extend_(crc, data.data, data.size); }
 
-  // The CRC of two neighbouring parts. Each byte of the second multiplies the first's by x^8.
+  // Joins the CRCs of two adjacent ranges. Each byte of the second multiplies the first by x^8.
   static uint32_t join(uint32_t first, uint32_t second, uint64_t second_size) {
     for (uint32_t power = kOne >> 8; second_size; second_size >>= 1, power = times(power, power)) {
       if (second_size & 1) first = times(first, power);

@@ -15,7 +15,7 @@ namespace shapewire {
 enum ListKind : uint32_t { kNoList, kBytesList, kFloatList, kInt64List };
 enum MapField : uint32_t { kFeatures = 1, kFeatureLists = 2 };
 
-// Finds an entry's key. `rest` becomes the part of the entry that has all of its value.
+// Finds an entry's key. `rest` becomes the bytes of the entry that hold all of its value.
 inline bool split_entry(Input entry, Input& key, Input& rest) {
   Input value, after = entry;
   if (take_delimited(after, 1, key)) {
@@ -37,7 +37,7 @@ inline bool split_entry(Input entry, Input& key, Input& rest) {
   return is_valid && (has_value || !is_nested);
 }
 
-// Whether it is a map of named entries, as writers spell one.
+// Whether a message is a map of named entries, in the encoding that writers use.
 inline bool is_map(Input message) {
   Input entry, key, value;
   while (take_delimited(message, 1, entry)) {
@@ -47,7 +47,7 @@ inline bool is_map(Input message) {
 }
 
 // Calls visit(key, entry) for one of the record's maps. False if the record is neither an Example
-// nor a SequenceExample, or if `visit` says so.
+// nor a SequenceExample, or if `visit` returns false.
 template <class Visit>
 bool for_each_entry(Input record, MapField map, Visit visit) {
   bool has_map = false;
@@ -87,14 +87,14 @@ bool for_each_merged_list(Parts for_each_part, uint32_t& kind, Visit visit) {
   });
 }
 
-// Whether the Feature is just one list, as writers spell it.
+// Takes the list of a Feature that has only one, in the encoding that writers use. Else false.
 [[gnu::always_inline]] inline bool take_only_list(Input feature, uint32_t& kind, Input& list) {
   kind = feature.size ? feature[0] >> 3 : 0;
   bool is_member = kind >= kBytesList && kind <= kInt64List;
   return is_member && take_delimited(feature, kind, list) && !feature.size;
 }
 
-// For an entry of the context.
+// Does the same for the Feature in an entry of the first map.
 template <class Visit>
 [[gnu::always_inline]] inline bool for_each_list(Input entry, uint32_t& kind, Visit visit) {
   Input rest = entry, feature, list;
@@ -118,7 +118,7 @@ bool for_each_list_of_step(Input step, uint32_t& kind, Visit visit) {
   return for_each_merged_list([&](auto take) { return take(step); }, kind, visit);
 }
 
-// Calls `visit` on each stretch of numbers in a list. Packed or not, they are spelled alike.
+// Calls `visit` on each stretch of numbers in a list. Packed or not, their bytes are alike.
 template <class Visit>
 [[gnu::always_inline]] inline bool for_each_stretch(Input list, WireType type, Visit visit) {
   return for_each_payload(list, 1, type, visit);

@@ -1,4 +1,4 @@
-// What Example records hold, for `inspect` and for the words of an error. No value is decoded.
+// Finds what Example records hold, for `inspect` and for error messages. No value is decoded.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@
 
 namespace shapewire {
 
-// Beside the kinds of list. A table of zeros says that every feature is missing.
+// Further kinds, after those of ListKind. A table of zeros says that every feature is missing.
 constexpr int64_t kNull = 4, kSteps = 5;
 
 // A visitor that only counts.
@@ -112,7 +112,7 @@ inline void locate_strings(Input data, Numbers starts, Numbers ends, bool are_st
   }
 }
 
-// Where each distinct key first appears, for up to `most` of them.
+// Finds where each distinct key first appears, for up to `most` keys.
 inline std::vector<std::pair<int64_t, int64_t>> find_feature_names(Input data, Numbers starts,
                                                                    Numbers ends, uint32_t map,
                                                                    size_t most) {

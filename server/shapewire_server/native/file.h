@@ -24,7 +24,7 @@ struct FileVersion {
   uint64_t ends_checksum;
 };
 
-// Its methods throw std::system_error.
+// Reads a file, and notices if it changes. The methods throw std::system_error.
 class OpenFile {
  public:
   // Takes over the descriptor.
@@ -42,7 +42,7 @@ class OpenFile {
   int64_t size_now() const { return status().st_size; }
   uint64_t ends_checksum() const { return version_.ends_checksum; }
 
-  // False if the file ends too soon.
+  // Fills `out` from `offset`. False if the file ends too soon.
   bool read(int64_t offset, Output out) const {
     for (size_t done = 0; done < out.size;) {
       ssize_t count = pread(descriptor_, &out[done], out.size - done, offset + int64_t(done));
@@ -53,7 +53,7 @@ class OpenFile {
     return true;
   }
 
-  // Vouches for all that has been read so far.
+  // Whether the file is still of its version, so that all that has been read so far is valid.
   bool is_unchanged() const {
     const struct stat now = status(), &then = version_.status;
     if (now.st_ino != then.st_ino || now.st_size != then.st_size) return false;
@@ -66,7 +66,7 @@ class OpenFile {
 
   bool read_whole(int64_t offset, Output out) const { return read(offset, out) && is_unchanged(); }
 
-  // `read_whole`, which takes the CRC of each part while that is still in the cache.
+  // Does as `read_whole`, and takes the CRC of each chunk while that is still in the CPU's cache.
   std::optional<uint32_t> read_with_crc(int64_t offset, Output out, const Crc32c& crc32c) const {
     uint32_t crc = 0;
     for (size_t done = 0; done < out.size; done += kCachedBytes) {
@@ -77,7 +77,7 @@ class OpenFile {
     return is_unchanged() ? std::optional(crc) : std::nullopt;
   }
 
-  // Small reads that hop forward would each wait for the disk.
+  // Asks the kernel to prefetch, since small reads that hop forward would each wait for the disk.
   void read_ahead([[maybe_unused]] int64_t offset, [[maybe_unused]] int64_t size) const {
 #ifdef POSIX_FADV_WILLNEED
     posix_fadvise(descriptor_, offset, size, POSIX_FADV_WILLNEED);
@@ -127,7 +127,7 @@ class OpenFile {
   FileVersion version_;
 };
 
-// The way back to a file that was open. A shuffled read takes records from more files than a process
+// Remembers a file, to open it again. A shuffled read takes records from more files than a process
 // may keep open.
 class ClosedFile {
  public:
@@ -135,7 +135,7 @@ class ClosedFile {
   ClosedFile(const OpenFile& file, std::string real_path, std::string path)
       : real_path_(std::move(real_path)), path_(std::move(path)), version_(file.version()) {}
 
-  // Null if neither path leads to this version.
+  // Opens the file again. Null if neither path leads to this version.
   std::unique_ptr<OpenFile> reopen() const {
     if (auto file = open_at(real_path_, O_NOFOLLOW)) return file;
     // Its folder may have moved, and a link with it. Looking first opens nothing but this file.

@@ -40,7 +40,7 @@ inline size_t after_space(Input text, size_t position) {
   return size_t(p - text.begin());
 }
 
-// Both count from 1. A line ends with LF, CRLF or CR. This text needs no NUL.
+// Gives a position's line and column, from 1. Lines end with LF, CRLF or CR. No NUL is needed.
 inline std::tuple<size_t, size_t> line_and_column(Input text, size_t position) {
   require(position <= text.size);
   size_t line = 1, line_start = 0;
@@ -165,7 +165,7 @@ class ConstantFinder {
     return stop;
   }
 
-  // The word may also name an instruction, or a computation whose parameters follow a space.
+  // "constant" may also name an instruction, or a computation whose parameters follow a space.
   HloStop take_opcode(Cursor& p) {
     Cursor next = p;
     if (!open_.empty()) skip_space(next);

@@ -26,7 +26,7 @@ struct Libdeflate {
   Decompress zlib, gzip;
 };
 
-// For one thread.
+// A decompressor, which only one thread may use.
 class Inflater {
  public:
   enum Outcome { kWhole, kNoRoom, kNotPlainlyGood };
@@ -36,7 +36,7 @@ class Inflater {
     if (!state_) throw std::bad_alloc();
   }
 
-  // Also returns the bytes that it wrote.
+  // Inflates one element. Returns the outcome, and how many bytes it wrote.
   std::pair<Outcome, size_t> inflate(Input rest, bool take_zlib, bool take_gzip, Output out) {
     constexpr int kSuccess = 0, kInsufficientSpace = 3;
     bool is_gzip = rest.size && rest[0] == 0x1f;
@@ -61,8 +61,8 @@ class Inflater {
 };
 
 // Inflates elements back to back into `out` from offsets[0], noting where each ends. Stops at the
-// first that does not fit or is not plainly good. Returns the count, and whether it is room that
-// ran out.
+// first that does not fit or is not plainly good. Returns the count, and whether `out` was too
+// small.
 inline std::tuple<size_t, bool> inflate_elements(const Libdeflate& library, Input data,
                                                  Numbers starts, Numbers ends, bool take_zlib,
                                                  bool take_gzip, Output out,

@@ -1,4 +1,4 @@
-// An array's values as XLA prints them: one pair of braces for each dimension.
+// Parses an array's values as XLA prints them: one pair of braces for each dimension.
 #pragma once
 
 #include <tuple>

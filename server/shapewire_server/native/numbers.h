@@ -1,4 +1,4 @@
-// One element, from its text to its bits, rounded once.
+// Parses one element's text into its bits, rounding once.
 //
 // Nothing here checks for the end of the text. Callers make sure that it ends in a character that
 // no number has, such as a newline.
@@ -44,7 +44,7 @@ struct NumberFormat {
 
 using Cursor = const uint8_t*;
 
-// Every one that a double holds exactly.
+// Every power of ten that a double holds exactly.
 constexpr double kPowersOfTen[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                    1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                    1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
@@ -189,7 +189,7 @@ uint64_t round_to(double value, const NumberFormat& format, Lean lean) {
   return (steps << format.mantissa_bits) + kept + up;
 }
 
-// Completes what `round_to` gave. False if the type has no such finite number.
+// Adds the sign to `round_to`'s result. False if the type has no such finite number.
 inline bool add_sign(uint64_t sign, const NumberFormat& format, uint64_t& bits) {
   if (!format.has_sign_and_zero) {
     if (sign || !bits) return false;
@@ -209,7 +209,7 @@ inline uint64_t narrow(double value, const NumberFormat& format, Cursor start, C
   });
 }
 
-// As strtof has it, nan(...) gives a payload if it is a number.
+// Parses a NaN. As in strtof, a number in nan(...) becomes the payload.
 inline Parsed parse_nan(Cursor& p, const NumberFormat& format, uint64_t sign, uint64_t& bits) {
   uint64_t payload = 0;
   bool has_payload = accept(p, '(');
@@ -268,7 +268,7 @@ Parsed parse_complex(Cursor& p, const NumberFormat& format, uint8_t* out, Skip s
   return accept(p, ')') ? Parsed::kOk : Parsed::kMalformed;
 }
 
-// Writes format.size() bytes.
+// Parses one element, and writes its format.size() bytes.
 inline Parsed parse_element(Cursor& p, const NumberFormat& format, uint8_t* out) {
   if (format.is_complex) return parse_complex(p, format, out, skip_blanks);
   return parse_part(p, format, out);
@@ -284,7 +284,7 @@ class DigitWord {
   bool is_full() const { return !others_; }
   unsigned count() const { return unsigned(__builtin_ctzll(others_)) / 8; }  // Unless it is full.
 
-  // As a number of eight digits, padded on the right with zeros.
+  // Returns the digits as one number of eight, padded on the right with zeros.
   int64_t padded() const {
     uint64_t digits = values_ & (((others_ & -others_) >> 7) - 1);
     digits = (digits * (10 << 8 | 1) >> 8) & 0x00ff00ff00ff00ff;
@@ -311,7 +311,7 @@ class DigitWord {
 
 constexpr ptrdiff_t kShortF32LookAhead = 1 + 8 + 1 + 16;
 
-// The usual f32, such as -0.333333343. Returns false, leaving `start` alone, for anything else.
+// Parses the usual f32, such as -0.333333343. False, leaving `start` alone, for anything else.
 [[gnu::always_inline]] inline bool parse_short_f32(Cursor& start, uint8_t* out) {
   bool negative = *start == '-';
   Cursor p = start + negative;
@@ -327,7 +327,7 @@ constexpr ptrdiff_t kShortF32LookAhead = 1 + 8 + 1 + 16;
     p += high.count();
   }
   if (is_letter(*p)) return false;
-  // Four roundings put this within four steps of the nearest double. That gives the same float,
+  // Four roundings put this within four ULPs of the nearest double. That gives the same float,
   // unless it is near a midpoint between two: see `narrow`.
   double value = double(whole) + double(fraction) * 1e-16;
   constexpr uint64_t kMidpoint = 0x10000000, kNear = 16;

@@ -44,7 +44,7 @@ inline bool read_field(const uint8_t*& p, const uint8_t* end, Field& field) {
   return true;
 }
 
-// Calls `visit` on each field outside groups. False if the message is malformed or `visit` says so.
+// Calls `visit` on each field outside groups. False if the message is malformed or `visit` fails.
 template <class Visit>
 bool for_each_field(Input message, Visit visit) {
   constexpr int kMaxGroupDepth = 100;
@@ -66,7 +66,7 @@ bool for_each_field(Input message, Visit visit) {
 }
 
 // Takes a delimited field of a small number off the front of `rest`, if one is there. This is how
-// writers spell nearly everything. Whatever it declines goes to the general reader.
+// writers encode nearly everything. Whatever it declines goes to the general reader.
 [[gnu::always_inline]] inline bool take_delimited(Input& rest, uint32_t number, Input& payload) {
   if (rest.size < 2 || rest[0] != (number << 3 | kDelimited)) return false;
   const uint8_t* p = rest.data + 2;
@@ -78,7 +78,7 @@ bool for_each_field(Input message, Visit visit) {
   return true;
 }
 
-// Calls `visit` on the payload of each field of this number that is delimited, or of that type.
+// Calls `visit` on the payload of each field of this number that is delimited or of `type`.
 template <class Visit>
 [[gnu::always_inline]] inline bool for_each_payload(Input message, uint32_t number, WireType type,
                                                     Visit visit) {

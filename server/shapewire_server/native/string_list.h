@@ -9,7 +9,7 @@ namespace shapewire {
 
 constexpr int64_t kLengthIsCut = -1, kLengthIsTooLarge = -2;
 
-// Reads one length and moves past it, or else returns one of those.
+// Reads one length and moves past it, or else returns one of the two faults above.
 inline int64_t read_length(const uint8_t*& p, const uint8_t* end) {
   int64_t length = 0;
   for (int count = 0; count < 5; ++count) {

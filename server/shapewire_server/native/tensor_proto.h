@@ -26,7 +26,7 @@ enum TensorField : uint32_t {
   kFloat8Field = 18,
 };
 
-// The two between these ranges hold resources and variants.
+// The two fields between these ranges hold resources and variants.
 inline bool is_value_field(uint32_t number) {
   return (number >= kFloatField && number <= kHalfField) ||
          (number >= kUint32Field && number <= kFloat8Field);
@@ -112,7 +112,7 @@ inline void repeat_last(Output out, size_t filled, size_t unit) {
 }
 
 // Writes message i's values from field `number` to out[targets[i]:limits[i]], `size` bytes each.
-// `parts` of them make one element. If least <= most, they must lie in that range; the result is
+// `parts` values make one element. If least <= most, each must lie in that range; the result is
 // the first message where one does not, and that value, or else -1.
 inline std::tuple<int64_t, int64_t> read_tensor_values(
     Input data, Numbers starts, Numbers ends, uint32_t number, size_t size, size_t parts,

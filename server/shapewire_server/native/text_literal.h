@@ -26,7 +26,7 @@ class LineParser {
              Cursor end)
       : format_(format), sizes_(sizes), strides_(strides), newline_(newline), end_(end) {}
 
-  // Leaves `p` on the newline, or where the fault is.
+  // Parses one line. Leaves `p` on the newline, or where the fault is.
   LineFault parse(Cursor& p, int64_t& position, uint8_t* value) {
     if (LineFault fault = parse_index(p, position); fault != LineFault::kNone) return fault;
     if (!skip_to(p, ':')) return LineFault::kNoColon;

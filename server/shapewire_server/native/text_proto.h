@@ -12,7 +12,7 @@
 
 namespace shapewire {
 
-// As FieldDescriptor numbers them.
+// The types of field, numbered as in protobuf's FieldDescriptor.
 enum class FieldType {
   kDouble = 1,
   kFloat = 2,
@@ -33,7 +33,7 @@ struct NameRule {
   int32_t number;
   FieldType type;
   bool is_repeated;
-  size_t target;  // Of a message or an enum: the place of its rules in the schema.
+  size_t target;  // Of a message or an enum: the index of its rules in the schema.
 };
 
 struct TypeRules {
@@ -302,7 +302,7 @@ class TextProtoRewriter {
     return overflow || magnitude > most ? Parsed::kOutOfRange : Parsed::kOk;
   }
 
-  // Past 15 for anything but a digit.
+  // Returns a hexadecimal digit's value, or more than 15 for any other character.
   static unsigned digit_value(uint8_t c) {
     if (is_digit(c)) return unsigned(c - '0');
     return is_letter(c) ? unsigned((c | 0x20) - 'a' + 10) : 16;

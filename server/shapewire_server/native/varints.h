@@ -1,4 +1,4 @@
-// A packed list of varints, as 64-bit integers.
+// Reads a packed list of varints as 64-bit integers.
 #pragma once
 
 #include "protobuf.h"
@@ -16,7 +16,7 @@ inline uint64_t varint_ends(const uint8_t* p) {
   return ends;
 }
 
-// Each takes a word that starts with a varint, which ends within it.
+// These two decode the varint that starts a word, and that must end within the word.
 inline uint64_t short_varint(uint32_t word) {
   uint32_t last = ~word & uint32_t(kHighBits);
   word &= last ^ (last - 1);

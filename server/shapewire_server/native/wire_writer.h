@@ -33,7 +33,7 @@ class WireWriter {
     for (int shift = 0; shift < width; shift += 8) put(uint8_t(bits >> shift));
   }
 
-  // Returns where the payload starts, for `close`.
+  // Starts a delimited field. Returns where the payload starts, for `close`.
   size_t open(int32_t number) {
     put_tag(number, kDelimited);
     for (size_t i = 1; i <= kLengthBytes; ++i) put(i < kLengthBytes ? 0x80 : 0);
