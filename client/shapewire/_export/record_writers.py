@@ -30,7 +30,7 @@ def write_tfrecord(
 
 
 def write_parquet(file: IO[bytes], batches: Iterator[Any]) -> None:
-    """Takes at least one `pyarrow.RecordBatch`."""
+    """Writes `pyarrow.RecordBatch`es, of which there must be at least one."""
     arrow, parquet = import_extra("pyarrow", "arrow"), import_extra("pyarrow.parquet", "arrow")
     first = next(batches)
     with parquet.ParquetWriter(file, first.schema, compression="zstd") as writer:
@@ -52,8 +52,8 @@ def _framed(batch: StringTensor) -> bytes:
         crc = crc_of(data)
         return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
-    parts = []
+    pieces = []
     for record in batch.tolist():
         length = struct.pack("<Q", len(record))
-        parts += [length, checksum(length), record, checksum(record)]
-    return b"".join(parts)
+        pieces += [length, checksum(length), record, checksum(record)]
+    return b"".join(pieces)

@@ -1,4 +1,4 @@
-"""A server's address with the credentials for it, and how those stay out of pickles.
+"""A server's address with the credentials for it, which stay out of pickles.
 
 Only multiprocessing's own pickler, which writes to the pipe of a worker, passes credentials on. Any
 other pickle holds the address alone. Its copy takes the credentials, and the TLS settings with
@@ -16,7 +16,7 @@ from shapewire._errors import UnauthenticatedError, quote
 
 
 class Tls(NamedTuple):
-    """PEM, in the order that gRPC takes."""
+    """The contents of the PEM files, in the order that gRPC takes."""
 
     authorities: bytes | None
     key: bytes | None
@@ -28,7 +28,7 @@ class Endpoint:
     """Where a client connects, and how.
 
     Attributes:
-        ticket: Set only in a copy whose credentials were left out. It is random, and stands for
+        ticket: Set only in a copy whose credentials were left out. A random key that finds
             them in the process that made the original, and in that process's forks.
     """
 
@@ -45,7 +45,7 @@ class Endpoint:
     def __reduce__(self) -> tuple[Any, ...]:
         if self._has_secrets:
             return Endpoint, (self.address, None, None, _TICKETS[self])
-        return _whole(self)
+        return _reduce_with_secrets(self)
 
     def with_credentials(self) -> Endpoint:
         """Returns this endpoint or, for a copy with no credentials, the one that has them."""
@@ -67,11 +67,11 @@ class Endpoint:
         return _KNOWN.get((self.address, self.ticket)) or _KNOWN.get((self.address, None))
 
 
-def _whole(endpoint: Endpoint) -> tuple[Any, ...]:
+def _reduce_with_secrets(endpoint: Endpoint) -> tuple[Any, ...]:
     found = endpoint._found() or endpoint
     return Endpoint, (found.address, found.token, found.tls, found.ticket)
 
 
 _TICKETS: dict[Endpoint, bytes] = {}
 _KNOWN: dict[tuple[str, bytes | None], Endpoint] = {}  # With no ticket, the address's latest.
-ForkingPickler.register(Endpoint, _whole)
+ForkingPickler.register(Endpoint, _reduce_with_secrets)

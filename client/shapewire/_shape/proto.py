@@ -1,4 +1,4 @@
-"""Shape messages from their bytes. A large tuple is counted first, and then built in steps."""
+"""Reads Shape messages. A large tuple is counted first, and then built with pauses."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ from shapewire._shape import Shape
 from shapewire.v1 import xla_data_pb2
 
 _MEMBER = (xla_data_pb2.Shape.TUPLE_SHAPES_FIELD_NUMBER, DELIMITED)
-_BYTES_IN_ONE_STEP = 1 * KIB
+_BYTES_BETWEEN_PAUSES = 1 * KIB
 _MEMORY_PER_BYTE = 96  # Of Shape and Layout objects, for the densest message.
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """What a reader of messages may build."""
+    """Limits the memory and the number of arrays that reading a message may take."""
 
-    reserve: Callable[[int], None] = lambda size: None  # Hears of each allocation beforehand.
+    reserve: Callable[[int], None] = lambda size: None  # Called before each allocation.
     most_arrays: float = math.inf
 
     def check_arrays(self, count: int) -> None:
@@ -34,14 +34,14 @@ class Bounds:
 def read_shape_proto(
     data: Bytes, bounds: Bounds, build: Callable[[xla_data_pb2.Shape], Shape] = Shape.from_proto
 ) -> Task[Shape]:
-    if len(data) > _BYTES_IN_ONE_STEP:
+    if len(data) > _BYTES_BETWEEN_PAUSES:
         yield from _count_arrays(data, bounds, 0, 0)
     bounds.reserve(_MEMORY_PER_BYTE * len(data))
     return (yield from _build(data, build))
 
 
 def _count_arrays(data: Bytes, bounds: Bounds, counted: int, depth: int) -> Task[int]:
-    """Adds this shape's arrays to `counted`. A token or an empty tuple is as one."""
+    """Adds this shape's arrays to `counted`. A token or an empty tuple counts as one."""
     if depth > MAX_TUPLE_DEPTH:
         raise InvalidArgumentError(f"tuples nest past the limit of {MAX_TUPLE_DEPTH}")
     before, own_bytes = counted, 0
@@ -62,7 +62,7 @@ def _count_arrays(data: Bytes, bounds: Bounds, counted: int, depth: int) -> Task
 
 def _build(data: Bytes, build: Callable[[xla_data_pb2.Shape], Shape]) -> Task[Shape]:
     yield None
-    if len(data) <= _BYTES_IN_ONE_STEP:
+    if len(data) <= _BYTES_BETWEEN_PAUSES:
         return build(parse_message(xla_data_pb2.Shape, data))
     members, own_fields = [], []
     for field in fields(data):

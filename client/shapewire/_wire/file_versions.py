@@ -2,13 +2,13 @@
 
 Size and modification time are not enough, since `cp -p`, tar and image layers set that time. Nobody
 can set the time of the last status change (ctime), but chmod and a new hard link move it too. So a
-tag has three parts, each a few bits of a hash:
+tag has three fields, each a few bits of a hash:
 
-- the content's marks: the inode, the modification time, and the bytes at both ends;
+- the content: the inode, the modification time, and the bytes at both ends;
 - the ctime;
 - the attributes: the mode, the owners and the number of links.
 
-No part holds the device's number, which differs between machines that mount one volume.
+No field holds the device's number, which differs between machines that mount one volume.
 `native/file.h` applies the same rule to a file while it reads it.
 """
 
@@ -33,9 +33,9 @@ def tag_of(status: os.stat_result, ends_checksum: int) -> int:
 def is_same_content(tag: int, later_tag: int) -> bool:
     """Says whether a file is unchanged, or has new attributes that account for its new ctime."""
     changes = tag ^ later_tag
-    has_same_marks = not changes >> (_CTIME_BITS + _ATTRIBUTE_BITS)
+    has_same_content_hash = not changes >> (_CTIME_BITS + _ATTRIBUTE_BITS)
     has_new_attributes = bool(changes % (1 << _ATTRIBUTE_BITS))
-    return not changes or (has_same_marks and has_new_attributes)
+    return not changes or (has_same_content_hash and has_new_attributes)
 
 
 def _hash(bits: int, *numbers: int) -> int:

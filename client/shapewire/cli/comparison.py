@@ -38,7 +38,7 @@ class Comparison:
 
 
 def compare(a: Literal, b: Literal, atol: float, rtol: float, with_map: bool) -> Comparison:
-    """An element is outside if |a - b| > atol + rtol * |b|. ULPs are those of the coarser float."""
+    """Counts the elements where |a - b| > atol + rtol * |b|. ULPs are of the coarser float."""
     flat_a, flat_b = a.to_numpy().reshape(-1), b.to_numpy().reshape(-1)
     result = Comparison(view_of(a).shape)
     elements = element_of(a.shape), element_of(b.shape)
@@ -46,11 +46,11 @@ def compare(a: Literal, b: Literal, atol: float, rtol: float, with_map: bool) ->
     coarser = min(floats, key=lambda bits: bits.mantissa_bits, default=None)
     is_complex = any(element.is_complex for element in elements)
     for start in range(0, len(flat_a), SLICE_ELEMENTS):
-        part_a, part_b = (flat[start : start + SLICE_ELEMENTS] for flat in (flat_a, flat_b))
-        if elements[0] is elements[1] and np.array_equal(bytes_of(part_a), bytes_of(part_b)):
+        slice_a, slice_b = (flat[start : start + SLICE_ELEMENTS] for flat in (flat_a, flat_b))
+        if elements[0] is elements[1] and np.array_equal(bytes_of(slice_a), bytes_of(slice_b)):
             continue  # Far quicker than what follows.
         with np.errstate(all="ignore"):
-            (x, x_low), (y, y_low) = _exactly(part_a), _exactly(part_b)
+            (x, x_low), (y, y_low) = _high_and_low(slice_a), _high_and_low(slice_b)
             if is_complex:
                 x, y = _without_shared_specials(x, y)
             absolute = np.where(x == y, np.abs(x_low - y_low), np.abs((x - y) + (x_low - y_low)))
@@ -80,8 +80,8 @@ def map_extent(sizes: tuple[int, ...]) -> tuple[int, int]:
     return math.prod(sizes[:-1]), math.prod(sizes[-1:])
 
 
-def _exactly(values: Array) -> tuple[Array, Array | float]:
-    """Two floats whose sum is the value, since one cannot hold a 64-bit integer."""
+def _high_and_low(values: Array) -> tuple[Array, Array | float]:
+    """Splits each value into a sum of two floats, since one cannot hold a 64-bit integer."""
     if values.dtype.kind in "iu" and values.itemsize == 8:
         low = np.where(np.abs(values.astype(np.float64)) >= 2**53, values % 2048, 0)
         return (values - low).astype(np.float64), low.astype(np.float64)
@@ -89,7 +89,7 @@ def _exactly(values: Array) -> tuple[Array, Array | float]:
 
 
 def _without_shared_specials(x: Array, y: Array) -> tuple[Array, Array]:
-    """Zeroes each part that is NaN or the same infinity on both sides, lest it hide the other."""
+    """Zeroes a real or imaginary NaN or infinity that both sides have, lest it hide the other."""
     x_parts, y_parts = (values.astype(np.complex128).view(np.float64) for values in (x, y))
     is_shared = (np.isnan(x_parts) & np.isnan(y_parts)) | (np.isinf(x_parts) & (x_parts == y_parts))
     x_parts[is_shared] = y_parts[is_shared] = 0
@@ -97,17 +97,17 @@ def _without_shared_specials(x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def _ulps(x: Array, y: Array, bits: FloatBits) -> Array:
-    """How many of the type's values apart they are, with a fraction if one is not such a value."""
+    """Measures |x - y| in the type's ULPs, with a fraction if the type cannot hold one of them."""
 
-    def place(values: Array) -> tuple[Array, Array]:
+    def binade_and_units(values: Array) -> tuple[Array, Array]:
         magnitude = np.abs(values)
         exponent = np.frexp(np.maximum(magnitude, 2.0**bits.min_exponent))[1] - 1
         sign = np.where(values < 0, -1.0, 1.0)
-        steps = np.ldexp(magnitude, bits.mantissa_bits - exponent)
-        return sign * (exponent - bits.min_exponent), sign * steps
+        units = np.ldexp(magnitude, bits.mantissa_bits - exponent)
+        return sign * (exponent - bits.min_exponent), sign * units
 
-    (x_binade, x_steps), (y_binade, y_steps) = place(x), place(y)
-    apart: Array = np.abs((x_binade - y_binade) * 2.0**bits.mantissa_bits + (x_steps - y_steps))
+    (x_binade, x_units), (y_binade, y_units) = binade_and_units(x), binade_and_units(y)
+    apart: Array = np.abs((x_binade - y_binade) * 2.0**bits.mantissa_bits + (x_units - y_units))
     return apart
 
 

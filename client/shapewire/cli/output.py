@@ -18,7 +18,7 @@ from shapewire._wire.urls import is_url
 
 _SHARD_NUMBER = re.compile(r"-\d+(?=-of-\d+[^/]*\Z)")
 _SHARD_ENDING = ".data-*-of-*"
-# What is read from a folder of tensors. Other files may be kept there, an earlier output for one.
+# What is read from a folder of tensors. Other files, such as an earlier output, may be kept there.
 _MODEL_FILES = [
     "checkpoint",
     "saved_model.pb*",
@@ -39,12 +39,12 @@ def check_output(
 
     Args:
         inputs: As the command line names them.
-        of_records: Whether they are records, so that a folder stands for every file in it.
+        of_records: Whether the inputs are records, so that a folder stands for every file in it.
     """
     if not would_replace(path):
         return
     for name in inputs:
-        if any(_is_part_of(path, local, of_records) for local in _local_names(name, path, options)):
+        if any(_belongs_to(path, local, of_records) for local in _local_names(name, path, options)):
             raise FailedPreconditionError(
                 f"{quote(path, 200)} belongs to the input {quote(name, 200)}, and so is not "
                 "overwritten, even with --overwrite; name a new file as the output"
@@ -61,7 +61,7 @@ def _local_names(name: str, output: str, options: argparse.Namespace) -> list[st
     return [name]
 
 
-def _is_part_of(output: str, name: str, of_records: bool) -> bool:
+def _belongs_to(output: str, name: str, of_records: bool) -> bool:
     status = os.stat(output)
     if name == "-":
         with suppress(OSError):
@@ -87,5 +87,5 @@ def _files_of(name: str, of_records: bool) -> Iterator[str]:
 
 
 def _are_shards_of_one_set(first: str, second: str) -> bool:
-    """If the output is forgotten, the shell makes a pattern's last shard the output."""
+    """Catches a forgotten output, for which the shell supplies the last shard of a pattern."""
     return len({_SHARD_NUMBER.sub("-", os.path.abspath(path)) for path in (first, second)}) == 1
