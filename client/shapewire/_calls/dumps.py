@@ -70,7 +70,6 @@ class DumpCalls(Calls):
                 f"{_WAY_ON}, or send all of it with load"
             )
         header = dumps_pb2.LoadHeader(
-            with_metadata=True,
             leave_in_place=True,
             allow_missing=bool(allow_missing),
             skip_unreadable=True,  # They are listed in `left_out`, and reading one is an error.

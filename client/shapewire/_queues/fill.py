@@ -79,11 +79,7 @@ class Fill(Transfer):
             self.state = State.HELD
         else:
             self._rest()
-            if not _knows_fills(outcome):
-                if error.enqueued != 0:
-                    error.retryable = False
-                    raise error
-            elif self._transfers.is_closing or self._enqueued:
+            if self._transfers.is_closing or self._enqueued:
                 final = closed_error() if self._transfers.is_closing else UnavailableError(TOO_LATE)
                 final.enqueued = self._enqueued
                 raise final
@@ -96,11 +92,6 @@ class Fill(Transfer):
             self._rest()
         await self.give_back()
         outcome = self._last_outcome
-        if outcome and _knows_fills(outcome) and not outcome.is_forgotten:
+        if outcome and not outcome.is_forgotten:
             error.enqueued = max(self._enqueued, outcome.enqueued)
         error.retryable &= error.enqueued == 0  # A new call would add them again.
-
-
-def _knows_fills(outcome: queues_pb2.SettleResponse) -> bool:
-    """An older server drops a fill's request id, and then says that the request did nothing."""
-    return outcome.HasField("uptime_seconds")

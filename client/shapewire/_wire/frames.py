@@ -100,7 +100,6 @@ class FrameWriter:
                     if len(serialized) > _LONGEST_WHOLE_HEADER:
                         if not self._splits_headers:
                             raise _too_long(part, len(serialized))
-                        # All of it, so that an older server sees an empty header, and not a part.
                         yield from _header_pieces(serialized)
                         serialized = b""
                     header = delimited(_HEADER, serialized)

@@ -7,22 +7,20 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class LoadHeader(_message.Message):
-    __slots__ = ("source", "compression", "format", "with_metadata", "leave_in_place", "allow_missing", "skip_unreadable")
+    __slots__ = ("source", "compression", "format", "leave_in_place", "allow_missing", "skip_unreadable")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     COMPRESSION_FIELD_NUMBER: _ClassVar[int]
     FORMAT_FIELD_NUMBER: _ClassVar[int]
-    WITH_METADATA_FIELD_NUMBER: _ClassVar[int]
     LEAVE_IN_PLACE_FIELD_NUMBER: _ClassVar[int]
     ALLOW_MISSING_FIELD_NUMBER: _ClassVar[int]
     SKIP_UNREADABLE_FIELD_NUMBER: _ClassVar[int]
     source: _stream_pb2.Source
     compression: _stream_pb2.Compression
     format: str
-    with_metadata: bool
     leave_in_place: bool
     allow_missing: bool
     skip_unreadable: bool
-    def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., format: _Optional[str] = ..., with_metadata: bool = ..., leave_in_place: bool = ..., allow_missing: bool = ..., skip_unreadable: bool = ...) -> None: ...
+    def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., format: _Optional[str] = ..., leave_in_place: bool = ..., allow_missing: bool = ..., skip_unreadable: bool = ...) -> None: ...
 
 class NamedTensor(_message.Message):
     __slots__ = ("name", "tensor", "missing_elements", "format", "left_out_reason", "notes", "metadata_bytes", "place", "file")

@@ -40,7 +40,7 @@ async def load(call: Call) -> None:
         )
     assert dump is not None
     dump.check_gaps(allow_missing=header.allow_missing, skip_unreadable=header.skip_unreadable)
-    reply = _Reply(call, dump.format, dump.metadata if header.with_metadata else b"")
+    reply = _Reply(call, dump.format, dump.metadata)
     reply.opening.notes.extend(dump.notes)
     described, entries = dumps.INDEXED_FORMATS.get(dump.format), dump.entries.values()
     if not (described and file):
