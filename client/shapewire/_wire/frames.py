@@ -13,14 +13,7 @@ from google.protobuf.message import Message
 
 from shapewire._base.buffers import Bytes
 from shapewire._base.limits import CHUNK_BYTES, MAX_HEADER_BYTES, MAX_MESSAGE_BYTES
-from shapewire._base.protobuf import (
-    DELIMITED,
-    delimited,
-    fields,
-    parse_message,
-    read_varint,
-    varint,
-)
+from shapewire._base.protobuf import DELIMITED, delimited, fields, read_varint, varint
 from shapewire._errors import Error, InvalidArgumentError, ResourceExhaustedError
 from shapewire._wire.streams import NOTHING, OwnedBuffers, Part, StreamReader
 from shapewire.v1 import stream_pb2
@@ -192,11 +185,16 @@ class FrameReader(StreamReader):
         self._total_bytes, self._ended = size, True
         return True
 
+    def _on_unknown_field(self, number: int) -> None:
+        """A client ignores an unknown field in a reply's frame. The server overrides this."""
+
     def _accept(self, frame: bytes) -> None:
         found: dict[int, memoryview] = {}
         for count, (number, wire_type, payload) in enumerate(fields(frame)):
             if count > 64 or (number <= _END and (wire_type != DELIMITED or number in found)):
                 raise self._fault("a frame may have one header, one chunk and one End")
+            if number > _END and number != _HEADER_PIECE:
+                self._on_unknown_field(number)
             found[number] = payload
         if piece := found.get(_HEADER_PIECE):
             if len(self._header_start) + len(piece) > MAX_HEADER_BYTES:
@@ -209,7 +207,7 @@ class FrameReader(StreamReader):
         self._chunk = found.get(_CHUNK, NOTHING)
         self._total_bytes += len(self._chunk)
         if _END in found:
-            stated = parse_message(stream_pb2.End, found[_END]).total_bytes
+            stated = self._parse(stream_pb2.End, found[_END]).total_bytes
             if stated != self._total_bytes:
                 raise self._fault(f"the End counts {stated} bytes, but {self._total_bytes} arrived")
             self._ended = True

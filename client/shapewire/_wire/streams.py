@@ -41,6 +41,8 @@ class StreamReader(ABC):
         fault: What a broken stream is: the peer's mistake, or lost data.
     """
 
+    _parse = staticmethod(parse_message)
+
     def __init__(self, fault: type[Error]) -> None:
         self._fault = fault
         self._header: Any = None  # A message, or its bytes.
@@ -59,7 +61,7 @@ class StreamReader(ABC):
         await self._fill()
         if self._header is not None:
             header, self._header = self._header, None
-            return header if isinstance(header, kind) else parse_message(kind, header)
+            return header if isinstance(header, kind) else self._parse(kind, header)
         if self._chunk:
             raise self._fault(f"wanted a {kind.DESCRIPTOR.name} header, but got a chunk")
         return None

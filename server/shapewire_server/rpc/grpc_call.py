@@ -11,15 +11,15 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 
 from shapewire._base.limits import CHUNK_BYTES, KIB
-from shapewire._base.protobuf import parse_message
 from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError, UnavailableError
-from shapewire._wire.frames import FramedChunk, FrameReader, FrameWriter, chunk_prefix, only_frame
+from shapewire._wire.frames import FramedChunk, FrameWriter, chunk_prefix, only_frame
 from shapewire._wire.streams import Part
 from shapewire_server.native import _loops
 from shapewire_server.queues.registry import Registry
 from shapewire_server.rpc.call import Call, Fill
 from shapewire_server.rpc.resources import Resources
+from shapewire_server.rpc.unknown_fields import RequestReader, parse_request
 from shapewire_server.runtime.pool import each
 from shapewire_server.runtime.waiting import LoopWaiter
 
@@ -42,7 +42,7 @@ class GrpcCall(Call):
         super().__init__(resources, method, LoopWaiter())
         self.queues = queues
         self.context = context
-        self.stream = FrameReader(self._receive, hold=self._hold)
+        self.stream = RequestReader(self._receive, hold=self._hold)
         self.bytes_received = self.bytes_sent = 0
         reply_fields = method.output_type.fields_by_name
         self._writer = FrameWriter(splits_headers="header_piece" in reply_fields)
@@ -64,7 +64,7 @@ class GrpcCall(Call):
         message = await self._receive()
         if message is None:
             raise InvalidArgumentError(f"wanted a {kind.DESCRIPTOR.name}, but no message arrived")
-        return parse_message(kind, message)
+        return parse_request(kind, message)
 
     async def send(self, *parts: Part) -> None:
         self._unsent += parts
