@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
+from contextlib import suppress
 
 from shapewire._base.limits import MAX_QUEUE_WAITERS
 from shapewire._errors import DeadlineExceededError, ResourceExhaustedError, quote
 from shapewire_server.queues.queue import Close, Dequeue, Enqueue, Queue
+from shapewire_server.runtime.waiting import LoopWaiter
 
 
 class Waiters:
@@ -33,14 +34,12 @@ class Waiters:
             message = f"{self.count} calls are already waiting on this server's queues"
             queue.withdraw(request, ResourceExhaustedError(message, retryable=True))
             return
-        done = asyncio.Event()
-        request.wake = done.set
+        waiter = LoopWaiter(seconds)
+        request.wake = waiter.wake
         self.count += 1
         try:
-            async with asyncio.timeout(seconds):
-                await done.wait()
-        except TimeoutError:
-            pass
+            with suppress(DeadlineExceededError):
+                await waiter.until(lambda: request.is_done)
         finally:
             self.count -= 1
             if not request.is_done:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import queue
-import threading
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from shapewire._errors import CancelledError
 from shapewire._wire.streams import Part
+from shapewire_server.runtime.feed import Feed
+from shapewire_server.runtime.pool import Work, WorkerPool
 from shapewire_server.runtime.waiting import Waiter
 
 
@@ -32,31 +31,25 @@ class ProducedRequest:
 
     def __init__(self, parts: Iterable[Part], waiter: Waiter) -> None:
         self.failure: Exception | None = None
-        self._waiter = waiter
-        self._made: deque[Part | Exception | None] = deque()
-        self._is_wanted: queue.SimpleQueue[bool] = queue.SimpleQueue()
-        self._is_wanted.put(True)
-        threading.Thread(
-            target=self._make, args=(parts,), name="shapewire-source", daemon=True
-        ).start()
+        self._thread = WorkerPool(1)
+        self._work = Work(self._thread, 1, waiter)
+        self._parts = Feed(self._work, _then_any_error(parts), lambda: 1)
 
     async def receive(self) -> Part | None:
-        await self._waiter.until(lambda: self._made)
-        part = self._made.popleft()
+        part = await anext(self._parts, None)
         if isinstance(part, Exception):
             self.failure = part
             raise CancelledError("the source failed")
-        self._is_wanted.put(True)
         return part
 
     def close(self) -> None:
-        self._is_wanted.put(False)
+        self._work.is_stopped = True
+        self._thread.close(wait=False)
 
-    def _make(self, parts: Iterable[Part]) -> None:
-        remaining = iter(parts)
-        while self._is_wanted.get():
-            try:
-                self._made.append(next(remaining, None))
-            except Exception as error:
-                self._made.append(error)
-            self._waiter.wake()
+
+def _then_any_error(parts: Iterable[Part]) -> Iterator[Part | Exception]:
+    """Yields the source's error as an item, to tell it from an error of the wait."""
+    try:
+        yield from parts
+    except Exception as error:
+        yield error
