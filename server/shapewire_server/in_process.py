@@ -45,7 +45,7 @@ _METHODS = {
     for method in service.descriptor.methods
 }
 _CLOSED = "the client is closed"
-_SETTLE_SECONDS = 1
+_WORKERS_STOP_SECONDS = 1
 
 
 class Services:
@@ -104,7 +104,7 @@ class Services:
             request.close()
             call.close()
             if may_wait:
-                await self._settle(call)
+                await self._await_workers(call)
 
     def close(self) -> None:
         """Ends calls in progress, and waits for the threads."""
@@ -115,13 +115,13 @@ class Services:
                 call.work.is_stopped = True
             self._resources.pool.close()
 
-    async def _settle(self, call: InProcessCall) -> None:
+    async def _await_workers(self, call: InProcessCall) -> None:
         """Waits for the call's workers, which may still be reading buffers that the caller lent."""
         if call.work.is_idle or self._is_closed or os.getpid() != self._process:
             return
         # The call's own waiter may have timed out. A RuntimeError means that its loop has ended.
         with suppress(DeadlineExceededError, RuntimeError):
-            call.work.waiter = self._waiter(_SETTLE_SECONDS)
+            call.work.waiter = self._waiter(_WORKERS_STOP_SECONDS)
             await call.work.waiter.until(lambda: call.work.is_idle)
 
 

@@ -115,7 +115,9 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
 
 def _open_queues(resources: Resources, log: Log) -> tuple[Registry, Store]:
     settings = resources.settings
-    memory = MemoryBudget("--queue-bytes", settings.queue_bytes, resources.budget.window, backlog=0)
+    memory = MemoryBudget(
+        "--queue-bytes", settings.queue_bytes, resources.budget.admission_bytes, backlog=0
+    )
     folder = settings.queue_dir or usual_folder(settings.listen)
     store = Store(folder, functools.partial(_end_at_once, log))
     if settings.is_private:

@@ -85,9 +85,9 @@ def test_a_call_that_could_never_fit_is_not_retried(client_with):
     assert not caught.value.retryable
 
 
-def test_growth_never_waits_and_windows_are_granted_in_order():
+def test_growth_never_waits_and_calls_are_admitted_in_order():
     async def scenario():
-        budget = MemoryBudget("--memory-bytes", total=100, window=20, backlog=9)
+        budget = MemoryBudget("--memory-bytes", total=100, admission_bytes=20, backlog=9)
 
         async def admit():
             reservation = Reservation(budget)
@@ -119,7 +119,7 @@ def test_growth_never_waits_and_windows_are_granted_in_order():
 
 def test_a_call_does_not_wait_for_memory_that_only_idle_readers_hold():
     async def scenario():
-        budget = MemoryBudget("--memory-bytes", total=100, window=20, backlog=9)
+        budget = MemoryBudget("--memory-bytes", total=100, admission_bytes=20, backlog=9)
         reader = Reservation(budget)
         await reader.admit(LoopWaiter())
         reader.return_admission()

@@ -44,7 +44,7 @@ class Call(Scope, ABC):
         return Inputs(self, self.settings, None if self.is_unary else self.stream)
 
     @property
-    def largest_early_gift(self) -> int:
+    def largest_early_result(self) -> int:
         """The bytes of a result that each job may make whole before its turn, outside the window.
 
         Over a connection there are none, since `send_filled` there saves a copy.

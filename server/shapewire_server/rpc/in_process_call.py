@@ -28,10 +28,10 @@ _FILL_BYTES = 4 * MIB  # Whole huge pages, so that two workers seldom fault in t
 _MOST_EARLY_BYTES = 4 * _FILL_BYTES  # Beyond this, one result has enough parts to occupy workers.
 
 
-class _Pause:
+class _UntilRead:
     """Suspends the handler until its caller has read all that was sent."""
 
-    def __await__(self) -> Generator[_Pause, None, None]:
+    def __await__(self) -> Generator[_UntilRead, None, None]:
         yield self
 
 
@@ -50,9 +50,9 @@ class InProcessCall(Call):
         self._handling = self._handle(handler)
 
     @property
-    def largest_early_gift(self) -> int:
-        share_of_job = self.budget.total // 8 // (self.work.depth + 1)
-        return min(_MOST_EARLY_BYTES, share_of_job)
+    def largest_early_result(self) -> int:
+        bytes_per_job = self.budget.total // 8 // (self.work.depth + 1)
+        return min(_MOST_EARLY_BYTES, bytes_per_job)
 
     @property
     def seconds_left(self) -> float | None:
@@ -67,7 +67,7 @@ class InProcessCall(Call):
                 self._unread.append(part)
             else:  # The caller's own thread would take long to copy it.
                 await self.send_filled(len(part), functools.partial(_copy, view_bytes(part)))
-        await _Pause()
+        await _UntilRead()
 
     async def send_filled(self, size: int, fill: Fill, bytes_ahead: int = 0) -> None:
         whole = allocate(size)  # The caller's result, and so not charged to the budget.
@@ -114,7 +114,7 @@ class InProcessCall(Call):
         """As `await` would, but it returns when the handler pauses."""
         with suppress(StopIteration):
             awaited = self._handling.send(None)
-            while not isinstance(awaited, _Pause):
+            while not isinstance(awaited, _UntilRead):
                 try:
                     yield awaited  # An event loop's own future.
                 except BaseException as error:

@@ -13,14 +13,14 @@ from shapewire_server.runtime.waiting import Waiter
 
 
 class MemoryBudget:
-    def __init__(self, flag: str, total: int, window: int, backlog: int) -> None:
+    def __init__(self, flag: str, total: int, admission_bytes: int, backlog: int) -> None:
         self.total = total
-        self.window = window
+        self.admission_bytes = admission_bytes
         self.used = 0
         self._flag = flag
         self._backlog = backlog
-        self._most_windows = max(1, total // 2 // window)
-        self._windows = 0
+        self._most_admitted = max(1, total // 2 // admission_bytes)
+        self._admitted = 0
         self._waiting: dict[Reservation, Waiter] = {}  # In the order of arrival.
         self._lock = ProcessLock()
 
@@ -85,22 +85,22 @@ class MemoryBudget:
                 )
 
     def _admit_waiting(self) -> None:
-        while self._waiting and self._windows < self._most_windows:
-            if self.used + self.window > self.total:
-                if not self._windows:  # Nothing that is running is sure to give memory back.
+        while self._waiting and self._admitted < self._most_admitted:
+            if self.used + self.admission_bytes > self.total:
+                if not self._admitted:  # Nothing that is running is sure to give memory back.
                     self.refuse_waiting(self._starved())
                 return
             reservation = next(iter(self._waiting))
             waiter = self._waiting.pop(reservation)
-            self._windows += 1
-            self.used += self.window
-            reservation.window = self.window
+            self._admitted += 1
+            self.used += self.admission_bytes
+            reservation.admission_bytes = self.admission_bytes
             waiter.wake()
 
     def _starved(self) -> Error:
         return ResourceExhaustedError(
             f"open readers of records hold {self.used} of the {self.total} bytes of {self._flag}, "
-            f"and a call needs {self.window} to start; finish or close some of them",
+            f"and a call needs {self.admission_bytes} to start; finish or close some of them",
             retryable=True,
         )
 
@@ -112,7 +112,7 @@ class Reservation:
     so that Ctrl-C cannot leave them out of step.
     """
 
-    window = _charged = 0  # For `__del__`, even if `__init__` never ran.
+    admission_bytes = _charged = 0  # For `__del__`, even if `__init__` never ran.
 
     def __init__(self, budget: MemoryBudget) -> None:
         self._budget = budget
@@ -127,16 +127,16 @@ class Reservation:
         """Waits its turn for a window. However the wait ends, `close` must follow."""
         self._has_lined_up = True
         self._budget._line_up(self, waiter)
-        if not self.window:
-            await waiter.until(lambda: self.window)
+        if not self.admission_bytes:
+            await waiter.until(lambda: self.admission_bytes)
 
     def hold(self, size: int) -> None:
         """Accounts for memory that is about to be allocated. Never waits."""
         budget = self._budget
         with budget._lock():
-            growth = self._beyond_window(self._held + size) - self._charged
+            growth = self._beyond_admission(self._held + size) - self._charged
             if size > 0 and growth > 0:
-                budget._check_room(growth, self.window + self._charged)
+                budget._check_room(growth, self.admission_bytes + self._charged)
             self._held += size
             self._recharge()
 
@@ -147,10 +147,10 @@ class Reservation:
         """Gives the window back. From then on, the call is charged for just what it holds."""
         budget = self._budget
         with budget._lock():
-            if self.window:
-                budget._windows -= 1
-                budget.used -= self.window
-                self.window = 0
+            if self.admission_bytes:
+                budget._admitted -= 1
+                budget.used -= self.admission_bytes
+                self.admission_bytes = 0
             self._recharge()
 
     def close(self) -> None:
@@ -163,15 +163,15 @@ class Reservation:
 
     def __del__(self) -> None:
         # Ctrl-C may cut short the end of a call in its caller's process.
-        if self.window or self._charged:
+        if self.admission_bytes or self._charged:
             self.close()
 
-    def _beyond_window(self, held: int) -> int:
+    def _beyond_admission(self, held: int) -> int:
         # A quarter of the window is set aside for what is held, so small calls are never refused.
-        return max(0, held - self.window // 4)
+        return max(0, held - self.admission_bytes // 4)
 
     def _recharge(self) -> None:
-        charge = self._beyond_window(self._held)
+        charge = self._beyond_admission(self._held)
         self._budget.used += charge - self._charged
         self._charged = charge
         self._budget._admit_waiting()

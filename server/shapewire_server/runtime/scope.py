@@ -15,8 +15,8 @@ JOB_BYTES = 4 * CHUNK_BYTES  # A job's input and output together.
 
 def budget_for(workers: int, memory_bytes: int, backlog: int) -> MemoryBudget:
     wanted = (workers + 2) * JOB_BYTES
-    window = max(JOB_BYTES, min(wanted, memory_bytes // 4))
-    return MemoryBudget("--memory-bytes", memory_bytes, window, backlog)
+    admission_bytes = max(JOB_BYTES, min(wanted, memory_bytes // 4))
+    return MemoryBudget("--memory-bytes", memory_bytes, admission_bytes, backlog)
 
 
 class Scope:
@@ -25,7 +25,7 @@ class Scope:
     def __init__(
         self, pool: WorkerPool, budget: MemoryBudget, max_tensor_bytes: int, waiter: Waiter
     ) -> None:
-        self.work = Work(pool, max(1, budget.window // JOB_BYTES - 1), waiter)
+        self.work = Work(pool, max(1, budget.admission_bytes // JOB_BYTES - 1), waiter)
         self.cleanup = ExitStack()  # Runs when the call is over and its workers have stopped.
         self._max_tensor_bytes = max_tensor_bytes
         self.use_memory(budget)

@@ -126,7 +126,7 @@ async def _runs(
             ahead = offsets[first : first + _ELEMENTS_PER_BATCH + 1]
             count = max(1, int(np.searchsorted(ahead, int(ahead[0]) + batch_bytes, "right")) - 1)
             size = int(ahead[count] - ahead[0])
-            call.allowance.hold(_beyond_window(size))
+            call.allowance.hold(_beyond_admission(size))
             yield first, Spans.of(await read(size), ahead[: count + 1] - ahead[0])
             first += count
 
@@ -148,10 +148,10 @@ async def _runs(
                 break
             rest = first + run.count, elements[run.count :]
             first, elements, run = await call.work.run(decode, rest)
-        call.allowance.release(_beyond_window(len(elements.data)))
+        call.allowance.release(_beyond_admission(len(elements.data)))
 
 
-def _beyond_window(size: int) -> int:
+def _beyond_admission(size: int) -> int:
     return size if size > CHUNK_BYTES else 0
 
 

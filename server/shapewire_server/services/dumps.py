@@ -177,7 +177,7 @@ async def _send_fetched(
 
     def fetch_early(group: Group) -> Task[tuple[Group, Allowance, list[Fetched]]]:
         memory = call.allowance.for_batch()
-        if group.is_large_and_verbatim and group.size <= call.largest_early_gift:
+        if group.is_large_and_verbatim and group.size <= call.largest_early_result:
             return group, memory, [(yield from fetching.fetch_verbatim(files, group.tensors[0]))]
         if group.is_large:
             return group, memory, []
