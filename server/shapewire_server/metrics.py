@@ -59,7 +59,7 @@ def watch_queues(queues: Registry, store: Store) -> None:
     _gauge("queues", "Queues that exist.", lambda: sum(1 for _ in queues))
     _gauge("queue_limit_bytes", "--queue-bytes.", lambda: queues.memory.total)
     _gauge("queue_used_bytes", "What elements take of it.", lambda: queues.memory.used)
-    _gauge("queue_waiters", "Calls waiting on a queue.", lambda: queues.waiters.count)
+    _gauge("queue_waiters", "Calls waiting on a queue.", lambda: queues.waiting_calls.count)
     depth = prometheus.Gauge("shapewire_queue_elements", "Elements in all queues.", ["kind"])
     for kind in QUEUE_KINDS:
         depth.labels(kind).set_function(functools.partial(_depth, queues, kind))

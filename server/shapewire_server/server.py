@@ -133,7 +133,7 @@ async def _await_acknowledgements(queues: Registry) -> None:
     """A stored batch that has just been sent would otherwise go out again from the next server."""
     with suppress(TimeoutError):
         async with asyncio.timeout(_ACKNOWLEDGING_SECONDS):
-            while any(queue.keeper.is_durable and queue.has_batches_out for queue in queues):
+            while any(queue.persistence.is_durable and queue.has_batches_out for queue in queues):
                 await asyncio.sleep(_ACKNOWLEDGING_SECONDS / 50)
 
 

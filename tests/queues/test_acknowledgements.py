@@ -19,9 +19,9 @@ from testkit.unreliable import Relay, lose_a_reply
 
 HOLD_SECONDS = 2
 SHORT_HOLD = f"""if True:
-    import shapewire as sw, shapewire_server.queues.entries as entries
+    import shapewire as sw, shapewire_server.queues.tracked_requests as tracked
     from shapewire._queues import acknowledger, dequeue
-    entries.REPLAY_SECONDS = acknowledger.REPLAY_SECONDS = dequeue.REPLAY_SECONDS = {HOLD_SECONDS}
+    tracked.REPLAY_SECONDS = acknowledger.REPLAY_SECONDS = dequeue.REPLAY_SECONDS = {HOLD_SECONDS}
 """
 EITHER_KIND = pytest.mark.parametrize("durable", [True, False], ids=["stored", "in-memory"])
 

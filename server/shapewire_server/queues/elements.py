@@ -130,7 +130,7 @@ class Block:
         return smaller
 
 
-class Segment(NamedTuple):
+class BlockRows(NamedTuple):
     """Some elements of one block."""
 
     block: Block

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shapewire._errors import CancelledError, DataLossError, Error, OutOfRangeError, quote
+from shapewire_server.queues.block_store import BlockStore
 from shapewire_server.queues.elements import Block
-from shapewire_server.queues.keeper import IN_MEMORY, Keeper
 from shapewire_server.queues.numbering import Numbers, Ranges, joined
 from shapewire_server.queues.orders import Fifo, Order, Priority, Shuffle
-from shapewire_server.queues.shelf import Shelf
+from shapewire_server.queues.persistence import IN_MEMORY, Persistence
 from shapewire_server.queues.spec import Spec
 
 
@@ -60,14 +60,14 @@ class Queue:
         name: str,
         spec: Spec,
         give_back: Callable[[int], None],
-        keeper: Keeper = IN_MEMORY,
+        persistence: Persistence = IN_MEMORY,
         queue_id: int = 0,
     ) -> None:
         self.name = name
         self.id = queue_id or secrets.randbits(63) + 1
         self.spec = spec
-        self.keeper = keeper
-        self.shelf = Shelf(self.id, give_back, keeper)
+        self.persistence = persistence
+        self.block_store = BlockStore(self.id, give_back, persistence)
         self.size = 0  # Without what dequeues have taken.
         self.is_closed = self.has_ended = False
         self.closing: Close | None = None  # The close that took effect, or that is sure to.
@@ -80,8 +80,8 @@ class Queue:
     def recover(self, blocks: Iterable[Block], held: Sequence[Dequeue]) -> None:
         """Takes up a stored queue's elements, in order, and the batches of them that were out."""
         for block in blocks:
-            self.shelf.put(block)
-        present = [numbers for block in self.shelf for numbers in block.present_numbers()]
+            self.block_store.put(block)
+        present = [numbers for block in self.block_store for numbers in block.present_numbers()]
         taken = [numbers for request in held for numbers in request.taken]
         queued: Sequence[Numbers]
         if self.spec.reorders:
@@ -101,7 +101,7 @@ class Queue:
 
     def submit(self, request: Enqueue | Close | Dequeue) -> None:
         if isinstance(request, Enqueue):
-            request.pending, request.blocks = self.shelf.add(request.blocks), ()
+            request.pending, request.blocks = self.block_store.add(request.blocks), ()
         if self._refusal:
             self._finish(request, self._refusal)
         elif isinstance(request, Dequeue):
@@ -122,7 +122,7 @@ class Queue:
         """A close that nobody waits for. If the server stops first, it takes effect then."""
         if not self.closing and not self.has_ended:
             self.closing = Close(failure=failure)
-            self.keeper.note(self)
+            self.persistence.note(self)
             self.submit(self.closing)
 
     def withdraw(self, request: Enqueue | Close | Dequeue, error: Error) -> None:
@@ -136,7 +136,7 @@ class Queue:
             self._advance()
 
     def consume(self, request: Dequeue) -> None:
-        self.shelf.discard(self._reclaim(request))
+        self.block_store.discard(self._reclaim(request))
         self._advance()
 
     def put_back(self, request: Dequeue) -> None:
@@ -165,16 +165,16 @@ class Queue:
         """Does `refuse`, and drops the elements from memory and disk. Returns their number."""
         self.refuse(error)
         self.has_ended = True
-        self.keeper.forget(self)
-        self.shelf.end()
+        self.persistence.forget(self)
+        self.block_store.end()
         dropped = self.size + self._unacknowledged
-        self.shelf.discard(self._take(self.size))
+        self.block_store.discard(self._take(self.size))
         return dropped
 
     def _new_order(self, seed: int | str | None) -> Order:
         if self.spec.kind == "random_shuffle":
             return Shuffle(seed)
-        return Priority(self.shelf.priorities) if self.spec.kind == "priority" else Fifo()
+        return Priority(self.block_store.priorities) if self.spec.kind == "priority" else Fifo()
 
     def _advance(self) -> None:
         while (self._writers and self._serve_writer()) or (self._readers and self._serve_reader()):
@@ -199,7 +199,7 @@ class Queue:
         numbers = request.pending[: None if capacity is None else max(0, capacity - self.size)]
         if not numbers:
             return False
-        self.shelf.admit(numbers)
+        self.block_store.admit(numbers)
         self._order.add(numbers)
         self.size += len(numbers)
         request.pending = request.pending[len(numbers) :]
@@ -238,7 +238,7 @@ class Queue:
     def _close(self, request: Close) -> None:
         if not self.is_closed:
             self.is_closed, self.closing = True, self.closing or request
-            self.keeper.note(self)
+            self.persistence.note(self)
 
     def _take(self, count: int) -> Sequence[Numbers]:
         self.size -= count
@@ -257,7 +257,7 @@ class Queue:
     def _finish(self, request: Enqueue | Close | Dequeue, error: Error | None = None) -> None:
         if isinstance(request, Enqueue):
             if request.pending:
-                self.shelf.refuse(request.pending)
+                self.block_store.refuse(request.pending)
             request.pending, request.on_added = range(0), None
         elif isinstance(request, Dequeue) and error:
             self._restore(request)

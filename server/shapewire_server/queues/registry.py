@@ -15,11 +15,11 @@ from shapewire._errors import (
     UnavailableError,
     quote,
 )
-from shapewire_server.queues.keeper import IN_MEMORY
-from shapewire_server.queues.ledger import Ledger
+from shapewire_server.queues.persistence import IN_MEMORY
 from shapewire_server.queues.queue import Queue
 from shapewire_server.queues.spec import Spec
-from shapewire_server.queues.waiters import Waiters
+from shapewire_server.queues.tracker import RequestTracker
+from shapewire_server.queues.waiting_calls import WaitingCalls
 from shapewire_server.runtime.budget import MemoryBudget
 
 
@@ -38,9 +38,9 @@ class Registry:
         open_store: Callable[[Registry], None] | None = None,
     ) -> None:
         self.memory = memory
-        self.ledger = Ledger()
+        self.tracker = RequestTracker()
         self._open_store = open_store
-        self.waiters = Waiters()
+        self.waiting_calls = WaitingCalls()
         self._started = time.monotonic()
         self._max_queues = max_queues
         self._queues: dict[str, Queue] = {}
@@ -60,7 +60,7 @@ class Registry:
 
     def is_durable(self, name: str, queue_id: int) -> bool:
         queue = self._queues.get(name)
-        return bool(queue and queue_id in (0, queue.id) and queue.keeper.is_durable)
+        return bool(queue and queue_id in (0, queue.id) and queue.persistence.is_durable)
 
     def open(self, name: str, spec: Spec, durable: bool | None) -> Queue:
         """With `durable` None, a new queue is stored, and any old one will do."""
@@ -76,15 +76,15 @@ class Registry:
                 raise ResourceExhaustedError(
                     f"the server already has {len(self._queues)} queues (--max-queues); delete some"
                 )
-            keeper = IN_MEMORY if durable is False else self.ledger.keeper
-            self._queues[name] = Queue(name, spec, self.memory.give_back, keeper)
-            keeper.note(self._queues[name])
+            persistence = IN_MEMORY if durable is False else self.tracker.persistence
+            self._queues[name] = Queue(name, spec, self.memory.give_back, persistence)
+            persistence.note(self._queues[name])
         queue = self.find(name)
         if not queue.spec.matches(spec):
             raise InvalidArgumentError(
                 f"queue {quote(name)} exists as {queue.spec}, but was opened as {spec}"
             )
-        if durable not in (None, queue.keeper.is_durable):
+        if durable not in (None, queue.persistence.is_durable):
             raise InvalidArgumentError(
                 f"queue {quote(name)} exists with durable={not durable}, "
                 f"but was opened with durable={durable}"
@@ -107,13 +107,13 @@ class Registry:
     def delete(self, queue: Queue) -> None:
         del self._queues[queue.name]
         queue.end(NotFoundError(f"queue {quote(queue.name)} was deleted"))
-        self.ledger.note_deleted(queue)
+        self.tracker.note_deleted(queue)
 
     def stop(self) -> dict[str, int]:
         """Wakes every waiter. Returns how many elements each queue in memory still had."""
         self._is_stopping, dropped = True, {}
         for queue in self:
-            if queue.keeper.is_durable:
+            if queue.persistence.is_durable:
                 queue.refuse(_stopping(is_durable=True))
             else:
                 dropped[queue.name] = queue.end(_stopping(is_durable=False))
@@ -123,7 +123,7 @@ class Registry:
         return len(self._queues) < self._max_queues and not self._is_stopping
 
     def _need_store(self, name: str) -> None:
-        if self._open_store and not self.ledger.keeper.is_durable:
+        if self._open_store and not self.tracker.persistence.is_durable:
             try:
                 self._open_store(self)
             except Error as error:

@@ -12,8 +12,8 @@ from shapewire._wire.columns import flat_columns
 from shapewire._wire.features import FeatureSpec
 from shapewire.v1 import queues_pb2
 from shapewire_server.queues.elements import Block, Component, rows_per_block, weight_of
-from shapewire_server.queues.entries import Filling, Settlement, State
 from shapewire_server.queues.queue import Queue
+from shapewire_server.queues.tracked_requests import Filling, Settlement, State
 from shapewire_server.records.reading import Read
 from shapewire_server.records.runs import Run
 from shapewire_server.rpc.grpc_call import GrpcCall
@@ -26,29 +26,29 @@ async def fill_queue(call: GrpcCall) -> None:
     call.use_memory(call.queues.memory)
     header = await call.stream.header(queues_pb2.FillQueueHeader)
     try:
-        filling = _entry(call, header)
+        filling = _filling_for(call, header)
     except Error as error:
         error.enqueued = None if header.enqueued_before else 0
         raise
     try:
         await _attempt(call, header, filling)
     except Error:
-        await filling.queue.keeper.commit()
+        await filling.queue.persistence.commit()
         raise
-    await filling.queue.keeper.commit()
+    await filling.queue.persistence.commit()
     await call.finish(queues_pb2.FillProgress(enqueued=filling.enqueued))
 
 
-def _entry(call: GrpcCall, header: queues_pb2.FillQueueHeader) -> Filling:
-    queue, ledger = find_queue(call, header.queue), call.queues.ledger
-    filling = ledger.fill_of(header.request_id, queue)
+def _filling_for(call: GrpcCall, header: queues_pb2.FillQueueHeader) -> Filling:
+    queue, tracker = find_queue(call, header.queue), call.queues.tracker
+    filling = tracker.fill_of(header.request_id, queue)
     if header.enqueued_before > (known := filling.enqueued if filling else 0):
         raise FailedPreconditionError(
             f"the fill is to resume after {header.enqueued_before} elements, "
             f"but its request id has added {known}"
         )
     if not filling:
-        filling = ledger.open(Filling, header.request_id or secrets.token_bytes(16), queue)
+        filling = tracker.open(Filling, header.request_id or secrets.token_bytes(16), queue)
         filling.closes = header.close
     return filling
 

@@ -23,17 +23,17 @@ from shapewire._wire.tensors import (
 from shapewire.v1 import queues_pb2, stream_pb2
 from shapewire_server.queues.elements import (
     Block,
+    BlockRows,
     Component,
-    Segment,
     cut_up,
     rows_per_block,
     weight_of,
 )
-from shapewire_server.queues.entries import Delivery, Enqueuing, Settlement, State
 from shapewire_server.queues.numbering import Numbers
 from shapewire_server.queues.queue import Dequeue, Enqueue, Queue
 from shapewire_server.queues.spec import Sizes
 from shapewire_server.queues.stacking import stack
+from shapewire_server.queues.tracked_requests import Delivery, Enqueuing, Settlement, State
 from shapewire_server.rpc.grpc_call import GrpcCall
 from shapewire_server.runtime.budget import Reservation
 
@@ -41,11 +41,11 @@ T = TypeVar("T")
 
 _REPLY_MARGIN_SECONDS = 0.05
 _LONGEST_SECONDS = 1e9
-_SEGMENTS_ON_THE_LOOP = 8  # Handing less than this to a worker costs more than doing it.
+_BLOCKS_ON_THE_LOOP = 8  # Handing less than this to a worker costs more than doing it.
 _STRINGS_ON_THE_LOOP = 1 << 14
 _SEND_AHEAD_BYTES = CHUNK_BYTES // 4
 _FRAME_SLACK_BYTES = 256  # The rest of a frame that is kept. A component's overhead covers it.
-_ROWS_LIKE_A_SEGMENT = 16  # Putting this many rows in order costs as much as one segment.
+_ROWS_LIKE_A_BLOCK = 16  # Putting this many rows in order costs as much as one segment.
 _SETTLEMENTS = {
     queues_pb2.SETTLEMENT_ACKNOWLEDGE: Settlement.ACKNOWLEDGE,
     queues_pb2.SETTLEMENT_RETURN: Settlement.RETURN,
@@ -75,8 +75,8 @@ def seconds_to_reply(call: GrpcCall) -> float | None:
 
 async def enqueue(call: GrpcCall) -> None:
     header = await call.stream.header(queues_pb2.EnqueueHeader)
-    ledger = call.queues.ledger
-    ledger.note_received(header.received)
+    tracker = call.queues.tracker
+    tracker.note_received(header.received)
     queue, wait = find_queue(call, header.queue), wait_seconds(call, header)
     described = [announced_values(info) for info in header.components]
     count = queue.spec.check_tuple([(name, sizes) for name, sizes, _ in described], header.many)
@@ -94,7 +94,7 @@ async def enqueue(call: GrpcCall) -> None:
 
     def follow(request: Enqueue) -> None:
         if header.request_id:
-            ledger.open(Enqueuing, header.request_id, queue).follow(request)
+            tracker.open(Enqueuing, header.request_id, queue).follow(request)
 
     await add_to_queue(call, queue, blocks, memory, follow, wait)
     await call.finish(queues_pb2.Enqueued(count=count))
@@ -119,27 +119,27 @@ async def add_to_queue(
     request = Enqueue(blocks.copy())
     blocks.clear()
     try:
-        await queue.keeper.write(request.blocks)
+        await queue.persistence.write(request.blocks)
         follow(request)
     except BaseException:
         queues.memory.give_back(weight)
         for block in request.blocks:
-            queue.keeper.forget(block)
+            queue.persistence.forget(block)
         raise
-    await queues.waiters.perform(queue, request, wait)
-    await queue.keeper.commit()
+    await queues.waiting_calls.perform(queue, request, wait)
+    await queue.persistence.commit()
 
 
 async def dequeue(call: GrpcCall) -> None:
     header = await call.stream.header(queues_pb2.DequeueHeader)
     await call.stream.finish()
     queues, wait = call.queues, wait_seconds(call, header)
-    queues.ledger.note_received(header.received)
-    delivery = queues.ledger.batch_of(header.request_id) or _new_delivery(call, header)
+    queues.tracker.note_received(header.received)
+    delivery = queues.tracker.batch_of(header.request_id) or _new_delivery(call, header)
     try:
         with delivery.serving():
             if delivery.state is State.RUNNING:
-                await queues.waiters.perform(delivery.queue, delivery.request, wait)
+                await queues.waiting_calls.perform(delivery.queue, delivery.request, wait)
             await _send(call, delivery, header.HasField("count"))
     finally:
         if not header.request_id and delivery.state is not State.SETTLED:
@@ -150,9 +150,9 @@ async def dequeue(call: GrpcCall) -> None:
 async def settle(call: GrpcCall) -> queues_pb2.SettleResponse:
     request = await call.request(queues_pb2.SettleRequest)
     queues, reply = call.queues, queues_pb2.SettleResponse()
-    queues.ledger.note_received(request.received)
+    queues.tracker.note_received(request.received)
     if request.request_id:
-        outcome = queues.ledger.settle(
+        outcome = queues.tracker.settle(
             request.request_id,
             _SETTLEMENTS.get(request.settlement, Settlement.ASK),
             request.age_seconds,
@@ -161,8 +161,8 @@ async def settle(call: GrpcCall) -> queues_pb2.SettleResponse:
         reply = queues_pb2.SettleResponse(**outcome._asdict())
     if request.HasField("queue"):
         reply.uptime_seconds = queues.uptime
-    if request.received or queues.ledger.is_stored(request.request_id):
-        await queues.ledger.keeper.commit()
+    if request.received or queues.tracker.is_stored(request.request_id):
+        await queues.tracker.persistence.commit()
     return reply
 
 
@@ -189,7 +189,7 @@ def _new_delivery(call: GrpcCall, header: queues_pb2.DequeueHeader) -> Delivery:
         raise InvalidArgumentError("a lease needs a request_id, to be acknowledged by")
     request = Dequeue(header.count if header.HasField("count") else 1, header.up_to)
     request_id = header.request_id or secrets.token_bytes(16)
-    delivery = call.queues.ledger.open(Delivery, request_id, queue)
+    delivery = call.queues.tracker.open(Delivery, request_id, queue)
     delivery.follow(request, lease)
     return delivery
 
@@ -197,43 +197,41 @@ def _new_delivery(call: GrpcCall, header: queues_pb2.DequeueHeader) -> Delivery:
 async def _send(call: GrpcCall, delivery: Delivery, is_batch: bool) -> None:
     delivery.check_unsettled()
     queues, queue, taken = call.queues, delivery.queue, delivery.request.taken
-    segments = queue.shelf.segments(taken)
-    reply, pieces = await _lay_out(call, queue, segments, taken, is_batch)
+    block_rows = queue.block_store.block_rows(taken)
+    reply, pieces = await _lay_out(call, queue, block_rows, taken, is_batch)
     delivery.check_unsettled()
     # An element at either end may be all that keeps a far larger block in memory.
-    size, ends = sum(map(len, pieces)), segments[:1] + segments[-1:]
-    queues.ledger.note_held_bytes(delivery, max([size, *(block.weight for block, _ in ends)]))
-    reply.acknowledge_soon = queues.ledger.held_bytes > queues.memory.total // 16
+    size, ends = sum(map(len, pieces)), block_rows[:1] + block_rows[-1:]
+    queues.tracker.note_held_bytes(delivery, max([size, *(block.weight for block, _ in ends)]))
+    reply.acknowledge_soon = queues.tracker.held_bytes > queues.memory.total // 16
     parts: list[Part] = [reply, *pieces]
-    if size > (_SEND_AHEAD_BYTES if queue.keeper.is_durable else CHUNK_BYTES):
+    if size > (_SEND_AHEAD_BYTES if queue.persistence.is_durable else CHUNK_BYTES):
         delivery.reach(State.HELD)
-        queue.keeper.hurry()  # The bytes can travel meanwhile: they mean nothing without the End.
+        queue.persistence.hurry()  # The bytes can travel meanwhile: they mean nothing without the End.
         await asyncio.sleep(0)  # Lets the commit begin.
         await call.send(*parts)
         parts = []
-    await queue.keeper.commit(may_refuse=True)
+    await queue.persistence.commit(may_refuse=True)
     delivery.reach(State.SENT)
     await call.finish(*parts)
 
 
 async def _lay_out(
-    call: GrpcCall, queue: Queue, segments: list[Segment], taken: list[Numbers], is_batch: bool
+    call: GrpcCall, queue: Queue, block_rows: list[BlockRows], taken: list[Numbers], is_batch: bool
 ) -> tuple[queues_pb2.Dequeued, list[Bytes]]:
-    count, effort = sum(map(len, taken)), len(segments)
+    count, effort = sum(map(len, taken)), len(block_rows)
     outer = (count,) if is_batch else ()
     if queue.spec.reorders:
-        effort += count // _ROWS_LIKE_A_SEGMENT
-    if queue.spec.kind == "padding_fifo" and len(segments) > 1:
-        effort += _SEGMENTS_ON_THE_LOOP
+        effort += count // _ROWS_LIKE_A_BLOCK
+    if queue.spec.kind == "padding_fifo" and len(block_rows) > 1:
+        effort += _BLOCKS_ON_THE_LOOP
     elif STRING in queue.spec.types:
         effort += (
-            sum(segment.block.weight for segment in segments[:_SEGMENTS_ON_THE_LOOP])
-            * 8
-            // CHUNK_BYTES
+            sum(rows.block.weight for rows in block_rows[:_BLOCKS_ON_THE_LOOP]) * 8 // CHUNK_BYTES
         )
     reply = queues_pb2.Dequeued()
     pieces: list[Bytes] = []
-    stacked = await _run(call, effort, stack, queue.spec, segments, taken, call.allowance)
+    stacked = await _run(call, effort, stack, queue.spec, block_rows, taken, call.allowance)
     for name, component in zip(queue.spec.types, stacked, strict=True):
         sizes = outer + component.sizes
         reply.components.append(values_info(name, sizes, component.string_bytes))
@@ -265,7 +263,7 @@ async def _read_bytes(call: GrpcCall, size: int) -> memoryview:
 
 
 async def _run(call: GrpcCall, effort: int, job: Callable[..., Task[T]], *args: Any) -> T:
-    if effort <= _SEGMENTS_ON_THE_LOOP:
+    if effort <= _BLOCKS_ON_THE_LOOP:
         return complete(job(*args))
     return await call.work.run(job, *args)
 

@@ -38,8 +38,8 @@ async def list_queues(call: GrpcCall) -> queues_pb2.ListQueuesResponse:
 async def close_queue(call: GrpcCall) -> queues_pb2.CloseQueueResponse:
     request = await call.request(queues_pb2.CloseQueueRequest)
     queue, close = find_queue(call, request.queue), Close(request.cancel_pending_enqueues)
-    await call.queues.waiters.perform(queue, close, wait_seconds(call, request))
-    await queue.keeper.commit()
+    await call.queues.waiting_calls.perform(queue, close, wait_seconds(call, request))
+    await queue.persistence.commit()
     return queues_pb2.CloseQueueResponse()
 
 
@@ -47,7 +47,7 @@ async def delete_queue(call: GrpcCall) -> queues_pb2.DeleteQueueResponse:
     request = await call.request(queues_pb2.DeleteQueueRequest)
     queue = find_queue(call, request.queue)
     call.queues.delete(queue)
-    await queue.keeper.commit()
+    await queue.persistence.commit()
     return queues_pb2.DeleteQueueResponse()
 
 
@@ -72,7 +72,7 @@ def _spec(message: queues_pb2.QueueSpec) -> Spec:
 
 async def _committed_info(queue: Queue) -> queues_pb2.QueueInfo:
     info = _info(queue)
-    await queue.keeper.commit()
+    await queue.persistence.commit()
     return info
 
 
@@ -91,7 +91,7 @@ def _info(queue: Queue) -> queues_pb2.QueueInfo:
         size=queue.size,
         is_closed=queue.is_closed,
     )
-    if queue.keeper.is_durable:
+    if queue.persistence.is_durable:
         info.spec.durable = True
     return info
 

@@ -6,28 +6,28 @@ from collections import defaultdict
 
 from shapewire._base.buffers import allocate, view_bytes
 from shapewire_server.queues.elements import Block
-from shapewire_server.queues.entries import Delivery, Filling
-from shapewire_server.queues.ledger import Ledger, Settled
 from shapewire_server.queues.queue import Close, Dequeue, Queue
 from shapewire_server.queues.registry import Registry
 from shapewire_server.queues.stored import rows
 from shapewire_server.queues.stored.rows import Facts
 from shapewire_server.queues.stored.writer import Location, Writer
+from shapewire_server.queues.tracked_requests import Delivery, Filling
+from shapewire_server.queues.tracker import RequestTracker, Settled
 from shapewire_server.runtime.budget import MemoryBudget
 
 
 def recover(writer: Writer, registry: Registry) -> None:
     """Writes nothing until all of the store has been read and checked."""
     with writer.database.reading():
-        for queue in _Recovery(writer, registry.ledger, registry.memory).run():
+        for queue in _Recovery(writer, registry.tracker, registry.memory).run():
             registry.recover(queue)
 
 
 class _Recovery:
-    def __init__(self, writer: Writer, ledger: Ledger, memory: MemoryBudget) -> None:
+    def __init__(self, writer: Writer, tracker: RequestTracker, memory: MemoryBudget) -> None:
         self._writer = writer
         self._database = writer.database
-        self._ledger = ledger
+        self._tracker = tracker
         self._memory = memory
         self._locations: dict[object, Location] = {}
         self._interrupted: list[Facts] = []
@@ -46,9 +46,9 @@ class _Recovery:
         if lost := {queue for _, queue in self._rows if queue is not None}:
             raise self._database.damage(f"it has rows for queue {lost.pop()}, but not that queue")
         self._writer.recover(self._locations, keys, self._database.chunk_keys())
-        self._ledger.recover(self._writer, settled)
+        self._tracker.recover(self._writer, settled)
         for fields, _ in self._interrupted:
-            self._ledger.record_interrupted(bytes.fromhex(fields["id"]), rows.outcome_from(fields))
+            self._tracker.record_interrupted(bytes.fromhex(fields["id"]), rows.outcome_from(fields))
         return queues
 
     def _queue(self, location: Location, facts: Facts) -> Queue:
@@ -84,14 +84,14 @@ class _Recovery:
         return block
 
     def _batch(self, queue: Queue, location: Location, facts: Facts) -> Dequeue:
-        delivery = self._ledger.open(Delivery, bytes.fromhex(facts.fields["id"]), queue)
+        delivery = self._tracker.open(Delivery, bytes.fromhex(facts.fields["id"]), queue)
         delivery.recover(rows.dequeue_from(facts), facts.fields["lease_seconds"])
         self._locations[delivery] = location
         return delivery.request
 
     def _fill(self, queue: Queue, location: Location, facts: Facts) -> None:
         fields = facts.fields
-        filling = self._ledger.open(Filling, bytes.fromhex(fields["id"]), queue)
+        filling = self._tracker.open(Filling, bytes.fromhex(fields["id"]), queue)
         fingerprint = (
             None if fields["fingerprint"] is None else bytes.fromhex(fields["fingerprint"])
         )

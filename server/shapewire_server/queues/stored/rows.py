@@ -32,11 +32,17 @@ from shapewire._base.limits import CHUNK_BYTES
 from shapewire._shape.element_types import ELEMENT_TYPES, STRING
 from shapewire._wire.tensors import offsets_bytes
 from shapewire_server.queues.elements import Block, Component
-from shapewire_server.queues.entries import Delivery, Entry, Filling, Outcome, State
-from shapewire_server.queues.ledger import Settled
 from shapewire_server.queues.numbering import Numbers, Ranges, joined
 from shapewire_server.queues.queue import Dequeue, Queue
 from shapewire_server.queues.spec import Spec
+from shapewire_server.queues.tracked_requests import (
+    Delivery,
+    Filling,
+    Outcome,
+    State,
+    TrackedRequest,
+)
+from shapewire_server.queues.tracker import Settled
 
 _BLOCK_ROW_BYTES, _COMPONENT_BYTES, _SIZE_BYTES = 160, 24, 8  # Generous, for `room_for`.
 
@@ -58,8 +64,8 @@ def facts_of(thing: object, chunks: range) -> Facts:
     """The thing's row. It is a copy, so another thread may encode it."""
     if isinstance(thing, Block):
         return _block_facts(thing, chunks)
-    if isinstance(thing, Entry):
-        return _entry_facts(thing)
+    if isinstance(thing, TrackedRequest):
+        return _request_facts(thing)
     if isinstance(thing, Settled):
         enqueued, _, acknowledged, is_forgotten = thing.outcome
         outcome = {"enqueued": enqueued, "acknowledged": acknowledged, "forgotten": is_forgotten}
@@ -74,7 +80,9 @@ def facts_of(thing: object, chunks: range) -> Facts:
 def room_for(block: Block) -> bytes:
     """A row that keeps room on disk for the block's own, which later replaces it."""
     size = _BLOCK_ROW_BYTES + (0 if isinstance(block.present, Ranges) else block.count // 8)
-    size += sum(_COMPONENT_BYTES + _SIZE_BYTES * len(part.sizes) for part in block.components)
+    size += sum(
+        _COMPONENT_BYTES + _SIZE_BYTES * len(component.sizes) for component in block.components
+    )
     return Facts({"is": "room"}, bytes(size)).encode()
 
 
@@ -178,15 +186,15 @@ def _block_facts(block: Block, chunks: range) -> Facts:
     return Facts(fields | {"present": None}, np.packbits(block.present).tobytes())
 
 
-def _entry_facts(entry: Entry) -> Facts:
-    fields = {"id": entry.request_id.hex(), "queue": entry.queue.id}
-    if isinstance(entry, Delivery) and entry.state is not State.RUNNING:
-        taken = entry.request.taken
+def _request_facts(tracked: TrackedRequest) -> Facts:
+    fields = {"id": tracked.request_id.hex(), "queue": tracked.queue.id}
+    if isinstance(tracked, Delivery) and tracked.state is not State.RUNNING:
+        taken = tracked.request.taken
         ranges = [(numbers.start, numbers.stop) for numbers in taken if isinstance(numbers, range)]
-        batch = {"is": "batch", "lease_seconds": entry.lease_seconds, "ranges": ranges}
+        batch = {"is": "batch", "lease_seconds": tracked.lease_seconds, "ranges": ranges}
         return Facts(batch | fields, b"" if ranges else joined(taken).tobytes())
-    fields["enqueued"] = entry.enqueued
-    if isinstance(entry, Filling):
-        fingerprint = None if entry.fingerprint is None else entry.fingerprint.hex()
-        return Facts({"is": "fill", "closes": entry.closes, "fingerprint": fingerprint} | fields)
+    fields["enqueued"] = tracked.enqueued
+    if isinstance(tracked, Filling):
+        fingerprint = None if tracked.fingerprint is None else tracked.fingerprint.hex()
+        return Facts({"is": "fill", "closes": tracked.closes, "fingerprint": fingerprint} | fields)
     return Facts({"is": "running"} | fields)

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 from shapewire._base.limits import MIB
 from shapewire._errors import ResourceExhaustedError
 from shapewire_server.queues.elements import Block
-from shapewire_server.queues.keeper import Keeper
+from shapewire_server.queues.persistence import Persistence
 from shapewire_server.queues.stored.database import PAGE_BYTES, Database, NoRoomError, Row
 from shapewire_server.queues.stored.rows import Facts, chunks_of, facts_of, room_for
 
@@ -70,7 +70,7 @@ class _WaitingCommit(NamedTuple):
     may_refuse: bool
 
 
-class Writer(Keeper):
+class Writer(Persistence):
     """The keeper of stored queues.
 
     Args:

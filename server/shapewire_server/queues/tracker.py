@@ -14,11 +14,18 @@ from typing import TypeVar
 
 from shapewire._base.limits import DURABLE_REPLAY_SECONDS, MAX_REQUEST_ID_BYTES, REPLAY_SECONDS
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError
-from shapewire_server.queues.entries import Delivery, Entry, Filling, Outcome, Settlement, State
-from shapewire_server.queues.keeper import IN_MEMORY, Keeper
+from shapewire_server.queues.persistence import IN_MEMORY, Persistence
 from shapewire_server.queues.queue import Queue
+from shapewire_server.queues.tracked_requests import (
+    Delivery,
+    Filling,
+    Outcome,
+    Settlement,
+    State,
+    TrackedRequest,
+)
 
-E = TypeVar("E", bound=Entry)
+E = TypeVar("E", bound=TrackedRequest)
 
 
 @dataclass(eq=False, slots=True)
@@ -31,9 +38,9 @@ class Settled:
 class _Outcomes:
     """Remembers each request's outcome for at least `seconds`."""
 
-    def __init__(self, seconds: float, keeper: Keeper) -> None:
+    def __init__(self, seconds: float, persistence: Persistence) -> None:
         self.seconds = seconds
-        self._keeper = keeper
+        self._persistence = persistence
         self._settled: OrderedDict[bytes, Settled] = OrderedDict()
         self._clock_offset = 0.0
 
@@ -50,27 +57,27 @@ class _Outcomes:
         now = time.monotonic() + self._clock_offset
         self.drop(request_id)
         self._settled[request_id] = settled = Settled(request_id, outcome, now)
-        self._keeper.note(settled)
+        self._persistence.note(settled)
         while (oldest := next(iter(self._settled.values()))).at < now - self.seconds:
             self.drop(oldest.request_id)
 
     def drop(self, request_id: bytes) -> None:
         if settled := self._settled.pop(request_id, None):
-            self._keeper.forget(settled)
+            self._persistence.forget(settled)
 
 
-class Ledger:
+class RequestTracker:
     def __init__(self) -> None:
         self.held_bytes = 0
-        self.keeper = IN_MEMORY
-        self._open: dict[bytes, Entry] = {}
+        self.persistence = IN_MEMORY
+        self._open: dict[bytes, TrackedRequest] = {}
         self._recent = _Outcomes(REPLAY_SECONDS, IN_MEMORY)
         self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, IN_MEMORY)
 
-    def recover(self, keeper: Keeper, stored: Iterable[Settled]) -> None:
+    def recover(self, persistence: Persistence, stored: Iterable[Settled]) -> None:
         """Takes up a store's outcomes, and keeps those of stored queues there from now on."""
-        self.keeper = keeper
-        self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, keeper)
+        self.persistence = persistence
+        self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, persistence)
         self._stored.recover(stored)
 
     def record_interrupted(self, request_id: bytes, outcome: Outcome) -> None:
@@ -79,8 +86,8 @@ class Ledger:
 
     def open(self, kind: type[E], request_id: bytes, queue: Queue) -> E:
         self.check_unused(request_id)
-        self._open[request_id] = entry = kind(request_id, queue, self._close)
-        return entry
+        self._open[request_id] = tracked = kind(request_id, queue, self._close)
+        return tracked
 
     def check_unused(self, request_id: bytes) -> None:
         _check_length(request_id)
@@ -88,31 +95,38 @@ class Ledger:
             raise FailedPreconditionError("this request id was used before; Settle has its outcome")
 
     def batch_of(self, request_id: bytes) -> Delivery | None:
-        entry = self._open.get(request_id)
-        return entry if isinstance(entry, Delivery) and entry.state is not State.RUNNING else None
+        tracked = self._open.get(request_id)
+        return (
+            tracked
+            if isinstance(tracked, Delivery) and tracked.state is not State.RUNNING
+            else None
+        )
 
     def fill_of(self, request_id: bytes, queue: Queue) -> Filling | None:
-        entry = self._open.get(request_id)
-        return entry if isinstance(entry, Filling) and entry.queue is queue else None
+        tracked = self._open.get(request_id)
+        return tracked if isinstance(tracked, Filling) and tracked.queue is queue else None
 
-    def note_held_bytes(self, entry: Entry, size: int) -> None:
-        self.held_bytes += size - entry.held_bytes
-        entry.held_bytes = size
+    def note_held_bytes(self, tracked: TrackedRequest, size: int) -> None:
+        self.held_bytes += size - tracked.held_bytes
+        tracked.held_bytes = size
 
     def note_received(self, request_ids: Iterable[bytes]) -> None:
         """The replies to these requests have arrived, so nobody will ask about them again."""
         for request_id in request_ids:
-            entry = self._open.get(request_id)
-            if entry and (entry.state is not State.RUNNING or isinstance(entry, Filling)):
-                entry.settle(Settlement.ACKNOWLEDGE)
-            if self.keeper.is_durable and (outcome := self._stored.get(request_id)) is not None:
+            tracked = self._open.get(request_id)
+            if tracked and (tracked.state is not State.RUNNING or isinstance(tracked, Filling)):
+                tracked.settle(Settlement.ACKNOWLEDGE)
+            if (
+                self.persistence.is_durable
+                and (outcome := self._stored.get(request_id)) is not None
+            ):
                 self._stored.drop(request_id)
                 self._recent.add(request_id, outcome)
 
     def note_deleted(self, queue: Queue) -> None:
-        for entry in self._open.values():
-            if entry.queue is queue:
-                entry.note_deleted()
+        for tracked in self._open.values():
+            if tracked.queue is queue:
+                tracked.note_deleted()
 
     def settle(
         self, request_id: bytes, settlement: Settlement, age: float = 0, *, is_durable: bool = False
@@ -124,8 +138,8 @@ class Ledger:
             is_durable: Whether it was meant for a stored queue.
         """
         _check_length(request_id)
-        if entry := self._open.get(request_id):
-            return entry.settle(settlement)
+        if tracked := self._open.get(request_id):
+            return tracked.settle(settlement)
         outcome = self._outcome(request_id)
         outcomes = self._stored if is_durable else self._recent
         if outcome is None:
@@ -134,19 +148,19 @@ class Ledger:
         return outcome
 
     def is_stored(self, request_id: bytes) -> bool:
-        if entry := self._open.get(request_id):
-            return entry.queue.keeper.is_durable
+        if tracked := self._open.get(request_id):
+            return tracked.queue.persistence.is_durable
         return self._stored.get(request_id) is not None
 
     def _outcome(self, request_id: bytes) -> Outcome | None:
         outcome = self._recent.get(request_id)
         return self._stored.get(request_id) if outcome is None else outcome
 
-    def _close(self, entry: Entry, outcome: Outcome) -> None:
-        del self._open[entry.request_id]
-        self.held_bytes -= entry.held_bytes
-        outcomes = self._stored if entry.queue.keeper.is_durable else self._recent
-        outcomes.add(entry.request_id, outcome)
+    def _close(self, tracked: TrackedRequest, outcome: Outcome) -> None:
+        del self._open[tracked.request_id]
+        self.held_bytes -= tracked.held_bytes
+        outcomes = self._stored if tracked.queue.persistence.is_durable else self._recent
+        outcomes.add(tracked.request_id, outcome)
 
 
 def _check_length(request_id: bytes) -> None:

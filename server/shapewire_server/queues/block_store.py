@@ -11,22 +11,24 @@ from numpy.typing import NDArray
 
 from shapewire._base.limits import KIB, MIB
 from shapewire._errors import ResourceExhaustedError
-from shapewire_server.queues.elements import Block, Segment
-from shapewire_server.queues.keeper import Keeper
+from shapewire_server.queues.elements import Block, BlockRows
 from shapewire_server.queues.numbering import NumberArray, Numbers, Ranges, ascending
+from shapewire_server.queues.persistence import Persistence
 
 _SHRINK_FROM_BYTES = 4 * KIB
 _SHRINK_AT_ONCE_BYTES = 4 * MIB
 _SHRINK_AT_ONCE_BLOCKS = 64
 
 
-class Shelf:
+class BlockStore:
     """Owns its blocks' memory. Once half of a reordering queue's block has left, it shrinks it."""
 
-    def __init__(self, queue_id: int, give_back: Callable[[int], None], keeper: Keeper) -> None:
+    def __init__(
+        self, queue_id: int, give_back: Callable[[int], None], persistence: Persistence
+    ) -> None:
         self.next_number = 0
         self._queue_id = queue_id
-        self._keeper = keeper
+        self._persistence = persistence
         self._has_ended = False
         self._give_back = give_back
         self._blocks: dict[int, Block] = {}  # By the first number that each had, ascending.
@@ -66,9 +68,9 @@ class Shelf:
             self._note(block)
         self._drop(found)
 
-    def segments(self, taken: Sequence[Numbers]) -> list[Segment]:
+    def block_rows(self, taken: Sequence[Numbers]) -> list[BlockRows]:
         """The elements in the order of arrival. They stay valid whatever becomes of the shelf."""
-        return [Segment(block, rows) for _, block, rows in self._locate(ascending(taken))]
+        return [BlockRows(block, rows) for _, block, rows in self._locate(ascending(taken))]
 
     def priorities(self, numbers: Numbers) -> NumberArray:
         found = self._locate([numbers])
@@ -80,12 +82,12 @@ class Shelf:
         self._has_ended = True
         self._sparse.clear()
         for block in self:
-            self._keeper.forget(block)
+            self._persistence.forget(block)
 
     def _note(self, block: Block) -> None:
         if not self._has_ended:
             block.queue_id = self._queue_id
-            self._keeper.note(block)
+            self._persistence.note(block)
 
     def _locate(self, pieces: Iterable[Numbers]) -> list[tuple[int, Block, Numbers]]:
         """Gives the key, the block and the rows for each block touched. Each piece must ascend."""
@@ -111,7 +113,7 @@ class Shelf:
             if not block.remaining:
                 del self._blocks[first]
                 self._sparse.discard(first)
-                self._keeper.forget(block)
+                self._persistence.forget(block)
                 freed += block.weight
             elif _is_sparse(block) and not self._has_ended:
                 self._sparse.add(first)
@@ -143,16 +145,16 @@ class Shelf:
                 copies.append((first, rows, block.only(rows)))
                 size += copies[-1][2].size
         try:
-            await self._keeper.write([copy for _, _, copy in copies])
+            await self._persistence.write([copy for _, _, copy in copies])
         except ResourceExhaustedError:  # They are tried again as more of their elements leave.
             for _, _, copy in copies:
-                self._keeper.forget(copy)
+                self._persistence.forget(copy)
             return
         for first, rows, copy in copies:
             if first in self._blocks and not self._has_ended:
                 self._replace(first, copy, _marks(self._blocks[first])[rows].nonzero()[0])
             else:
-                self._keeper.forget(copy)
+                self._persistence.forget(copy)
 
     def _replace(self, first: int, copy: Block, present: NumberArray) -> None:
         block, self._blocks[first] = self._blocks[first], copy
@@ -160,7 +162,7 @@ class Shelf:
         copy.remaining = len(present)
         if not _is_sparse(copy):
             self._sparse.discard(first)
-        self._keeper.forget(block)
+        self._persistence.forget(block)
         self._note(copy)
         self._give_back(block.weight - copy.weight)
 

@@ -40,11 +40,11 @@ class Outcome(NamedTuple):
     is_forgotten: bool = False
 
 
-class Entry(ABC):
+class TrackedRequest(ABC):
     """The ledger makes one, and hears its final outcome through `on_settled`."""
 
     def __init__(
-        self, request_id: bytes, queue: Queue, on_settled: Callable[[Entry, Outcome], None]
+        self, request_id: bytes, queue: Queue, on_settled: Callable[[TrackedRequest, Outcome], None]
     ) -> None:
         self.request_id = request_id
         self.queue = queue
@@ -61,7 +61,7 @@ class Entry(ABC):
 
     def note_deleted(self) -> None:
         """Its queue was deleted, so it need no longer be stored, or held for a restart."""
-        self.queue.keeper.forget(self)
+        self.queue.persistence.forget(self)
         if self._expiry:
             self._start_expiry()
 
@@ -71,7 +71,7 @@ class Entry(ABC):
 
     def _note(self) -> None:
         if not self.queue.has_ended:
-            self.queue.keeper.note(self)
+            self.queue.persistence.note(self)
 
     def _count(self, added: int) -> None:
         self.enqueued += added
@@ -80,12 +80,12 @@ class Entry(ABC):
     def _end(self, outcome: Outcome) -> Outcome:
         self.state = State.SETTLED
         self._stop_expiry()
-        self.queue.keeper.forget(self)
+        self.queue.persistence.forget(self)
         self._on_settled(self, outcome)
         return outcome
 
     def _seconds_to_hold(self) -> float:
-        is_durable = self.queue.keeper.is_durable and not self.queue.has_ended
+        is_durable = self.queue.persistence.is_durable and not self.queue.has_ended
         return DURABLE_REPLAY_SECONDS if is_durable else REPLAY_SECONDS
 
     def _start_expiry(self) -> None:
@@ -101,7 +101,7 @@ class Entry(ABC):
         self.settle(Settlement.RETURN)
 
 
-class Enqueuing(Entry):
+class Enqueuing(TrackedRequest):
     """An Enqueue. It is settled as soon as it is done."""
 
     def follow(self, request: Enqueue) -> None:
@@ -116,7 +116,7 @@ class Enqueuing(Entry):
         self._end(Outcome(self.enqueued))
 
 
-class Delivery(Entry):
+class Delivery(TrackedRequest):
     """A Dequeue. Its batch goes back unless it is acknowledged in time."""
 
     _calls = 0  # How many calls serve it now. A repeat may arrive before the first has ended.
@@ -181,7 +181,7 @@ class Delivery(Entry):
         return self.lease_seconds or REPLAY_SECONDS
 
 
-class Filling(Entry):
+class Filling(TrackedRequest):
     """A FillQueue, through all its attempts. Each goes on from the count that the last reached.
 
     Attributes:

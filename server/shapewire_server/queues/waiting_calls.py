@@ -10,7 +10,7 @@ from shapewire_server.queues.queue import Close, Dequeue, Enqueue, Queue
 from shapewire_server.runtime.waiting import LoopWaiter
 
 
-class Waiters:
+class WaitingCalls:
     def __init__(self) -> None:
         self.count = 0
 
@@ -24,7 +24,7 @@ class Waiters:
         if error := request.error:
             if isinstance(request, Enqueue):
                 error.enqueued = request.enqueued
-            await queue.keeper.commit()  # An error tells of the queue's state too.
+            await queue.persistence.commit()  # An error tells of the queue's state too.
             raise error
 
     async def _wait(

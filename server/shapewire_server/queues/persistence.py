@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from shapewire_server.queues.elements import Block
 
 
-class Keeper:
+class Persistence:
     """Keeps nothing, which suits queues in memory. `stored.writer.Writer` keeps them on disk.
 
     A thing is a queue, a block or a request's entry. All that was noted before some moment reaches
@@ -40,4 +40,4 @@ class Keeper:
         """
 
 
-IN_MEMORY = Keeper()
+IN_MEMORY = Persistence()

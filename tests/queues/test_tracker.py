@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from shapewire_server.queues import entries
+from shapewire_server.queues import tracked_requests
 from shapewire_server.queues.elements import Block, Component
-from shapewire_server.queues.entries import Delivery, Filling, Outcome, Settlement, State
-from shapewire_server.queues.ledger import Ledger
 from shapewire_server.queues.queue import Dequeue, Enqueue, Queue
 from shapewire_server.queues.spec import Spec
+from shapewire_server.queues.tracked_requests import Delivery, Filling, Outcome, Settlement, State
+from shapewire_server.queues.tracker import RequestTracker
 
 
 def empty_queue():
@@ -21,48 +21,48 @@ def two_elements():
 
 
 def with_a_batch_taken():
-    ledger, queue = Ledger(), empty_queue()
+    tracker, queue = RequestTracker(), empty_queue()
     queue.submit(two_elements())
-    delivery = ledger.open(Delivery, b"id", queue)
+    delivery = tracker.open(Delivery, b"id", queue)
     delivery.follow(Dequeue(2), lease_seconds=0)
     queue.submit(delivery.request)
-    return ledger, queue, delivery
+    return tracker, queue, delivery
 
 
 @pytest.mark.parametrize(("is_claimed", "size"), [(False, 2), (True, 0)])
 def test_a_call_that_gives_up_leaves_a_claimed_batch_to_its_repeat(is_claimed, size):
     async def scenario():
-        ledger, queue, delivery = with_a_batch_taken()
+        tracker, queue, delivery = with_a_batch_taken()
         with delivery.serving():
             if is_claimed:
-                assert ledger.settle(b"id", Settlement.ASK) == Outcome(holds_batch=True)
-        assert (queue.size, ledger.batch_of(b"id") is delivery) == (size, is_claimed)
+                assert tracker.settle(b"id", Settlement.ASK) == Outcome(holds_batch=True)
+        assert (queue.size, tracker.batch_of(b"id") is delivery) == (size, is_claimed)
 
     asyncio.run(scenario())
 
 
 @pytest.mark.parametrize("state", [State.HELD, State.SENT])
 def test_an_expired_batch_returns_however_far_its_reply_got(monkeypatch, state):
-    monkeypatch.setattr(entries, "REPLAY_SECONDS", 0)
+    monkeypatch.setattr(tracked_requests, "REPLAY_SECONDS", 0)
 
     async def scenario():
-        ledger, queue, delivery = with_a_batch_taken()
+        tracker, queue, delivery = with_a_batch_taken()
         with delivery.serving():
             delivery.reach(state)
-        while ledger.batch_of(b"id"):
+        while tracker.batch_of(b"id"):
             await asyncio.sleep(0)
-        outcome = ledger.settle(b"id", Settlement.ASK)
+        outcome = tracker.settle(b"id", Settlement.ASK)
         assert (queue.size, outcome.acknowledged) == (2, False)
 
     asyncio.run(scenario())
 
 
 def test_a_fill_that_nobody_resumes_closes_its_queue_as_incomplete(monkeypatch):
-    monkeypatch.setattr(entries, "REPLAY_SECONDS", 0)
+    monkeypatch.setattr(tracked_requests, "REPLAY_SECONDS", 0)
 
     async def scenario():
-        ledger, queue, request = Ledger(), empty_queue(), two_elements()
-        filling = ledger.open(Filling, b"id", queue)
+        tracker, queue, request = RequestTracker(), empty_queue(), two_elements()
+        filling = tracker.open(Filling, b"id", queue)
         filling.closes = True
         with filling.running() as attempt:
             filling.follow(attempt, request)
@@ -71,7 +71,7 @@ def test_a_fill_that_nobody_resumes_closes_its_queue_as_incomplete(monkeypatch):
         while filling.state is State.HELD:
             await asyncio.sleep(0)
         assert "incomplete, since filling it failed: its caller went away" in queue.closing.failure
-        assert ledger.settle(b"id", Settlement.ASK) == Outcome(enqueued=2)
+        assert tracker.settle(b"id", Settlement.ASK) == Outcome(enqueued=2)
 
     asyncio.run(scenario())
 
@@ -79,8 +79,8 @@ def test_a_fill_that_nobody_resumes_closes_its_queue_as_incomplete(monkeypatch):
 @pytest.mark.parametrize(("is_durable", "seconds"), [(False, 60), (True, 360)])
 def test_an_old_unknown_id_is_not_taken_for_one_that_never_arrived(is_durable, seconds):
     def ask(request_id, age):
-        return ledger.settle(request_id, Settlement.ASK, age, is_durable=is_durable)
+        return tracker.settle(request_id, Settlement.ASK, age, is_durable=is_durable)
 
-    ledger = Ledger()
+    tracker = RequestTracker()
     assert ask(b"new", seconds - 1) == Outcome()
     assert ask(b"old", seconds + 1) == ask(b"old", 0) == Outcome(is_forgotten=True)
