@@ -26,7 +26,7 @@ from shapewire.v1.xla_dumps_pb2 import (
 from shapewire_server.formats import dumps, snappy
 from shapewire_server.formats.dumps import fetching
 from shapewire_server.formats.dumps.checkpoint_names import find_model
-from shapewire_server.formats.dumps.entries import Entry
+from shapewire_server.formats.dumps.entries import LoadedTensor
 from shapewire_server.formats.dumps.pieces import PieceFiles
 from shapewire_server.formats.text_proto import to_wire_format
 from shapewire_server.storage import Store
@@ -52,11 +52,11 @@ def _read(file, name="", open_file=None):
         found = complete(dumps.read_whole(data.data, name, memory))
     for entry in found.entries.values():
         entry.name.encode()
-        if isinstance(entry, Entry):
+        if isinstance(entry, LoadedTensor):
             tensor_info(entry.tensor), tensor_bytes(entry.tensor)
-    placed = [entry for entry in found.entries.values() if isinstance(entry, NamedTensor)]
-    if placed:
-        _fetch(found.format, PieceFiles(file.name, open_file or (lambda _: file)), placed)
+    indexed = [entry for entry in found.entries.values() if isinstance(entry, NamedTensor)]
+    if indexed:
+        _fetch(found.format, PieceFiles(file.name, open_file or (lambda _: file)), indexed)
     return found
 
 
@@ -150,8 +150,8 @@ def fetch_request(data):
 
 
 def _fetch_requests():
-    placed = _read_checkpoint(checkpoints.table(_checkpoint()[0])).entries.values()
-    return [FetchHeader(tensors=[tensor]).SerializeToString() for tensor in placed]
+    indexed = _read_checkpoint(checkpoints.table(_checkpoint()[0])).entries.values()
+    return [FetchHeader(tensors=[tensor]).SerializeToString() for tensor in indexed]
 
 
 def text_proto(data):

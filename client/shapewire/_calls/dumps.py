@@ -39,7 +39,7 @@ class DumpCalls(Calls):
         opened = self._tensor_source(source)
         listing = await self._list(opened, header, format, compression, timeout)
         warn_of_skipped(listing.left_out)
-        return listing.held
+        return listing.loaded
 
     def open(
         self,

@@ -28,8 +28,8 @@ class Listing:
     """What Load gave. A tensor is `held` if its bytes came, and `placed` if Fetch gives them."""
 
     format: str = ""
-    held: dict[str, Tensor] = field(default_factory=dict)
-    placed: dict[str, dumps_pb2.NamedTensor] = field(default_factory=dict)
+    loaded: dict[str, Tensor] = field(default_factory=dict)
+    indexed: dict[str, dumps_pb2.NamedTensor] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # Each name's reason.
     notes: list[str] = field(default_factory=list)
     metadata: dict[str, str] = field(default_factory=dict)
@@ -46,9 +46,9 @@ async def read_listing(reply: StreamReader) -> Listing:
         if named.metadata_bytes:
             listing.metadata = json.loads(bytes(await reply.read(named.metadata_bytes)))
         if named.HasField("place"):
-            listing.placed[named.name] = named
+            listing.indexed[named.name] = named
         elif named.HasField("tensor"):
-            tensor = listing.held[named.name] = await read_tensor(reply, named.tensor)
+            tensor = listing.loaded[named.name] = await read_tensor(reply, named.tensor)
             if isinstance(tensor, Literal):
                 warn_of_missing(tensor.shape, named.missing_elements)
         else:
@@ -64,8 +64,8 @@ class TensorFile(Mapping[str, Awaitable[Tensor]]):
         self._listing = listing
         self._timeout = timeout
         self._shapes: dict[str, Shape | tuple[int, ...]] = {
-            **{name: _announced(named) for name, named in listing.placed.items()},
-            **{name: tensor.shape for name, tensor in listing.held.items()},
+            **{name: _announced(named) for name, named in listing.indexed.items()},
+            **{name: tensor.shape for name, tensor in listing.loaded.items()},
         }
         self._is_closed = False
 
@@ -125,7 +125,7 @@ class TensorFile(Mapping[str, Awaitable[Tensor]]):
     async def close(self) -> None:
         """Lets go of any tensors that were read whole. Those already taken stay good."""
         self._is_closed = True
-        self._listing.held.clear()
+        self._listing.loaded.clear()
 
     async def __aenter__(self) -> Self:
         return self
@@ -156,7 +156,7 @@ class TensorFile(Mapping[str, Awaitable[Tensor]]):
         shape = self._shapes[name]
         if isinstance(shape, Shape):
             return host_bytes(shape)
-        pieces = self._listing.placed[name].place.pieces if name in self._listing.placed else []
+        pieces = self._listing.indexed[name].place.pieces if name in self._listing.indexed else []
         return sum(max(piece.size, piece.inflated_size) for piece in pieces)
 
     async def _read_one(self, name: str) -> Tensor:
@@ -166,17 +166,19 @@ class TensorFile(Mapping[str, Awaitable[Tensor]]):
         """Nothing is given out before the reply's End, which vouches for every checksum."""
         if self._is_closed:
             raise FailedPreconditionError("the file is closed")
-        held = {name: self._listing.held[name] for name in names if name in self._listing.held}
-        placed = [self._listing.placed[name] for name in names if name not in held]
-        if not placed:
-            return deque(held[name] for name in names)
-        header = dumps_pb2.FetchHeader(file=self._listing.file, tensors=placed)
+        loaded = {
+            name: self._listing.loaded[name] for name in names if name in self._listing.loaded
+        }
+        indexed = [self._listing.indexed[name] for name in names if name not in loaded]
+        if not indexed:
+            return deque(loaded[name] for name in names)
+        header = dumps_pb2.FetchHeader(file=self._listing.file, tensors=indexed)
 
         async def read_reply(reply: StreamReader) -> deque[Tensor]:
             tensors: deque[Tensor] = deque()
             for name in names:
-                if name in held:
-                    tensors.append(held[name])
+                if name in loaded:
+                    tensors.append(loaded[name])
                 else:
                     named = await reply.header(dumps_pb2.NamedTensor)
                     tensors.append(await read_tensor(reply, named.tensor))

@@ -19,7 +19,7 @@ from shapewire._base.tasks import Task
 from shapewire._errors import ResourceExhaustedError
 from shapewire._shape.element_types import ELEMENT_TYPES
 from shapewire_server.formats.numbers import number_format
-from shapewire_server.formats.text_place import unwanted, without_bom
+from shapewire_server.formats.text_errors import unwanted, without_bom
 from shapewire_server.native import _loops
 from shapewire_server.native._loops import NameRule, TextProtoStop, TypeRules
 from shapewire_server.runtime.allowance import Allowance

@@ -14,10 +14,10 @@ from shapewire.v1.dumps_pb2 import IndexedFile, NamedTensor
 from shapewire_server.formats import dumps
 from shapewire_server.formats.dumps import fetching
 from shapewire_server.formats.dumps.checkpoint_names import ModelFiles, find_model
-from shapewire_server.formats.dumps.entries import Entry, LeftOut, check_tensor_count
+from shapewire_server.formats.dumps.entries import LeftOut, LoadedTensor, check_tensor_count
 from shapewire_server.formats.dumps.fetching import Fetched, Group
+from shapewire_server.formats.dumps.indexed_tensors import IndexedTensor
 from shapewire_server.formats.dumps.pieces import PieceFiles
-from shapewire_server.formats.dumps.places import Placed
 from shapewire_server.formats.dumps.table import IndexedFormat
 from shapewire_server.rpc.call import Call, Service
 from shapewire_server.runtime.allowance import Allowance
@@ -50,9 +50,9 @@ async def load(call: Call) -> None:
         reply.opening.file.CopyFrom(indexed)
         await _send_entries(reply, entries)
     else:
-        stored = (_header_of(entry) for entry in entries if not isinstance(entry, Entry))
+        stored = (_header_of(entry) for entry in entries if not isinstance(entry, LoadedTensor))
         await _send_fetched(reply, described, _files_beside(call, file, message), stored)
-        await _send_entries(reply, (entry for entry in entries if isinstance(entry, Entry)))
+        await _send_entries(reply, (entry for entry in entries if isinstance(entry, LoadedTensor)))
     await call.finish()
 
 
@@ -154,23 +154,25 @@ def _has_content_of(file: StoredFile, version: str) -> bool:
     return file.has_content_of(Version(size, tag))
 
 
-def _header_of(entry: Entry | Placed | LeftOut) -> NamedTensor:
+def _header_of(entry: LoadedTensor | IndexedTensor | LeftOut) -> NamedTensor:
     if isinstance(entry, LeftOut):
         return NamedTensor(name=entry.name, left_out_reason=entry.reason)
-    if isinstance(entry, Entry):
+    if isinstance(entry, LoadedTensor):
         info = tensor_info(entry.tensor)
         return NamedTensor(name=entry.name, tensor=info, missing_elements=entry.missing_elements)
     return entry
 
 
-async def _send_entries(reply: _Reply, entries: Iterable[Entry | Placed | LeftOut]) -> None:
+async def _send_entries(
+    reply: _Reply, entries: Iterable[LoadedTensor | IndexedTensor | LeftOut]
+) -> None:
     for entry in entries:
-        data = tensor_bytes(entry.tensor) if isinstance(entry, Entry) else []
+        data = tensor_bytes(entry.tensor) if isinstance(entry, LoadedTensor) else []
         await reply.send(_header_of(entry), *data)
 
 
 async def _send_fetched(
-    reply: _Reply, described: IndexedFormat, files: PieceFiles, tensors: Iterable[Placed]
+    reply: _Reply, described: IndexedFormat, files: PieceFiles, tensors: Iterable[IndexedTensor]
 ) -> None:
     """Workers read ahead what the call has room for. A larger tensor waits for its turn."""
     call = reply.call
@@ -196,7 +198,7 @@ async def _send_fetched(
         memory.release_all()
 
 
-async def _send_verbatim(reply: _Reply, files: PieceFiles, tensor: Placed) -> None:
+async def _send_verbatim(reply: _Reply, files: PieceFiles, tensor: IndexedTensor) -> None:
     (piece,) = tensor.place.pieces
     with fetching.naming(tensor):
         reader = await reply.call.work.run(fetching.VerbatimPiece, files, piece)

@@ -18,15 +18,15 @@ from shapewire._wire.left_out import unreadable_error
 from shapewire_server.formats.compressed_stream import sniff_compression
 from shapewire_server.formats.dumps import saved_model
 from shapewire_server.formats.dumps.entries import (
-    Entry,
     LeftOut,
+    LoadedTensor,
     Metadata,
     Note,
     Reading,
     check_tensor_count,
 )
 from shapewire_server.formats.dumps.index_reader import START_BYTES, IndexReader
-from shapewire_server.formats.dumps.places import Placed
+from shapewire_server.formats.dumps.indexed_tensors import IndexedTensor
 from shapewire_server.formats.dumps.table import FORMATS, INDEXED_FORMATS, WHOLE_FORMATS
 from shapewire_server.formats.records.tfrecord import starts_with_header
 from shapewire_server.formats.text_literal import not_listed
@@ -50,7 +50,7 @@ _ENTRY_OBJECT_BYTES = 1 * KIB
 @dataclass
 class Dump:
     format: str
-    entries: dict[str, Entry | Placed | LeftOut] = field(default_factory=dict)
+    entries: dict[str, LoadedTensor | IndexedTensor | LeftOut] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     metadata: bytes = b""
 
@@ -66,7 +66,7 @@ class Dump:
                 left_out, "pass skip_unreadable=True, or choose tensors with open"
             )
         for entry in self.entries.values():
-            if isinstance(entry, Entry) and entry.missing_elements and not allow_missing:
+            if isinstance(entry, LoadedTensor) and entry.missing_elements and not allow_missing:
                 assert isinstance(entry.tensor, Literal)
                 raise not_listed(entry.tensor.shape, entry.missing_elements)
 
@@ -153,8 +153,8 @@ def _guess(data: memoryview, allowance: Allowance) -> Task[Dump]:
     for name, described in WHOLE_FORMATS.items():
         dump = Dump(name)
         try:
-            if described.screen:
-                described.screen(data)
+            if described.sniff:
+                described.sniff(data)
                 readings.append((yield from _read(dump, data, allowance)))
         except InvalidArgumentError as error:
             if dump.entries or dump.notes:
@@ -199,7 +199,7 @@ def _collect(dump: Dump, read: Callable[[Allowance], Reading], allowance: Allowa
     return dump
 
 
-def _add(dump: Dump, entry: Entry | Placed | LeftOut, allowance: Allowance) -> None:
+def _add(dump: Dump, entry: LoadedTensor | IndexedTensor | LeftOut, allowance: Allowance) -> None:
     if entry.name in dump.entries or len(entry.name) > MAX_TENSOR_NAME_BYTES:
         raise InvalidArgumentError(f"the name {quote(entry.name)} is repeated, or too long")
     check_tensor_count(len(dump.entries) + 1)

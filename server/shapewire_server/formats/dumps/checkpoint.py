@@ -25,8 +25,12 @@ from shapewire.v1.tensorflow_models_pb2 import BundleEntry, BundleHeader
 from shapewire_server.formats.dumps import leveldb_table
 from shapewire_server.formats.dumps.entries import LeftOut, Reading
 from shapewire_server.formats.dumps.index_reader import IndexReader
+from shapewire_server.formats.dumps.indexed_tensors import (
+    IndexedTensor,
+    indexed_tensor,
+    is_stored_verbatim,
+)
 from shapewire_server.formats.dumps.pieces import own_name
-from shapewire_server.formats.dumps.places import Placed, is_stored_verbatim, placed
 from shapewire_server.formats.tensor_proto import TYPE_NAMES, describe_not_plain
 from shapewire_server.runtime.allowance import Allowance
 
@@ -115,7 +119,7 @@ def _parse_entry(value: memoryview) -> BundleEntry:
 
 def _describe(
     name: str, key: bytes, entry: BundleEntry, shards: int, slices: dict[bytes, memoryview]
-) -> Placed | LeftOut:
+) -> IndexedTensor | LeftOut:
     if entry.dtype not in TYPE_NAMES:
         return LeftOut(name, describe_not_plain(entry.dtype))
     if entry.shape.unknown_rank:
@@ -125,7 +129,7 @@ def _describe(
     info = values_info(type_name, sizes, 0)
     if not entry.slices:
         is_verbatim = type_name != STRING and is_stored_verbatim(Shape(type_name))
-        return placed(name, info, _piece(entry, shards), is_verbatim=is_verbatim)
+        return indexed_tensor(name, info, _piece(entry, shards), is_verbatim=is_verbatim)
     if len(entry.slices) > MAX_SLICES_OF_TENSOR:
         raise ResourceExhaustedError(f"it has more than {MAX_SLICES_OF_TENSOR} slices")
     pieces = []
@@ -141,7 +145,7 @@ def _describe(
         for (start, length), size in zip(extents, sizes, strict=True):
             piece.slice_starts.append(start)
             piece.slice_sizes.append(size if length == _ALL else length)
-    return placed(name, info, *pieces)
+    return indexed_tensor(name, info, *pieces)
 
 
 def _piece(entry: BundleEntry, shards: int) -> Piece:

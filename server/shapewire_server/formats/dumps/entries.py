@@ -20,7 +20,7 @@ from shapewire_server.formats.packed import PackedElements
 from shapewire_server.runtime.allowance import Allowance
 
 
-class Entry(NamedTuple):
+class LoadedTensor(NamedTuple):
     name: str
     tensor: Tensor
     missing_elements: int = 0
@@ -46,7 +46,7 @@ class Metadata(NamedTuple):
 
 
 # A format with an index gives a NamedTensor for an Entry: see `places`. None is a time to pause.
-Reading: TypeAlias = Iterator[Entry | NamedTensor | LeftOut | Note | Metadata | Pause]
+Reading: TypeAlias = Iterator[LoadedTensor | NamedTensor | LeftOut | Note | Metadata | Pause]
 
 
 def check_tensor_count(count: int) -> None:
@@ -106,9 +106,9 @@ def packed_literal(
     return at_its_bounds(shape, data)
 
 
-def _leaves(name: str, literal: Literal, allowance: Allowance, mark: str) -> Iterator[Entry]:
+def _leaves(name: str, literal: Literal, allowance: Allowance, mark: str) -> Iterator[LoadedTensor]:
     if literal.shape.is_array:
         allowance.produce(len(memory_of(literal)), brief(literal.shape))
-        yield Entry(name + mark, literal)
+        yield LoadedTensor(name + mark, literal)
     for index, member in enumerate(members_of(literal)):
         yield from _leaves(f"{name}/{index}", member, allowance, mark)

@@ -16,8 +16,13 @@ from shapewire._wire.tensors import string_count, tensor_bytes, tensor_info
 from shapewire.v1.dumps_pb2 import NamedTensor, Piece
 from shapewire_server.formats.dumps.checksums import crc_of
 from shapewire_server.formats.dumps.entries import require_size
+from shapewire_server.formats.dumps.indexed_tensors import (
+    IndexedTensor,
+    StoredTensor,
+    array_shape,
+    only_piece,
+)
 from shapewire_server.formats.dumps.pieces import PieceFiles
-from shapewire_server.formats.dumps.places import Placed, StoredTensor, array_shape, only_piece
 from shapewire_server.formats.dumps.table import IndexedFormat
 from shapewire_server.formats.owned_buffers import fit_to_keep
 from shapewire_server.native.libraries import CRC32C
@@ -36,7 +41,7 @@ class Fetched(NamedTuple):
 class Group:
     """Tensors in a row, for one job. A large one is alone."""
 
-    tensors: list[Placed] = field(default_factory=list)
+    tensors: list[IndexedTensor] = field(default_factory=list)
     size: int = 0
 
     @property
@@ -49,7 +54,7 @@ class Group:
         return self.is_large and self.tensors[0].place.is_verbatim
 
 
-def grouped(tensors: Iterable[Placed], allowance: Allowance) -> Task[list[Group]]:
+def grouped(tensors: Iterable[IndexedTensor], allowance: Allowance) -> Task[list[Group]]:
     """Groups tensors in order, left-out ones included. Refuses any that is past the cap."""
     groups = [last := Group()]
     for tensor in tensors:
@@ -81,7 +86,7 @@ def fetch(
     return fetched
 
 
-def fetch_verbatim(files: PieceFiles, tensor: Placed) -> Task[Fetched]:
+def fetch_verbatim(files: PieceFiles, tensor: IndexedTensor) -> Task[Fetched]:
     """A large tensor, as a gift to a caller in this process, and so not charged to the budget."""
     (piece,) = tensor.place.pieces
     with naming(tensor):
@@ -116,7 +121,7 @@ class VerbatimPiece:
 
 
 @contextmanager
-def naming(tensor: Placed) -> Iterator[None]:
+def naming(tensor: IndexedTensor) -> Iterator[None]:
     try:
         yield
     except Error as error:
@@ -135,7 +140,7 @@ def _read_together(files: PieceFiles, group: Group) -> Task[list[ByteArray]]:
         raise
 
 
-def _checked_size(tensor: Placed, allowance: Allowance) -> int:
+def _checked_size(tensor: IndexedTensor, allowance: Allowance) -> int:
     info, pieces = tensor.tensor, tensor.place.pieces
     if info.HasField("strings") and not tensor.place.is_verbatim:
         what, size = "the index of its strings", 8 * string_count(info.strings)
@@ -152,7 +157,7 @@ def _stored_bytes(pieces: Sequence[Piece]) -> int:
     return sum(max(piece.size, piece.inflated_size) for piece in pieces)
 
 
-def _decode(described: IndexedFormat, tensor: Placed, stored: StoredTensor) -> Task[Fetched]:
+def _decode(described: IndexedFormat, tensor: IndexedTensor, stored: StoredTensor) -> Task[Fetched]:
     if tensor.place.is_verbatim:
         info, arrays = tensor.tensor, [(yield from stored.read())]
         if stored.pieces[0].HasField("checksum"):

@@ -14,9 +14,9 @@ from shapewire._base.protobuf import DELIMITED, VARINT, fields, read_varint
 from shapewire._errors import InvalidArgumentError, located, quote
 from shapewire.v1.tensorflow_data_pb2 import TensorProto
 from shapewire.v1.tensorflow_models_pb2 import GraphDef, NodeDef
-from shapewire_server.formats.dumps.entries import Entry, LeftOut, Note, Reading, UniqueNames
-from shapewire_server.formats.dumps.screens import first_fields, is_name, screen_fields
+from shapewire_server.formats.dumps.entries import LeftOut, LoadedTensor, Note, Reading, UniqueNames
 from shapewire_server.formats.dumps.snapshots import members
+from shapewire_server.formats.dumps.sniffing import first_fields, is_name, sniff_fields
 from shapewire_server.formats.tensor_proto import TYPE_NAMES, describe_not_plain, read_tensor_proto
 from shapewire_server.runtime.allowance import Allowance
 
@@ -31,10 +31,10 @@ _VALUE_KEY = memoryview(b"value")
 _NOTHING = memoryview(b"")
 
 
-def screen(data: memoryview) -> None:
+def sniff(data: memoryview) -> None:
     nodes = [field for field in first_fields(data) if field.number == GraphDef.NODE_FIELD_NUMBER]
     node = nodes[0].payload if nodes else _NOTHING
-    screen_fields(node, NodeDef)
+    sniff_fields(node, NodeDef)
     if not is_name(_part(node, NodeDef, "name")) or not _OP.fullmatch(_part(node, NodeDef, "op")):
         raise InvalidArgumentError("it does not start with a node")
 
@@ -101,13 +101,13 @@ def _name_of(message: memoryview, kind: type[Message]) -> str:
     return str(_part(message, kind, "name")[: MAX_TENSOR_NAME_BYTES + 1], "utf-8", "replace")
 
 
-def read_constant(name: str, tensor: memoryview, allowance: Allowance) -> Entry | LeftOut:
+def read_constant(name: str, tensor: memoryview, allowance: Allowance) -> LoadedTensor | LeftOut:
     try:
         if not tensor:
             return LeftOut(name, "the graph was saved without the values")
         if (dtype := dtype_of(tensor)) not in TYPE_NAMES:
             return LeftOut(name, describe_not_plain(dtype))
-        return Entry(name, read_tensor_proto(tensor, allowance))
+        return LoadedTensor(name, read_tensor_proto(tensor, allowance))
     except InvalidArgumentError as error:
         raise located(error, quote(name, 200)) from None
 

@@ -7,22 +7,22 @@ from shapewire._errors import InvalidArgumentError
 from shapewire.v1.xla_dumps_pb2 import HloComputation, HloInstruction, HloModule, HloProto
 from shapewire_server.formats.dumps.entries import LeftOut, Reading, UniqueNames, proto_entries
 from shapewire_server.formats.dumps.hlo_text import NO_CONSTANTS, constant_name
-from shapewire_server.formats.dumps.screens import first_fields, is_name
 from shapewire_server.formats.dumps.snapshots import members
+from shapewire_server.formats.dumps.sniffing import first_fields, is_name
 from shapewire_server.runtime.allowance import Allowance
 
 _CONSTANT = memoryview(b"constant")
 _PARTITIONS = 2  # An unoptimized snapshot starts as an HloProto does, and goes on with these.
 
 
-def screen(data: memoryview) -> None:
+def sniff(data: memoryview) -> None:
     top = first_fields(data)
     if not top or any(field.number == _PARTITIONS for field in top):
         raise InvalidArgumentError("it is not an HloProto")
-    screen_module(top[0].payload)
+    sniff_module(top[0].payload)
 
 
-def screen_module(data: memoryview) -> None:
+def sniff_module(data: memoryview) -> None:
     top = first_fields(data)
     if not top or top[0].number != HloModule.NAME_FIELD_NUMBER or not is_name(top[0].payload):
         raise InvalidArgumentError("it does not start with a module's name")

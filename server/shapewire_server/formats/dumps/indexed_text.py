@@ -6,7 +6,7 @@ import itertools
 import re
 
 from shapewire._base.limits import CHUNK_BYTES, MAX_LINE_BYTES
-from shapewire_server.formats.dumps.entries import Entry, Reading, at_its_bounds
+from shapewire_server.formats.dumps.entries import LoadedTensor, Reading, at_its_bounds
 from shapewire_server.formats.text_literal import LineCutter, TextLiteral, read_header
 from shapewire_server.runtime.allowance import Allowance
 
@@ -27,4 +27,4 @@ def read(data: memoryview, allowance: Allowance) -> Reading:
         literal.check(literal.parse(block))
         yield None
     missing = yield from literal.finish(allow_missing=True)  # `Dump.check_gaps` decides.
-    yield Entry("literal", at_its_bounds(header.shape, literal.memory.data), missing)
+    yield LoadedTensor("literal", at_its_bounds(header.shape, literal.memory.data), missing)

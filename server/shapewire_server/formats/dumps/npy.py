@@ -22,11 +22,11 @@ from shapewire.v1.dumps_pb2 import Piece
 from shapewire.v1.stream_pb2 import TensorInfo
 from shapewire_server.formats.dumps.entries import Reading, packed_literal, require_size
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.places import (
+from shapewire_server.formats.dumps.indexed_tensors import (
     StoredTensor,
+    indexed_tensor,
     is_stored_verbatim,
     only_piece,
-    placed,
 )
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.locks import ProcessLock
@@ -102,9 +102,11 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
         )
     info, size = header.announce(file.size), file.size - header.length
     if header.dtype.isnative and not header.has_strings and is_stored_verbatim(header.shape):
-        yield placed("array", info, Piece(offset=header.length, size=size), is_verbatim=True)
+        yield indexed_tensor(
+            "array", info, Piece(offset=header.length, size=size), is_verbatim=True
+        )
     else:
-        yield placed("array", info, Piece(size=file.size))
+        yield indexed_tensor("array", info, Piece(size=file.size))
 
 
 def decode(stored: StoredTensor) -> Task[Tensor]:

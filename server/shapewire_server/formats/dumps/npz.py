@@ -22,7 +22,12 @@ from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats.dumps import npy
 from shapewire_server.formats.dumps.entries import LeftOut, Reading, check_tensor_count
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.places import Placed, StoredTensor, only_piece, placed
+from shapewire_server.formats.dumps.indexed_tensors import (
+    IndexedTensor,
+    StoredTensor,
+    indexed_tensor,
+    only_piece,
+)
 from shapewire_server.runtime.allowance import Allowance
 
 _DIRECTORY_ENTRY, _LOCAL_ENTRY = b"PK\1\2", b"PK\3\4"
@@ -89,7 +94,7 @@ def _check_count(file: IndexReader, listed: int) -> None:
         )
 
 
-def _describe(file: IndexReader, member: zipfile.ZipInfo) -> Placed | LeftOut:
+def _describe(file: IndexReader, member: zipfile.ZipInfo) -> IndexedTensor | LeftOut:
     name = member.filename.removesuffix(".npy")
     is_deflated = member.compress_type == zipfile.ZIP_DEFLATED
     if (
@@ -108,7 +113,9 @@ def _describe(file: IndexReader, member: zipfile.ZipInfo) -> Placed | LeftOut:
     header = npy.read_header(start)
     if obstacle := header.obstacle():
         return LeftOut(name, obstacle)
-    return placed(name, header.announce(member.file_size if is_deflated else piece.size), piece)
+    return indexed_tensor(
+        name, header.announce(member.file_size if is_deflated else piece.size), piece
+    )
 
 
 def _data_offset(file: IndexReader, member: zipfile.ZipInfo) -> int:

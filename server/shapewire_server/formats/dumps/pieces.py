@@ -20,7 +20,7 @@ from shapewire_server.formats.dumps.checksums import masked
 from shapewire_server.storage import StoredFile
 
 _WIDEST_GAP = 256 * KIB  # Reading through this costs less than another request.
-_LONGEST_STRETCH = 2 * MIB
+_LONGEST_MERGED_RANGE = 2 * MIB
 _READ_BYTES = 8 * MIB
 _OPEN_FILES = 32
 
@@ -62,14 +62,14 @@ class PieceFiles:
     def read_small(self, pieces: Sequence[Piece]) -> Task[list[ByteArray]]:
         """Reads each piece into fresh memory, with one request for those close together."""
         arrays = [allocate(piece.size) for piece in pieces]
-        for _, of_one_file in itertools.groupby(_stretches(pieces), lambda s: s.whole.ending):
-            stretches = list(of_one_file)
+        for _, of_one_file in itertools.groupby(_merged_ranges(pieces), lambda s: s.whole.ending):
+            merged = list(of_one_file)
             ranges = (
                 (whole.offset, allocate(whole.size) if len(members) > 1 else arrays[members[0]])
-                for whole, members in stretches
+                for whole, members in merged
             )
-            unfilled = iter(stretches)
-            furthest = max((whole for whole, _ in stretches), key=lambda p: p.offset + p.size)
+            unfilled = iter(merged)
+            furthest = max((whole for whole, _ in merged), key=lambda p: p.offset + p.size)
             for filled in self.file_with(furthest).fill(ranges):
                 if not isinstance(filled, np.ndarray):
                     yield filled
@@ -95,24 +95,24 @@ class PieceFiles:
         return self._name.removesuffix(INDEX_ENDING) + piece.ending if piece.ending else self._name
 
 
-class _Stretch(NamedTuple):
+class _MergedRange(NamedTuple):
     """One range to read, and the positions in a list of the pieces that it covers."""
 
     whole: Piece
     members: list[int]
 
 
-def _stretches(pieces: Sequence[Piece]) -> list[_Stretch]:
-    stretches: list[_Stretch] = []
+def _merged_ranges(pieces: Sequence[Piece]) -> list[_MergedRange]:
+    merged: list[_MergedRange] = []
     ranges = ((piece.ending, piece.offset, piece.size, at) for at, piece in enumerate(pieces))
     for ending, offset, size, member in sorted(ranges):
         if not size:
             continue
-        if stretches and (whole := stretches[-1].whole).ending == ending:
+        if merged and (whole := merged[-1].whole).ending == ending:
             start = offset - whole.offset
-            if start <= whole.size + _WIDEST_GAP and start + size <= _LONGEST_STRETCH:
+            if start <= whole.size + _WIDEST_GAP and start + size <= _LONGEST_MERGED_RANGE:
                 whole.size = max(whole.size, start + size)
-                stretches[-1].members.append(member)
+                merged[-1].members.append(member)
                 continue
-        stretches.append(_Stretch(Piece(ending=ending, offset=offset, size=size), [member]))
-    return stretches
+        merged.append(_MergedRange(Piece(ending=ending, offset=offset, size=size), [member]))
+    return merged

@@ -9,7 +9,7 @@ from shapewire._base.limits import MAX_TUPLE_DEPTH
 from shapewire._errors import located
 from shapewire._literal import check_sizes
 from shapewire._shape import Shape, brief, is_dynamic
-from shapewire_server.formats.dumps.entries import Entry, LeftOut, Reading, at_its_bounds
+from shapewire_server.formats.dumps.entries import LeftOut, LoadedTensor, Reading, at_its_bounds
 from shapewire_server.formats.dumps.text import MisfitError, Text
 from shapewire_server.runtime.allowance import Allowance
 
@@ -71,7 +71,7 @@ def read_value(
             check_sizes(shape, sizes, f"the sizes of {name} are")
             shape = replace(shape, dimensions=sizes, is_dynamic_dimension=())
         memory = yield from text.values(shape, allowance)
-        yield Entry(name, at_its_bounds(shape, memory.data))
+        yield LoadedTensor(name, at_its_bounds(shape, memory.data))
     elif depth < MAX_TUPLE_DEPTH and text.accept(_OPEN):
         index = 0
         while index < len(shape.tuple_shapes) if shape else not text.accept(_CLOSE):
@@ -90,6 +90,6 @@ def _read_bare_value(text: Text, name: str, shape: Shape, allowance: Allowance) 
     """`f32[4] constant(1)` looks like four ones, but XLA's parser sets only the first element."""
     memory = yield from text.values(Shape(shape.element_type), allowance)
     if shape.element_count == 1:
-        yield Entry(name, at_its_bounds(shape, memory.data))
+        yield LoadedTensor(name, at_its_bounds(shape, memory.data))
     else:
         yield LeftOut(name, "the text gives one value for several elements; list them in braces")

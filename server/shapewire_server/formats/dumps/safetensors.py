@@ -24,12 +24,12 @@ from shapewire_server.formats.dumps.entries import (
     require_size,
 )
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.places import (
+from shapewire_server.formats.dumps.indexed_tensors import (
     StoredTensor,
     array_shape,
+    indexed_tensor,
     is_stored_verbatim,
     only_piece,
-    placed,
 )
 from shapewire_server.runtime.allowance import Allowance
 
@@ -60,7 +60,7 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
             raise located(error, quote(name)) from None
         ranges.append((start, end))
         piece = Piece(offset=body_start + start, size=end - start)
-        yield placed(name, array_info(shape), piece, is_verbatim=is_stored_verbatim(shape))
+        yield indexed_tensor(name, array_info(shape), piece, is_verbatim=is_stored_verbatim(shape))
     position = 0
     for start, end in [*sorted(ranges), (body_bytes, body_bytes)]:
         if start != position:

@@ -15,11 +15,11 @@ from shapewire._wire.tensors import array_info
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats.dumps.entries import Reading, bounds_for
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.places import (
+from shapewire_server.formats.dumps.indexed_tensors import (
     StoredTensor,
     array_shape,
+    indexed_tensor,
     is_stored_verbatim,
-    placed,
 )
 from shapewire_server.runtime.allowance import Allowance
 
@@ -62,7 +62,9 @@ def index_range(
             check_sizes(shape, live_sizes, "dynamic_sizes are")
         size = _packed(shape).byte_size
         piece = Piece(offset=skip(size, leaf), size=size)
-        found = placed(leaf, array_info(shape), piece, is_verbatim=is_stored_verbatim(shape))
+        found = indexed_tensor(
+            leaf, array_info(shape), piece, is_verbatim=is_stored_verbatim(shape)
+        )
         if live_sizes:
             found.tensor.dynamic_sizes[:] = live_sizes
         yield found

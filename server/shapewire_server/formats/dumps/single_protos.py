@@ -9,8 +9,8 @@ from shapewire._base.limits import MAX_RANK
 from shapewire._base.protobuf import parse_message
 from shapewire._errors import InvalidArgumentError
 from shapewire.v1.tensorflow_data_pb2 import TensorProto, TensorShapeProto
-from shapewire_server.formats.dumps.entries import Entry, Reading, proto_entries
-from shapewire_server.formats.dumps.screens import first_fields, screen_fields
+from shapewire_server.formats.dumps.entries import LoadedTensor, Reading, proto_entries
+from shapewire_server.formats.dumps.sniffing import first_fields, sniff_fields
 from shapewire_server.formats.tensor_proto import read_tensor_proto
 from shapewire_server.runtime.allowance import Allowance
 
@@ -20,24 +20,24 @@ def read_literal(data: memoryview, allowance: Allowance) -> Reading:
 
 
 def read_tensor(data: memoryview, allowance: Allowance) -> Reading:
-    yield Entry("tensor", read_tensor_proto(data, allowance))
+    yield LoadedTensor("tensor", read_tensor_proto(data, allowance))
 
 
-def screen_tensor(data: memoryview) -> None:
+def sniff_tensor(data: memoryview) -> None:
     """Any message that starts with a small number, a SavedModel for one, would read as zeros."""
-    screen_fields(data, TensorProto, allow_unknown=False)
+    sniff_fields(data, TensorProto, allow_unknown=False)
     top = first_fields(data)
     shapes = [field for field in top if field.number == TensorProto.TENSOR_SHAPE_FIELD_NUMBER]
-    found = (size for shape in shapes for size in _screened_sizes(shape.payload))
+    found = (size for shape in shapes for size in _sniffed_sizes(shape.payload))
     sizes = list(itertools.islice(found, MAX_RANK))
     has_values = any(field.number >= TensorProto.TENSOR_CONTENT_FIELD_NUMBER for field in top)
     if all(sizes) and not has_values:
         raise InvalidArgumentError("it has no values; naming this format would read it as zeros")
 
 
-def _screened_sizes(shape: memoryview) -> Iterator[int]:
-    screen_fields(shape, TensorShapeProto, allow_unknown=False)
+def _sniffed_sizes(shape: memoryview) -> Iterator[int]:
+    sniff_fields(shape, TensorShapeProto, allow_unknown=False)
     for number, _, dimension in first_fields(shape):
         if number == TensorShapeProto.DIM_FIELD_NUMBER:
-            screen_fields(dimension, TensorShapeProto.Dim, allow_unknown=False)
+            sniff_fields(dimension, TensorShapeProto.Dim, allow_unknown=False)
             yield parse_message(TensorShapeProto.Dim, dimension).size

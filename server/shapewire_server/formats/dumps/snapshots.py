@@ -22,8 +22,8 @@ from shapewire.v1.xla_dumps_pb2 import (
     RunHloModuleLiterals,
 )
 from shapewire_server.formats.dumps.entries import (
-    Entry,
     LeftOut,
+    LoadedTensor,
     Note,
     Reading,
     bounds_for,
@@ -31,7 +31,7 @@ from shapewire_server.formats.dumps.entries import (
     proto_entries,
     repeat_mark,
 )
-from shapewire_server.formats.dumps.screens import first_fields, is_name
+from shapewire_server.formats.dumps.sniffing import first_fields, is_name
 from shapewire_server.runtime.allowance import Allowance
 
 _LITERAL_FIELDS = ("arguments", "result", "reference_result")
@@ -47,7 +47,7 @@ def read_snapshot(data: memoryview, allowance: Allowance) -> Reading:
     """Whatever the program takes or gives, and the snapshot does not hold, is left out."""
     with_values = set()
     for found in _literals(data, HloSnapshot, allowance, ""):
-        if isinstance(found, Entry):
+        if isinstance(found, LoadedTensor):
             with_values.add(_literal_of(found.name))
         yield found
     present = dict(members(data, HloSnapshot))
@@ -99,12 +99,12 @@ def read_iteration(data: memoryview, allowance: Allowance) -> Reading:
     return _literals(data, RunHloModuleIteration, allowance, "")
 
 
-def screen_snapshot(data: memoryview) -> None:
+def sniff_snapshot(data: memoryview) -> None:
     if _has_reference_result(data):
         raise InvalidArgumentError("field 4 is not the name of a platform")
 
 
-def screen_iteration(data: memoryview) -> None:
+def sniff_iteration(data: memoryview) -> None:
     if not _has_reference_result(data):
         raise InvalidArgumentError("with no reference result, it is read as a snapshot")
 

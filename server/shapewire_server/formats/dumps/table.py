@@ -29,13 +29,13 @@ from shapewire_server.formats.dumps import (
 )
 from shapewire_server.formats.dumps.entries import Reading
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.places import StoredTensor
-from shapewire_server.formats.dumps.screens import screen_fields
+from shapewire_server.formats.dumps.indexed_tensors import StoredTensor
+from shapewire_server.formats.dumps.sniffing import sniff_fields
 from shapewire_server.formats.text_proto import first_field_name, to_wire_format
 from shapewire_server.runtime.allowance import Allowance
 
 _Reader = Callable[[memoryview, Allowance], Reading]
-_Screen = Callable[[memoryview], None]
+_Sniff = Callable[[memoryview], None]
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,12 @@ class WholeFormat:
     claims: Callable[[bytes], object] = lambda start: False
     # If no format claims a file, each that has a screen is tried, and just one must read it. The
     # screen refuses what `read` would take too readily.
-    screen: _Screen | None = None
+    sniff: _Sniff | None = None
     # A format that starts in the same way, for a claimed file that turns out to have no tensors.
     otherwise: str = ""
 
 
-def _no_screen(data: memoryview) -> None:
+def _accept_any(data: memoryview) -> None:
     pass
 
 
@@ -71,21 +71,21 @@ def _protobuf(
     kind: type[Message],
     read: _Reader,
     claims_text: Callable[[bytes], bool],
-    screen: _Screen = _no_screen,
+    sniff: _Sniff = _accept_any,
     otherwise: str = "",
 ) -> dict[str, WholeFormat]:
     """A message's two formats: the wire format, and text."""
 
-    def screen_wire(data: memoryview) -> None:
-        screen_fields(data, kind)
-        screen(data)
+    def sniff_wire(data: memoryview) -> None:
+        sniff_fields(data, kind)
+        sniff(data)
 
     def read_text(data: memoryview, allowance: Allowance) -> Reading:
         wire = yield from to_wire_format(data, kind, allowance)
         yield from read(wire, allowance)
 
     return {
-        name: WholeFormat(read, screen=screen_wire),
+        name: WholeFormat(read, sniff=sniff_wire),
         f"{name}_text": WholeFormat(read_text, claims_text, otherwise=otherwise),
     }
 
@@ -124,14 +124,14 @@ WHOLE_FORMATS = {
         tensorflow_data_pb2.TensorProto,
         single_protos.read_tensor,
         _opens_with("dtype", "tensor_shape"),
-        single_protos.screen_tensor,
+        single_protos.sniff_tensor,
     ),
     **_protobuf(
         "snapshot",
         xla_dumps_pb2.HloSnapshot,
         snapshots.read_snapshot,
         _opens_with("hlo", "execution_platform"),
-        snapshots.screen_snapshot,
+        snapshots.sniff_snapshot,
     ),
     **_protobuf(
         "unoptimized_snapshot",
@@ -151,23 +151,23 @@ WHOLE_FORMATS = {
         xla_dumps_pb2.RunHloModuleIteration,
         snapshots.read_iteration,
         _opens_with("arguments", "result", "reference_result"),
-        snapshots.screen_iteration,
+        snapshots.sniff_iteration,
     ),
     **_protobuf(
         "hlo_proto",
         xla_dumps_pb2.HloProto,
         hlo_proto.read,
         _opens_with("buffer_assignment"),
-        hlo_proto.screen,
+        hlo_proto.sniff,
     ),
     **_protobuf(
         "hlo_module_proto",
         xla_dumps_pb2.HloModule,
         hlo_proto.read_module,
         _claims_module_text,
-        hlo_proto.screen_module,
+        hlo_proto.sniff_module,
     ),
-    **_protobuf("graph_def", GraphDef, graph_def.read, _opens_with("node"), graph_def.screen),
+    **_protobuf("graph_def", GraphDef, graph_def.read, _opens_with("node"), graph_def.sniff),
 }
 
 FORMATS = INDEXED_FORMATS | WHOLE_FORMATS

@@ -17,7 +17,7 @@ from shapewire_server.formats.numbers import (
     number_format,
     sizes_and_strides,
 )
-from shapewire_server.formats.text_place import found_in, place_in, unwanted, without_bom
+from shapewire_server.formats.text_errors import found_in, position_in, unwanted, without_bom
 from shapewire_server.native import _loops
 from shapewire_server.native._loops import NestedStop
 from shapewire_server.runtime.allowance import Allowance
@@ -72,7 +72,7 @@ class Text:
         try:
             return Shape.parse(spelled)
         except InvalidArgumentError as error:
-            raise located(error, place_in(self.data, start)) from None
+            raise located(error, position_in(self.data, start)) from None
 
     def values(self, shape: Shape, allowance: Allowance) -> Task[ByteArray]:
         """Reads an array's elements, which are printed in logical order, into the layout's."""
@@ -103,4 +103,4 @@ class Text:
         raise unwanted(self.data[:-1], self.position, wanted)
 
     def place(self) -> str:
-        return place_in(self.data, self.position)
+        return position_in(self.data, self.position)

@@ -13,7 +13,7 @@ from shapewire._base.protobuf import DELIMITED, FIXED32, FIXED64, VARINT, Field,
 from shapewire._errors import InvalidArgumentError
 from shapewire_server.formats.text_proto import is_repeated
 
-_FIELDS_SCREENED = 1024
+_FIELDS_SNIFFED = 1024
 _WIRE_TYPES = {
     FieldDescriptor.TYPE_FLOAT: FIXED32,
     FieldDescriptor.TYPE_DOUBLE: FIXED64,
@@ -27,12 +27,12 @@ def first_fields(data: memoryview) -> list[Field]:
     """Stops at any damage, which the format's reader will describe."""
     found = []
     with suppress(InvalidArgumentError):
-        for field in itertools.islice(fields(data), _FIELDS_SCREENED):
+        for field in itertools.islice(fields(data), _FIELDS_SNIFFED):
             found.append(field)
     return found
 
 
-def screen_fields(data: memoryview, kind: type[Message], *, allow_unknown: bool = True) -> None:
+def sniff_fields(data: memoryview, kind: type[Message], *, allow_unknown: bool = True) -> None:
     """A known field of the wrong wire type rules the message out."""
     for number, wire_type, _ in first_fields(data):
         if declared := kind.DESCRIPTOR.fields_by_number.get(number):

@@ -17,7 +17,7 @@ def without_bom(data: Bytes) -> memoryview:
     return view[len(codecs.BOM_UTF8) :] if bytes(view[:3]) == codecs.BOM_UTF8 else view
 
 
-def place_in(text: Bytes, position: int) -> str:
+def position_in(text: Bytes, position: int) -> str:
     return "line {}, column {}".format(*_loops.line_and_column(text, position))
 
 
@@ -28,5 +28,5 @@ def found_in(text: Bytes, position: int) -> str:
 
 def unwanted(text: Bytes, position: int, wanted: str) -> InvalidArgumentError:
     return InvalidArgumentError(
-        f"{place_in(text, position)}: wanted {wanted}, but got {found_in(text, position)}"
+        f"{position_in(text, position)}: wanted {wanted}, but got {found_in(text, position)}"
     )

@@ -18,10 +18,12 @@ from shapewire_server.formats.dumps.entries import packed_literal, require_size
 from shapewire_server.formats.dumps.pieces import PieceFiles
 from shapewire_server.runtime.allowance import Allowance
 
-Placed: TypeAlias = NamedTensor  # One with a `place`.
+IndexedTensor: TypeAlias = NamedTensor  # One with a `place`.
 
 
-def placed(name: str, info: TensorInfo, *pieces: Piece, is_verbatim: bool = False) -> Placed:
+def indexed_tensor(
+    name: str, info: TensorInfo, *pieces: Piece, is_verbatim: bool = False
+) -> IndexedTensor:
     return NamedTensor(
         name=name, tensor=info, place=TensorPlace(pieces=pieces, is_verbatim=is_verbatim)
     )
