@@ -93,7 +93,7 @@ def opened(folder):
             return [
                 (queue.name, queue.spec, queue.size, queue.is_closed, bytes(component.data))
                 for queue in queues
-                for block in queue.shelf
+                for block in queue.block_store
                 for component in block.components
             ]
 

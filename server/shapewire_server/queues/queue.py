@@ -95,7 +95,8 @@ class Queue:
         self.size = sum(map(len, queued))
         self._unacknowledged = sum(request.taken_count for request in held)
         if self.spec.seed is not None:  # The seed alone would repeat the draws that it began with.
-            self._order = self._new_order(f"{self.spec.seed} {self.shelf.next_number} {self.size}")
+            seed = f"{self.spec.seed} {self.block_store.next_number} {self.size}"
+            self._order = self._new_order(seed)
         for numbers in queued:
             self._order.add(numbers)
 
