@@ -72,7 +72,7 @@ class Services:
     async def exchange(
         self, method: str, parts: Iterable[Part], timeout: float | None
     ) -> AsyncIterator[Callable[[], Awaitable[Part | None]]]:
-        """One call. The block gets the function that gives each part of the reply."""
+        """Makes one call. Yields the function that receives each part of the reply."""
         waiter, (descriptor, handler) = self._waiter(timeout), _METHODS[method]
         request = (
             ListedRequest(parts) if isinstance(parts, list) else ProducedRequest(parts, waiter)
@@ -126,7 +126,7 @@ class Services:
 
 
 def _as_error(failure: Exception, method: str) -> Error:
-    """What the caller would have got over gRPC."""
+    """Returns the error that the caller would have got over gRPC."""
     if isinstance(failure, Error):
         without_frames(failure)
         return error_for(failure.code, words_of(failure), retryable=failure.retryable)
@@ -147,6 +147,6 @@ _OPEN: weakref.WeakSet[Services] = weakref.WeakSet()
 
 @atexit.register
 def _close_all() -> None:
-    """A worker that came back from native code while Python was ending would abort the process."""
+    """Stops all workers at exit. One that left native code later would abort the process."""
     for services in list(_OPEN):
         services.close()

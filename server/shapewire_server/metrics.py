@@ -18,7 +18,7 @@ _SECONDS_BUCKETS = (0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 
 
 def serve(address: str) -> str:
-    """Returns the address, with the port that was bound."""
+    """Starts the metrics server, and returns its address with the port that was bound."""
     host, _, port = address.rpartition(":")
     try:
         server, _ = prometheus.start_http_server(int(port), host.strip("[]"))

@@ -20,7 +20,7 @@ _NEVER = "1e8"  # The owner may sit in a debugger, or feed a slow pipe, for as l
 
 
 def main(address: str, folder: str, owner: int) -> None:
-    """It lives while its owner, the process of the original client, keeps the folder."""
+    """Serves for as long as the owner, the original client's process, keeps the folder."""
     threading.Thread(target=_end_with, args=(folder, owner), daemon=True).start()
     flags = ["--listen", address, "--stall-seconds", _NEVER, "--grace-seconds", "1"]
     try:

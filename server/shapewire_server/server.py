@@ -130,7 +130,7 @@ def _open_queues(resources: Resources, log: Log) -> tuple[Registry, Store]:
 
 
 async def _await_acknowledgements(queues: Registry) -> None:
-    """A stored batch that has just been sent would otherwise go out again from the next server."""
+    """Waits briefly for stored batches to be acknowledged, lest the next server resend them."""
     with suppress(TimeoutError):
         async with asyncio.timeout(_ACKNOWLEDGING_SECONDS):
             while any(queue.persistence.is_durable and queue.has_batches_out for queue in queues):
@@ -138,7 +138,7 @@ async def _await_acknowledgements(queues: Registry) -> None:
 
 
 def _end_at_once(log: Log, error: Exception) -> None:
-    """No reply may promise what cannot be stored. Callers wait for the next server."""
+    """Exits when the store fails, since no reply may promise what cannot be stored."""
     log.write("queue_store_failed", exception=type(error).__name__, cause=str(error))
     log.close()
     os._exit(1)

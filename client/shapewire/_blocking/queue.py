@@ -141,7 +141,7 @@ class Queue:
         )
 
     def size(self, *, timeout: float | None = None) -> int:
-        """Does not count what a waiting batch has gathered, or what is out on lease."""
+        """Counts the elements, less any that a waiting batch has gathered or that are on lease."""
         return run(self._core.size(timeout=timeout))
 
     def is_closed(self, *, timeout: float | None = None) -> bool:
@@ -166,7 +166,7 @@ class Queue:
 
 
 def _receive(dequeue: Dequeue) -> Components:
-    """Ctrl-C can land after the coroutine has ended. It cannot while this returns to the user."""
+    """Runs a dequeue, and gives the batch back on Ctrl-C, which can land after the coroutine ends."""
     dequeue.receipt.is_withheld = True
     try:
         components = run(dequeue.run())

@@ -116,7 +116,7 @@ class Queue(Calls):
         return await Fill(self._target, Deadline(timeout), plan, bool(close)).run()
 
     async def size(self, *, timeout: float | None = None) -> int:
-        """Does not count what a waiting batch has gathered, or what is out on lease."""
+        """Counts the elements, less any that a waiting batch has gathered or that are on lease."""
         return (await self._state(timeout)).size
 
     async def is_closed(self, *, timeout: float | None = None) -> bool:

@@ -25,7 +25,7 @@ _TENSORS_IN_ONE_CALL = 2048
 
 @dataclass
 class Listing:
-    """What Load gave. A tensor is `held` if its bytes came, and `placed` if Fetch gives them."""
+    """What Load gave. A tensor is `loaded` if its bytes came, and `indexed` if Fetch has them."""
 
     format: str = ""
     loaded: dict[str, Tensor] = field(default_factory=dict)
@@ -163,7 +163,7 @@ class TensorFile(Mapping[str, Awaitable[Tensor]]):
         return (await self._fetch([name])).pop()
 
     async def _fetch(self, names: list[str]) -> deque[Tensor]:
-        """Nothing is given out before the reply's End, which vouches for every checksum."""
+        """Reads tensors. None is returned before the reply's End, which vouches for checksums."""
         if self._is_closed:
             raise FailedPreconditionError("the file is closed")
         loaded = {

@@ -35,7 +35,7 @@ _RETRY_SECONDS = 0.2
 
 @dataclass(eq=False, slots=True)
 class Receipt:
-    """The word, which the server has yet to confirm, that one dequeue's batch has arrived."""
+    """An acknowledgement of one dequeue's batch, which the server has yet to confirm."""
 
     queue: queues_pb2.QueueHandle
     is_durable: bool
@@ -51,7 +51,7 @@ class Receipt:
 
 
 class Acknowledger:
-    """One client's receipts, in one process. Callers take no lock, because of Ctrl-C."""
+    """Sends one client's receipts, in one process. Callers take no lock, because of Ctrl-C."""
 
     def __init__(self, session: Session) -> None:
         shared = session.transport
@@ -95,7 +95,7 @@ class Acknowledger:
         return carried
 
     def confirm(self, receipts: Iterable[Receipt]) -> None:
-        """The server has these. One that may have come too late stays, to be asked about."""
+        """Drops receipts that the server has. One that may have been late stays, to be checked."""
         for receipt in receipts:
             if receipt.age < REPLAY_SECONDS:
                 self.drop(receipt)

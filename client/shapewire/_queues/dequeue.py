@@ -57,7 +57,7 @@ class Dequeue(Transfer):
         await super().give_back()
 
     async def _attempt(self) -> Components | None:
-        """Returns None if the batch went back to its queue while this process was paused."""
+        """Asks for the batch. Gives None if it went back while this process was paused."""
         header = self._header
         deadline = Deadline(None) if self.state is State.HELD else beyond(self._deadline)
         self._ask()
@@ -95,7 +95,7 @@ class Dequeue(Transfer):
         return components
 
     async def _recover(self, error: Error) -> None:
-        """Leaves it HELD or IDLE, for another attempt, or else raises."""
+        """Leaves the transfer HELD or IDLE, for another attempt, or else raises."""
         if self._transfers.is_closing and self._sent is None:
             self._rest()
         elif not error._answered and self._collections < _MOST_COLLECTIONS:
@@ -120,7 +120,7 @@ async def _read_dequeued(reply: FrameReader) -> Components:
 
 
 def _took_nothing(error: Error) -> bool:
-    """These are the server's answers to a wait. Any other error may come after it took a batch."""
+    """Whether the error ended a wait. Any other may come after the server took a batch."""
     return error.code.name in (*_ENDS_OF_A_WAIT, "NOT_FOUND") or (
         isinstance(error, UnavailableError) and not error.retryable
     )

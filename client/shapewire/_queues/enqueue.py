@@ -76,7 +76,7 @@ class Enqueue(Transfer):
         self._transfers.acknowledger.confirm(receipts)
 
     def _timed(self, parts: list[Part]) -> Iterator[Part]:
-        """An upload may take any time, and has no effect before its End."""
+        """Yields the parts, and notes when the last left. An upload has no effect before then."""
         yield from parts
         self._sent = time.time()
 

@@ -13,7 +13,7 @@ from shapewire.v1 import queues_pb2, records_pb2
 
 
 class Fill(Transfer):
-    """A repeat reads on from the last progress that arrived. The server skips what it has added."""
+    """Tracks a fill. A repeat resumes at the last progress, and the server skips what it added."""
 
     def __init__(self, target: Target, deadline: Deadline, plan: RecordsPlan, close: bool) -> None:
         super().__init__(target, deadline)
@@ -70,7 +70,7 @@ class Fill(Transfer):
             self._enqueued, self._backoff = enqueued, None
 
     async def _recover(self, error: Error) -> None:
-        """Leaves it HELD or IDLE, for another attempt, or else raises."""
+        """Leaves the fill HELD or IDLE, for another attempt, or else raises."""
         if not (error.retryable and self._plan.repeatable):
             raise error
         outcome = await self._outcome()
@@ -86,7 +86,7 @@ class Fill(Transfer):
         await self._pause_or_raise(error)
 
     async def _give_up(self, error: Error) -> None:
-        """Ends it on the server, which then closes the queue if it was to. Sets `enqueued`."""
+        """Ends the fill on the server, which closes the queue if asked to. Sets `enqueued`."""
         is_stopping = isinstance(error, UnavailableError) and not error.retryable
         if is_stopping and error.enqueued is not None:  # Its queue ends with the server.
             self._rest()

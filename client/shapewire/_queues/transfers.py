@@ -1,4 +1,4 @@
-"""What keeps elements from being lost or doubled, whatever becomes of the connection.
+"""Keeps elements from being lost or doubled, whatever becomes of the connection.
 
 Each attempt has a request id. When one ends with no word from the server, Settle tells what it did,
 and only the remainder is tried again. `docs/architecture.md` draws the states.
@@ -60,7 +60,7 @@ class Target(NamedTuple):
     async def retrying(
         self, attempt: Callable[[Deadline], Awaitable[T]], timeout: float | None
     ) -> T:
-        """For a call that is safe to repeat. A stored queue's server may be away for a while."""
+        """Retries a call that is safe to repeat. For a stored queue, it waits out a restart."""
         session = self.transfers.session
         deadline = session.deadline(timeout)
         backoff, away = session.backoff(deadline), None
@@ -78,7 +78,7 @@ class Target(NamedTuple):
 
 
 class Transfer:
-    """One call's way through its attempts."""
+    """Tracks one enqueue, dequeue or fill through its attempts."""
 
     _is_undone_in_time = False  # Whether a request that the server has forgotten did nothing.
 
@@ -96,11 +96,11 @@ class Transfer:
         self._last_outcome: queues_pb2.SettleResponse | None = None  # If it was ended for good.
 
     def claim(self) -> bool:
-        """Its caller and the client's `close` may both want to finish it. Only one gets True."""
+        """Claims the right to finish the transfer. Of its caller and `close`, only one gets it."""
         return self._transfers.unsettled.pop(self, None) is not None
 
     async def end(self, patience: float | None = None) -> queues_pb2.SettleResponse:
-        """Ends it on the server, which takes back whatever it holds for it."""
+        """Ends the transfer on the server, which takes back any batch that it holds for it."""
         self.state = State.RETURNING
         try:
             self._last_outcome = await self._settle(queues_pb2.SETTLEMENT_RETURN, patience)
@@ -111,7 +111,7 @@ class Transfer:
         return self._last_outcome
 
     async def give_back(self) -> None:
-        """`abandon`, for a caller who will never see the reply, even if it has arrived."""
+        """Abandons the transfer for a caller who will never see the reply, even if it arrived."""
         if self.state not in (State.IDLE, State.RETURNING):
             self.state = State.RETURNING
             self._transfers.unsettled[self] = os.getpid()
@@ -122,7 +122,7 @@ class Transfer:
                 raise
 
     async def abandon(self, patience: float | None = None) -> bool:
-        """`end`, with nobody to raise an error to. Returns whether the server was reached."""
+        """Does `end`, but raises no error. Returns whether the server was reached."""
         try:
             await self.end(patience)
         except Error:
@@ -139,7 +139,7 @@ class Transfer:
             raise closed_error()
 
     def _carry(self, header: queues_pb2.EnqueueHeader | queues_pb2.DequeueHeader) -> list[Receipt]:
-        """Lists in the request the replies that have arrived. Returns the receipts among them."""
+        """Adds the ids of replies that arrived to the header. Returns the dequeues' receipts."""
         receipts = self._transfers.acknowledger.carry(self._target.is_durable)
         header.received[:] = [
             *self._transfers.take_received(),
@@ -148,13 +148,13 @@ class Transfer:
         return receipts
 
     def _heard(self, error: Error) -> Error:
-        """If a stored queue's server is stopping, the next one is asked, as after a cut."""
+        """Marks a stored queue's "stopping" error as unanswered, so the next server is asked."""
         if self._target.is_durable and isinstance(error, UnavailableError) and error.retryable:
             error._answered, error.enqueued = False, None
         return error
 
     def _arrive(self) -> None:
-        """An enqueue's or a fill's whole reply is here. A later request will say so."""
+        """Notes that an enqueue's or a fill's reply is whole, for a later request to report."""
         self._transfers.unsettled.pop(self, None)
         self.state = State.ARRIVED
         self._transfers.delivered.append(self)
@@ -180,7 +180,7 @@ class Transfer:
         return outcome
 
     async def _pause_or_raise(self, error: Error) -> None:
-        """Comes between two attempts."""
+        """Waits before the next attempt, or raises if there is to be none."""
         if self._transfers.is_closing:
             raise closed_error()
         # An attempt that waited this long did not fail for the reason that the last one did.
@@ -227,7 +227,7 @@ class Transfer:
 
 
 class Transfers:
-    """All that one client has yet to settle. Any thread may use it."""
+    """The transfers that one client has yet to settle. Any thread may use it."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -285,7 +285,7 @@ class Transfers:
 
 
 def beyond(deadline: Deadline) -> Deadline:
-    """The server ends a wait itself. gRPC's deadline only guards against one that hangs."""
+    """Returns a later deadline for gRPC. The server ends a wait itself, unless it hangs."""
     remaining = deadline.remaining
     return deadline if remaining is None else Deadline(remaining + 2 * KEEPALIVE_SECONDS)
 

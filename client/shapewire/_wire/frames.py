@@ -27,7 +27,7 @@ _SLACK_BYTES = CHUNK_BYTES // 4  # A chunk grows by this much to spare a frame f
 
 @dataclass(frozen=True)
 class FramedChunk:
-    """A whole frame, for bytes that could be read straight in behind their `chunk_prefix`."""
+    """A finished frame, whose bytes were read straight in behind their `chunk_prefix`."""
 
     frame: bytes
     size: int
@@ -142,7 +142,8 @@ def _frame(header: list[Bytes], chunk: list[Bytes], end: Iterable[Bytes] = ()) -
 
 
 class FrameReader(StreamReader):
-    """
+    """Reads a stream from its frames.
+
     Args:
         receive: Gives the next frame, or None once the peer has closed its side.
         hold: Is charged for a header that comes in pieces.
@@ -170,7 +171,7 @@ class FrameReader(StreamReader):
                 self._accept(frame)
 
     def _accept_only_frame(self, frame: bytes) -> bool:
-        """Takes what `only_frame` writes, byte for byte, and leaves all else alone."""
+        """Reads a frame that is just as `only_frame` writes it. Returns False for any other."""
         if self._total_bytes or self._header_start or not frame.startswith(_HEADER_TAG):
             return False
         view = memoryview(frame)

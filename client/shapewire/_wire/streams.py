@@ -91,7 +91,7 @@ class StreamReader(ABC):
         return target
 
     async def borrow(self, size: int) -> ByteArray:
-        """`read`, with no copy where that can be: the result is only to be read, in this call."""
+        """Does `read`, with no copy if possible. The result is read-only, and for this call."""
         await self._fill()
         if self._header is None and len(self._chunk) >= size:
             return view_bytes(await self._take(size))
@@ -125,7 +125,7 @@ class StreamReader(ABC):
 
 
 class PartReader(StreamReader):
-    """Reads parts as they were sent. Only a OwnedBuffers is passed on without a copy.
+    """Reads parts as they were sent. Only OwnedBuffers are passed on without a copy.
 
     Args:
         receive: Gives the next part, or None at the End.

@@ -47,7 +47,8 @@ class DecodedElements:
 
 @dataclass(frozen=True)
 class ElementDecoder:
-    """
+    """Decompresses the elements of a batch.
+
     Attributes:
         keep_going: A damaged element becomes an empty one and an entry in `DecodedElements.errors`.
         exact_size: What every element must decompress to.

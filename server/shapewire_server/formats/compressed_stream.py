@@ -43,7 +43,7 @@ def sniff_compression(start: Bytes) -> str | None:
 
 
 class Inflater:
-    """Give it every block with `feed`, then call `finish`. Both give pieces of about 1 MiB at most.
+    """Decompresses a stream. `feed` it every block, then `finish`. Pieces are about 1 MiB at most.
 
     Args:
         memory: Is charged for ZSTD's window, which a stream chooses for itself.
@@ -66,7 +66,7 @@ class Inflater:
         self._pieces_bytes = 0
 
     def feed(self, data: Bytes) -> Iterator[bytes]:
-        """An empty piece only marks a place to pause."""
+        """Yields the block's output in pieces. An empty piece only lets the caller pause."""
         view = memoryview(data)
         for at in range(0, len(view), _FEED_BYTES):
             yield from self._pieces_of(view[at : at + _FEED_BYTES], is_last=False)
@@ -172,7 +172,7 @@ class Inflater:
 
 
 def _describe_fault(error: Exception) -> str:
-    """The libraries give no codes, only words."""
+    """Words a library's error, which can be told only by its text, since it has no code."""
     reason = str(error).rpartition(": ")[2]
     if reason.startswith("Error 2 "):  # Z_NEED_DICT comes with no words.
         return "needs a preset dictionary"
@@ -185,7 +185,7 @@ def _describe_fault(error: Exception) -> str:
 
 
 def _zstd_window(start: Bytes) -> int:
-    """At least the window of the frame that starts so (RFC 8878, 3.1.1.1.2)."""
+    """Returns an upper bound on a frame's window, from its start (RFC 8878, 3.1.1.1.2)."""
     if len(start) < 6 or start[4] & 0x20:  # A single segment's window is its whole content.
         return MAX_ZSTD_WINDOW_BYTES
     base = 1 << 10 + (start[5] >> 3)

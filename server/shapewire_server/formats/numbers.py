@@ -36,7 +36,7 @@ def narrowest(wide: ByteArray) -> tuple[str, ByteArray]:
 
 
 def sizes_and_strides(shape: Shape) -> tuple[Offsets, Offsets]:
-    """In elements, for placing a logical index in the layout's order."""
+    """Returns sizes and strides in elements, which map a logical index into the layout."""
     strides = np.zeros(len(bounds_of(shape)), np.int64)
     stride = min(1, shape.element_count)  # An empty array's other sizes might overflow.
     for axis in layout_of(shape).minor_to_major:

@@ -28,7 +28,7 @@ class PackedElements:
         self.growth = max(1, 8 // self.bits)
 
     def convert(self, data: ByteArray) -> ByteArray:
-        """The result includes any padding elements in the last byte."""
+        """Converts packed bytes. The result includes any padding elements in the last byte."""
         if self.unit > 1:
             return data.view(f"u{self.unit}").byteswap().view(np.uint8)
         if self.growth > 1:
@@ -48,7 +48,7 @@ def convert_rows(elements: PackedElements, shape: Shape, data: ByteArray) -> Byt
 
 
 def too_long(shape: Shape, size: int | None) -> InvalidArgumentError:
-    """`size` is the source's, if that is known."""
+    """Returns the error for bytes after the literal. `size` is the source's, if known."""
     return InvalidArgumentError(
         f"{brief(shape)} takes {shape.byte_size} bytes, but the source has {size or 'more'}; "
         "check the type and sizes, or read only its start with offset=0 (--offset 0). "

@@ -54,7 +54,7 @@ class LengthsDecoder:
         return self._done == self._count
 
     def feed(self, block: Bytes) -> Bytes:
-        """Returns what follows the last length."""
+        """Reads lengths from a block, and returns whatever follows the last length."""
         data = memoryview(self._cut_length + block if self._cut_length else block)
         count, size, is_too_large = _loops.decode_lengths(data, self.offsets[self._done :])
         self._done += count

@@ -1,4 +1,4 @@
-"""The words for a place in a text, and for what stands there."""
+"""Words the errors of text parsers: the line and column, and what stands there."""
 
 from __future__ import annotations
 

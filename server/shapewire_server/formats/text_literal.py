@@ -150,7 +150,7 @@ class TextLiteral:
         self._lock = threading.Lock()
 
     def parse(self, block: Lines) -> Parsed:
-        """Safe on several threads at once. Give each result, in order, to `check`."""
+        """Parses a block of lines, on any thread. Give each result, in order, to `check`."""
         lines, elements = 0, []
         for text in block.texts:
             positions = np.empty(len(text) // 5 + 1, np.int64)
@@ -213,7 +213,7 @@ class TextLiteral:
             yield start, np.unpackbits(bits, count=count, bitorder="little") == 0
 
     def _first_missing(self) -> Task[list[int]]:
-        """In row-major order, which is how the file was most likely written."""
+        """Finds the first unlisted index in row-major order, in which most files are written."""
         first = None
         for start, is_missing in self._missing_flags():
             positions = start + np.flatnonzero(is_missing)

@@ -23,7 +23,7 @@ class _Unread(NamedTuple):
 
 
 def describe_unsupported(start: bytes) -> str | None:
-    """A clause for an error message, given a file's first `SNIFFED_BYTES`."""
+    """Names the format for an error message, given a file's first `SNIFFED_BYTES`."""
     for what, way_on, recognises in _UNREAD:
         if recognises(start[:SNIFFED_BYTES]):
             return f"the file is {what}; {way_on}"

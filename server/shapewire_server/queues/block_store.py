@@ -1,4 +1,4 @@
-"""One queue's blocks, found by their elements' numbers."""
+"""Finds a queue's elements in its blocks, by the elements' numbers."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _SHRINK_AT_ONCE_BLOCKS = 64
 
 
 class BlockStore:
-    """Owns its blocks' memory. Once half of a reordering queue's block has left, it shrinks it."""
+    """Holds one queue's blocks, and gives their memory back as their elements leave.
+
+    In a queue that reorders, a block that is half empty is replaced by a smaller copy.
+    """
 
     def __init__(
         self, queue_id: int, give_back: Callable[[int], None], persistence: Persistence
@@ -40,7 +43,7 @@ class BlockStore:
         return iter(self._blocks.values())
 
     def add(self, blocks: Iterable[Block]) -> range:
-        """Numbers new elements. Each must then be admitted or refused."""
+        """Gives new elements their numbers. Each must then be passed to `admit` or `refuse`."""
         start = self.next_number
         for block in blocks:
             block.numbers = range(self.next_number, self.next_number + block.count)
@@ -69,7 +72,7 @@ class BlockStore:
         self._drop(found)
 
     def block_rows(self, taken: Sequence[Numbers]) -> list[BlockRows]:
-        """The elements in the order of arrival. They stay valid whatever becomes of the shelf."""
+        """Finds the elements, in order of arrival. The result outlasts any change to the store."""
         return [BlockRows(block, rows) for _, block, rows in self._locate(ascending(taken))]
 
     def priorities(self, numbers: Numbers) -> NumberArray:
@@ -78,7 +81,7 @@ class BlockStore:
         return np.frombuffer(b"".join(pieces), np.int64)
 
     def end(self) -> None:
-        """Takes every block off the disk. Its memory stays until its elements are discarded."""
+        """Takes every block off the disk. A block stays in memory until it is discarded."""
         self._has_ended = True
         self._sparse.clear()
         for block in self:
@@ -90,7 +93,7 @@ class BlockStore:
             self._persistence.note(block)
 
     def _locate(self, pieces: Iterable[Numbers]) -> list[tuple[int, Block, Numbers]]:
-        """Gives the key, the block and the rows for each block touched. Each piece must ascend."""
+        """Gives the key, the block and the rows for each block touched. The numbers must ascend."""
         found = []
         for numbers in pieces:
             while len(numbers):

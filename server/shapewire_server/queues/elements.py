@@ -33,7 +33,7 @@ class Component(NamedTuple):
     offsets: Offsets | None = None
 
     def pick(self, rows: Numbers) -> Component:
-        """A view for a range, and a copy for an array."""
+        """Selects elements: as a view if `rows` is a range, and otherwise as a copy."""
         if isinstance(rows, range):
             return self.rows(rows.start, rows.stop)
         items = math.prod(self.sizes)
@@ -68,10 +68,10 @@ class Component(NamedTuple):
 
 
 class Block:
-    """Elements that share buffers, which never change. Their memory goes back with the last.
+    """Elements that share buffers, which never change and are freed when the last one leaves.
 
     Attributes:
-        numbers: The number of the element in each row, ascending. A shelf sets them.
+        numbers: The number of the element in each row, ascending. A BlockStore sets them.
         present: The rows that have entered the queue, and have not left it for good.
         remaining: How many are present, or still wait for room.
     """
@@ -124,7 +124,7 @@ class Block:
         return [as_array(self.numbers)[self.present]]
 
     def only(self, rows: NumberArray) -> Block:
-        """A copy of some rows, with none of them present."""
+        """Copies some rows into a new block, in which none is marked present yet."""
         smaller = Block([component.pick(rows) for component in self.components], len(rows), True)
         smaller.numbers = as_array(self.numbers)[rows]
         return smaller
@@ -143,7 +143,7 @@ def weight_of(size: int, components: int, blocks: int) -> int:
 
 
 def rows_per_block(size: int, count: int) -> int:
-    """Keeps blocks small in a queue that reorders, where one element can keep a block alive."""
+    """Returns a block size for a queue that reorders, where one element can pin a whole block."""
     if size >= count * _ALONE_FROM_BYTES:
         return 1
     return min(_MOST_ROWS, _MOST_BYTES * count // max(size, 1))

@@ -20,12 +20,12 @@ def as_array(numbers: Numbers) -> NumberArray:
 
 
 def joined(pieces: Sequence[Numbers]) -> NumberArray:
-    """A new array."""
+    """Concatenates the numbers into a new array."""
     return np.concatenate([np.empty(0, np.int64), *map(as_array, pieces)])
 
 
 def ascending(pieces: Sequence[Numbers]) -> Sequence[Numbers]:
-    """The same numbers in order. Ranges come only from queues that keep them in order."""
+    """Sorts the numbers. Ranges are left alone: only queues that keep order give them."""
     if not pieces or isinstance(pieces[0], range):
         return pieces
     numbers = joined(pieces)

@@ -29,7 +29,7 @@ class Order(ABC):
 
     @abstractmethod
     def add(self, numbers: Numbers) -> None:
-        """`numbers` ascend."""
+        """Adds the elements with these numbers, which must ascend."""
 
     @abstractmethod
     def take(self, count: int) -> Sequence[Numbers]: ...
@@ -56,7 +56,7 @@ class Fifo(Order):
 
 
 class Shuffle(Order):
-    """Each draw is `randrange` over the pool, whose last number then fills the gap."""
+    """Takes elements at random: a draw is `randrange`, and the last number fills the gap."""
 
     def __init__(self, seed: int | str | None) -> None:
         self._random = random.Random(seed)
@@ -109,7 +109,7 @@ class _Bucket:
         self.numbers.frombytes(numbers.tobytes())
 
     def split(self, count: int) -> list[_Bucket]:
-        """Its first `count` elements, and the rest."""
+        """Splits the bucket into its first `count` elements and the rest."""
         priorities = np.frombuffer(self.priorities, np.int64)
         numbers = np.frombuffer(self.numbers, np.int64)
         priority = int(np.partition(priorities, count - 1)[count - 1])
@@ -185,6 +185,6 @@ class Priority(Order):
 def _sides(
     priorities: NumberArray, numbers: NumberArray, last: tuple[float, int]
 ) -> tuple[NumberArray, NumberArray]:
-    """The places of the elements up to `last`, and of those after it."""
+    """Returns the indices of the elements up to `last`, and of those after it."""
     is_early = (priorities < last[0]) | ((priorities == last[0]) & (numbers <= last[1]))
     return is_early.nonzero()[0], (~is_early).nonzero()[0]

@@ -1,4 +1,4 @@
-"""What a queue tells whoever keeps it on disk."""
+"""The interface through which queues are kept on disk."""
 
 from __future__ import annotations
 
@@ -8,22 +8,22 @@ from shapewire_server.queues.elements import Block
 
 
 class Persistence:
-    """Keeps nothing, which suits queues in memory. `stored.writer.Writer` keeps them on disk.
+    """Hears of every change to a queue. This class stores nothing; `stored.writer.Writer` does.
 
-    A thing is a queue, a block or a request's entry. All that was noted before some moment reaches
-    the disk together, so a server that starts again is in a state that the last one had.
+    A thing is a queue, a block, a tracked request or an outcome. All that was noted before some
+    moment reaches the disk together, so a restarted server is in a state that the last one had.
     """
 
     is_durable = False
 
     def note(self, thing: object) -> None:
-        """The thing is new, or has changed."""
+        """Marks a new or changed thing, for the next commit to write."""
 
     def forget(self, thing: object) -> None:
-        """The thing is gone. For a block, that frees what `write` wrote."""
+        """Marks a thing for deletion. For a block, that also frees what `write` wrote."""
 
     async def write(self, blocks: Sequence[Block]) -> None:
-        """Stores their bytes, which mean nothing until a block is noted.
+        """Stores the blocks' bytes, which a restart ignores until their block is noted.
 
         Raises:
             ResourceExhaustedError: The disk is full. After any failure, `forget` the blocks.

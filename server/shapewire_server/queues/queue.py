@@ -1,4 +1,4 @@
-"""The core that all kinds share: who waits, who is served, and what closing means."""
+"""The core that all kinds of queue share: who waits, who is served, and what closing means."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from shapewire_server.queues.spec import Spec
 class Request:
     is_done: bool = False
     error: Error | None = None
-    on_done: Callable[[], None] | None = None  # For its entry in the ledger.
+    on_done: Callable[[], None] | None = None  # For its TrackedRequest.
     wake: Callable[[], None] | None = None  # For the call that waits.
 
 
@@ -49,7 +49,7 @@ class Dequeue(Request):
 
 
 class Queue:
-    """A request is done by the time `submit` returns, or later tells its `on_done`.
+    """Serves requests in order. Each is done when `submit` returns, or later calls `on_done`.
 
     The queue owns an Enqueue's blocks from `submit` on. A Dequeue that succeeds must in the end be
     given to `consume` or to `put_back`.
@@ -78,7 +78,7 @@ class Queue:
         self._refusal: Error | None = None
 
     def recover(self, blocks: Iterable[Block], held: Sequence[Dequeue]) -> None:
-        """Takes up a stored queue's elements, in order, and the batches of them that were out."""
+        """Restores a stored queue's elements, in order, and the batches of them that were out."""
         for block in blocks:
             self.block_store.put(block)
         present = [numbers for block in self.block_store for numbers in block.present_numbers()]
@@ -120,7 +120,7 @@ class Queue:
         self._advance()
 
     def close_in_turn(self, failure: str = "") -> None:
-        """A close that nobody waits for. If the server stops first, it takes effect then."""
+        """Closes the queue behind any blocked enqueues, or at a restart if that comes first."""
         if not self.closing and not self.has_ended:
             self.closing = Close(failure=failure)
             self.persistence.note(self)
@@ -182,7 +182,7 @@ class Queue:
             pass
 
     def _serve_writer(self) -> bool:
-        """Returns whether anything changed."""
+        """Advances the first waiting Enqueue or Close. Returns whether anything changed."""
         request, error = self._writers[0], None
         if self.is_closed:
             error = CancelledError(f"queue {quote(self.name)} is closed")

@@ -55,7 +55,7 @@ class Registry:
         return time.monotonic() - self._started
 
     def recover(self, queue: Queue) -> None:
-        """Takes up a stored queue, even past --max-queues."""
+        """Adds a stored queue, even past --max-queues."""
         self._queues[queue.name] = queue
 
     def is_durable(self, name: str, queue_id: int) -> bool:
@@ -63,7 +63,7 @@ class Registry:
         return bool(queue and queue_id in (0, queue.id) and queue.persistence.is_durable)
 
     def open(self, name: str, spec: Spec, durable: bool | None) -> Queue:
-        """With `durable` None, a new queue is stored, and any old one will do."""
+        """Creates or finds a queue. With `durable` None, a new one is stored, and any matches."""
         if not 0 < len(name.encode()) <= MAX_QUEUE_NAME_BYTES or not name.isprintable():
             raise InvalidArgumentError(
                 f"a queue's name is 1 to {MAX_QUEUE_NAME_BYTES} bytes with no control characters, "

@@ -78,7 +78,7 @@ class Spec:
         return self == wanted
 
     def check_tuple(self, components: Sequence[tuple[str, Sizes]], many: bool) -> int:
-        """Takes each component's type and sizes. Returns the number of elements."""
+        """Checks each component's type and sizes, and returns the number of elements."""
         if len(components) != len(self.types):
             raise InvalidArgumentError(
                 f"the queue's elements have {len(self.types)} components, but got {len(components)}"

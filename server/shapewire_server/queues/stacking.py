@@ -31,10 +31,10 @@ class Stacked(NamedTuple):
 def stack(
     spec: Spec, block_rows: Sequence[BlockRows], taken: Sequence[Numbers], allowance: Allowance
 ) -> Task[list[Stacked]]:
-    """Safe on a worker. Neighbours that need no padding are not copied.
+    """Stacks elements into a batch, copying only where it must. A worker may run this.
 
     Args:
-        segments: The elements, in the order of their arrival.
+        block_rows: The elements, in the order of their arrival.
         taken: Their numbers, in the order of their leaving.
     """
     if spec.reorders and sum(map(len, taken)) > 1:

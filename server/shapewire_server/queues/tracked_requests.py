@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 
 
 class TrackedRequest(ABC):
-    """The ledger makes one, and hears its final outcome through `on_settled`."""
+    """A request that is not yet settled. `RequestTracker` hears its outcome by `on_settled`."""
 
     def __init__(
         self, request_id: bytes, queue: Queue, on_settled: Callable[[TrackedRequest, Outcome], None]
@@ -57,10 +57,10 @@ class TrackedRequest(ABC):
 
     @abstractmethod
     def settle(self, settlement: Settlement) -> Outcome:
-        """Stops whatever it is doing, so that the outcome stays true."""
+        """Stops the request, so that its outcome cannot change, and returns that outcome."""
 
     def note_deleted(self) -> None:
-        """Its queue was deleted, so it need no longer be stored, or held for a restart."""
+        """Stops storing the request, or holding it for a restart, since its queue was deleted."""
         self.queue.persistence.forget(self)
         if self._expiry:
             self._start_expiry()
@@ -102,7 +102,7 @@ class TrackedRequest(ABC):
 
 
 class Enqueuing(TrackedRequest):
-    """An Enqueue. It is settled as soon as it is done."""
+    """Tracks an Enqueue, which is settled as soon as it is done."""
 
     def follow(self, request: Enqueue) -> None:
         self._request = request
@@ -117,7 +117,7 @@ class Enqueuing(TrackedRequest):
 
 
 class Delivery(TrackedRequest):
-    """A Dequeue. Its batch goes back unless it is acknowledged in time."""
+    """Tracks a Dequeue, whose batch goes back unless it is acknowledged in time."""
 
     _calls = 0  # How many calls serve it now. A repeat may arrive before the first has ended.
 
@@ -126,13 +126,13 @@ class Delivery(TrackedRequest):
         request.on_done = self._finish
 
     def recover(self, request: Dequeue, lease_seconds: float) -> None:
-        """Takes up a stored batch. Nobody knows how far its reply got, so it counts as SENT."""
+        """Restores a stored batch. Nobody knows how far its reply got, so it counts as SENT."""
         self.request, self.lease_seconds, self.state = request, lease_seconds, State.SENT
         self._start_expiry()
 
     @contextmanager
     def serving(self) -> Iterator[None]:
-        """Spans a call. At its end, a batch that nobody was told of goes back; others are held."""
+        """Wraps one call. Afterwards the batch is held, or goes back if no caller heard of it."""
         self._stop_expiry()
         self._calls += 1
         try:
@@ -149,7 +149,7 @@ class Delivery(TrackedRequest):
             raise CancelledError("the request was settled before its reply was sent")
 
     def reach(self, state: State) -> None:
-        """Enters HELD as a reply starts, or SENT just before its End. Neither changes its row."""
+        """Enters HELD as a reply starts, or SENT just before its End. Neither is stored."""
         self.check_unsettled()
         if self.state is not State.SENT:
             self.state = state
@@ -182,7 +182,7 @@ class Delivery(TrackedRequest):
 
 
 class Filling(TrackedRequest):
-    """A FillQueue, through all its attempts. Each goes on from the count that the last reached.
+    """Tracks a FillQueue through its attempts. Each goes on from the count of the one before.
 
     Attributes:
         closes: Whether it has yet to close its queue.
@@ -201,7 +201,7 @@ class Filling(TrackedRequest):
 
     @contextmanager
     def running(self) -> Iterator[object]:
-        """Spans an attempt, and stops any earlier one. Gives the attempt's token."""
+        """Wraps one attempt, and stops any earlier one. Yields a token that names the attempt."""
         self._interrupt()
         self._stop_expiry()
         self._attempt = attempt = object()

@@ -1,4 +1,4 @@
-"""What became of each request, so that a caller who lost the reply can find out.
+"""Remembers what became of each request, so that a caller who lost the reply can find out.
 
 A request id has one outcome. Settling an id ends its wait, or bars it if it has not arrived, so
 the answer stays true.
@@ -75,13 +75,13 @@ class RequestTracker:
         self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, IN_MEMORY)
 
     def recover(self, persistence: Persistence, stored: Iterable[Settled]) -> None:
-        """Takes up a store's outcomes, and keeps those of stored queues there from now on."""
+        """Loads a store's outcomes. From now on, those of stored queues go to `persistence`."""
         self.persistence = persistence
         self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, persistence)
         self._stored.recover(stored)
 
     def record_interrupted(self, request_id: bytes, outcome: Outcome) -> None:
-        """For a request that was under way when the last server ended."""
+        """Records the outcome of a request that was under way when the last server ended."""
         self._stored.add(request_id, outcome)
 
     def open(self, kind: type[E], request_id: bytes, queue: Queue) -> E:
@@ -111,7 +111,7 @@ class RequestTracker:
         tracked.held_bytes = size
 
     def note_received(self, request_ids: Iterable[bytes]) -> None:
-        """The replies to these requests have arrived, so nobody will ask about them again."""
+        """Acknowledges requests whose replies have arrived, and which nobody will ask about."""
         for request_id in request_ids:
             tracked = self._open.get(request_id)
             if tracked and (tracked.state is not State.RUNNING or isinstance(tracked, Filling)):

@@ -17,7 +17,7 @@ class WaitingCalls:
     async def perform(
         self, queue: Queue, request: Enqueue | Close | Dequeue, seconds: float | None
     ) -> None:
-        """Waits until the request is done, and raises its error. However this ends, it is done."""
+        """Submits a request, waits for it, and raises its error. It is never left in the queue."""
         queue.submit(request)
         if not request.is_done:
             await self._wait(queue, request, seconds)

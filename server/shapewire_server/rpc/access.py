@@ -38,7 +38,7 @@ class Tokens:
 
 
 def listen(server: grpc.aio.Server, settings: Settings) -> str:
-    """Returns the address, with the port that was bound."""
+    """Binds the server, and returns its address with the port that was bound."""
     address, credentials = settings.listen, _credentials(settings)
     is_guarded = settings.token_file or settings.tls_client_ca or settings.allow_unauthenticated
     if not is_guarded and not is_local(address):

@@ -45,9 +45,9 @@ class Call(Scope, ABC):
 
     @property
     def largest_early_result(self) -> int:
-        """The bytes of a result that each job may make whole before its turn, outside the window.
+        """The largest result that a job may make whole before its turn, uncharged to the budget.
 
-        Over a connection there are none, since `send_filled` there saves a copy.
+        Over a connection it is 0, since `send_filled` there saves a copy.
         """
         return 0
 
@@ -58,11 +58,11 @@ class Call(Scope, ABC):
 
     @abstractmethod
     async def request(self, kind: type[M]) -> M:
-        """A unary RPC's message."""
+        """Receives a unary RPC's message."""
 
     @abstractmethod
     async def send(self, *parts: Part) -> None:
-        """Small parts may wait for the next `flush` or `finish`."""
+        """Sends parts of the reply. Small ones may wait for the next `flush` or `finish`."""
 
     @abstractmethod
     async def send_filled(self, size: int, fill: Fill, bytes_ahead: int = 0) -> None:
@@ -97,7 +97,7 @@ Handler: TypeAlias = Callable[[C_contra], Awaitable[Message | bytes | None]]
 
 @dataclass(frozen=True)
 class Service(Generic[C_contra]):
-    """A `Service[Call]` can be reached both ways. A `Service[GrpcCall]` needs a server."""
+    """An RPC service's handlers. Those that take a `GrpcCall` cannot run in-process."""
 
     descriptor: ServiceDescriptor
     handlers: Mapping[str, Handler[C_contra]]
@@ -106,7 +106,7 @@ class Service(Generic[C_contra]):
 
 
 def words_of(error: Error) -> str:
-    """Its message as a caller gets it: on one line, and short enough for a gRPC trailer."""
+    """Returns the error's message on one line, and short enough for a gRPC trailer."""
     # The limit is on bytes, and gRPC spells each one outside ASCII with three.
     encoded = printable(error.message).encode()
     words = encoded[:MAX_ERROR_BYTES].decode(errors="ignore")

@@ -55,7 +55,7 @@ class GrpcCall(Call):
         return self.context.time_remaining()
 
     async def await_request(self, turns: asyncio.Semaphore) -> None:
-        """In place of admission: only so many calls may be receiving a first message at once."""
+        """Reads the first message of a call that needs no admission. Only so many do so at once."""
         if not self._read_ahead:
             async with turns:
                 self._read_ahead.append(await self._read())
@@ -107,7 +107,7 @@ class GrpcCall(Call):
         del self.stream  # It refers back to this call, and would keep a chunk until the next GC.
 
     def _hold(self, size: int) -> None:
-        """Not `allowance.hold` itself, since `use_memory` replaces the allowance."""
+        """Charges the current allowance, which `use_memory` may have replaced."""
         self.allowance.hold(size)
 
     async def _receive(self) -> bytes | None:

@@ -94,7 +94,7 @@ class InProcessCall(Call):
         self._unread.append(None)
 
     async def next_part(self) -> Part | None:
-        """For the caller: the next part of the reply, or None at its End."""
+        """Runs the handler until it has sent a part, and returns that. Returns None at the End."""
         while not self._unread:
             await self.work.waiter.take_turns()
             await self._until_pause()
@@ -111,7 +111,7 @@ class InProcessCall(Call):
 
     @types.coroutine
     def _until_pause(self) -> Generator[Any, None, None]:
-        """As `await` would, but it returns when the handler pauses."""
+        """Runs the handler as `await` would, but returns when it awaits `_UntilRead`."""
         with suppress(StopIteration):
             awaited = self._handling.send(None)
             while not isinstance(awaited, _UntilRead):

@@ -12,7 +12,7 @@ from shapewire_server.runtime.waiting import Waiter
 
 
 class ListedRequest:
-    """A request that is all at hand."""
+    """A request whose parts are all in memory."""
 
     failure: Exception | None = None
 

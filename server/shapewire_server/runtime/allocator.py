@@ -15,7 +15,7 @@ _TRIM_SECONDS = 5
 
 
 def keep_chunks_in_the_heap() -> None:
-    """glibc would map each chunk anew, and faulting pages in costs more than filling them."""
+    """Stops glibc mapping each chunk anew, since faulting pages in costs more than filling them."""
     if hasattr(_LIBC, "mallopt"):
         _LIBC.mallopt(_MMAP_THRESHOLD, 8 * MIB)
         _LIBC.mallopt(_TRIM_THRESHOLD, 32 * MIB)
@@ -23,7 +23,7 @@ def keep_chunks_in_the_heap() -> None:
 
 
 async def return_free_memory(pool: WorkerPool, budget: MemoryBudget) -> None:
-    """glibc keeps the holes in its heap. Whenever nothing is being decoded, give them back."""
+    """Gives the holes in glibc's heap back to the system, whenever nothing is being decoded."""
     while hasattr(_LIBC, "malloc_trim"):
         await asyncio.sleep(_TRIM_SECONDS)
         if not budget.used:

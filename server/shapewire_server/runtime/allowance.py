@@ -1,4 +1,4 @@
-"""How much a decoder may produce and hold. It asks before it allocates."""
+"""Limits how much a decoder may produce and hold."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Unmetered:
 
 
 class Allowance:
-    """Safe to share between workers.
+    """A decoder asks this before it allocates. It never waits, and workers may share it.
 
     It never calls its `Memory` while it has its own lock. The garbage collector may release a
     buffer on a thread that has the budget's lock, and the two threads would wait for each other.
@@ -81,7 +81,7 @@ class Allowance:
         self.release(self._held)
 
     def allocate(self, size: int) -> ByteArray:
-        """Memory that is charged until the last view of it is dropped."""
+        """Allocates memory that is charged until the last view of it is dropped."""
         self.hold(size)
         return self._released_with(allocate(size), size)
 
@@ -105,5 +105,5 @@ class Allowance:
         self.hold(size)
 
     def for_batch(self) -> Allowance:
-        """A child with a fresh cap, for one batch of many. Its memory can be released at once."""
+        """Returns a child allowance with a fresh cap, whose memory can be released at once."""
         return Allowance(self.limit, self)

@@ -1,8 +1,8 @@
-"""Admission by memory.
+"""Admits calls as memory allows. Any thread may use all of this.
 
-A call waits for a fixed window, which covers its chunks in flight. To hold more it asks without
-waiting, so calls that grow can never deadlock. Windows take at most half of the budget, so a
-crowd of small calls cannot starve the growth of a large one. Any thread may use all of this.
+A call waits for a fixed `admission_bytes`, which covers its chunks in flight. To hold more it asks
+without waiting, so calls that grow can never deadlock. Admissions take at most half of the budget,
+so a crowd of small calls cannot starve the growth of a large one.
 """
 
 from __future__ import annotations
@@ -106,7 +106,7 @@ class MemoryBudget:
 
 
 class Reservation:
-    """What one call holds: its window, if it has one, and whatever it asked for beyond that.
+    """The memory that one call holds: its admission, if any, and what it asked for beyond that.
 
     Its counts and the budget's are updated in neighbouring statements with no call between them,
     so that Ctrl-C cannot leave them out of step.
@@ -124,7 +124,7 @@ class Reservation:
         return self._budget.spare
 
     async def admit(self, waiter: Waiter) -> None:
-        """Waits its turn for a window. However the wait ends, `close` must follow."""
+        """Waits the call's turn for admission. However the wait ends, `close` must follow."""
         self._has_lined_up = True
         self._budget._line_up(self, waiter)
         if not self.admission_bytes:
@@ -144,7 +144,7 @@ class Reservation:
         self.hold(-min(size, self._held))  # A buffer may outlive its call.
 
     def return_admission(self) -> None:
-        """Gives the window back. From then on, the call is charged for just what it holds."""
+        """Gives `admission_bytes` back. From then on, the call is charged only what it holds."""
         budget = self._budget
         with budget._lock():
             if self.admission_bytes:
@@ -167,7 +167,7 @@ class Reservation:
             self.close()
 
     def _beyond_admission(self, held: int) -> int:
-        # A quarter of the window is set aside for what is held, so small calls are never refused.
+        # A quarter of the admission covers what is held, so small calls are never refused.
         return max(0, held - self.admission_bytes // 4)
 
     def _recharge(self) -> None:

@@ -14,10 +14,10 @@ T = TypeVar("T")
 
 
 class Feed(Generic[T]):
-    """Starts at once, and makes items until `depth` of them lie unread.
+    """Takes items from an iterator on a worker, starting at once, until `depth` lie unread.
 
     Args:
-        items: Between its items it may give a Pause, which the reader never sees.
+        items: The iterator. It may also yield a Pause, which the reader never sees.
         depth: How many items may lie unread. With 0, each is made only when it is asked for.
     """
 

@@ -7,7 +7,7 @@ import threading
 
 
 class ProcessLock:
-    """Use it as `with lock():`.
+    """A lock that is made anew after a fork. Use it as `with lock():`.
 
     A child lets go of its parent's objects, which give back their memory, perhaps while the
     inherited lock is held by a thread that the child does not have.

@@ -1,4 +1,4 @@
-"""The threads that do all decoding, and one call's share of them.
+"""The threads that do all decoding, and the jobs that each call gives them.
 
 Jobs run in arrival order. No call has more than a few queued, and a long job gives up its thread
 every few milliseconds, so a small call never waits long behind a large one.
@@ -118,7 +118,7 @@ class WorkerPool:
 
 
 class Work:
-    """One call's jobs."""
+    """Starts one call's jobs on the pool, and stops them when the call ends."""
 
     def __init__(self, pool: WorkerPool, depth: int, waiter: Waiter | None = None) -> None:
         self.waiter = waiter or LoopWaiter()
@@ -184,7 +184,7 @@ class Work:
             yield await started
 
     def ahead(self, items: AsyncIterable[T], depth: int = 1) -> AsyncIterator[T]:
-        """The same items, with up to `depth` more being made while the caller uses one."""
+        """Yields the items, while up to `depth` more are made ahead of the caller."""
         return self.waiter.ahead(items, lambda: depth)
 
     def stop(self, when_idle: Callable[[], None]) -> None:
@@ -198,7 +198,7 @@ class Work:
             self._report_idle()
 
     def park(self, job: Job[Any], future: Future[Any]) -> None:
-        """A worker calls this to set a job aside until the future is done."""
+        """Sets a job aside until the future is done. A worker calls this."""
         self._parked[job] = True
         future.add_done_callback(lambda _: self._resume(job))
         if self.is_stopped:
@@ -209,7 +209,7 @@ class Work:
             self._pool.submit(job)
 
     def note_done(self, job: Job[Any]) -> None:
-        """The worker that finished the job calls this."""
+        """Wakes the call that waits for the job. The worker that finished it calls this."""
         self._unfinished.discard(job)
         self.waiter.wake()
         if self._when_idle and not self._unfinished:

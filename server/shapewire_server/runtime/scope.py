@@ -1,4 +1,4 @@
-"""One call's share of the machine."""
+"""Ties a call's jobs and memory to the call's lifetime."""
 
 from __future__ import annotations
 
@@ -37,11 +37,11 @@ class Scope:
         self.allowance = Allowance(self._max_tensor_bytes, self._reservation)
 
     async def admit(self) -> None:
-        """Waits for a window of memory. Until then gRPC holds the client back."""
+        """Waits until the budget admits the call. Until then gRPC holds the client back."""
         await self._reservation.admit(self.work.waiter)
 
     def return_admission(self) -> None:
-        """For a call that may sit idle for hours, and that charges all that it allocates."""
+        """Frees the admission of a call that may idle for hours, and charges all it allocates."""
         self._reservation.return_admission()
 
     def close(self) -> None:

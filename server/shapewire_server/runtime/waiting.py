@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class Waiter(ABC):
-    """One call's waits. They all end at its deadline, or when it is told to `fail`."""
+    """Waits on behalf of one call. Every wait ends at the call's deadline, or on `fail`."""
 
     def __init__(self, timeout: float | None = None) -> None:
         self._ends = None if timeout is None else time.monotonic() + timeout
@@ -41,7 +41,7 @@ class Waiter(ABC):
 
     @abstractmethod
     async def until(self, is_done: Callable[[], object]) -> None:
-        """Whoever makes `is_done` true must then call `wake`. Any thread may call `is_done`."""
+        """Waits until `is_done()`, which any thread may call. Whoever makes it true must `wake`."""
 
     @abstractmethod
     def wake(self) -> None:
@@ -57,7 +57,7 @@ class Waiter(ABC):
 
     @abstractmethod
     def ahead(self, items: AsyncIterable[T], depth: Callable[[], int]) -> AsyncIterator[T]:
-        """The same items, with up to `depth()` more being made while the caller uses one."""
+        """Yields the items, while up to `depth()` more are made ahead of the caller."""
 
     @abstractmethod
     def close(self) -> None:
@@ -141,7 +141,7 @@ class LoopWaiter(Waiter):
 
 
 class ThreadWaiter(Waiter):
-    """Its coroutines never suspend. It waits on a bare lock, which Ctrl-C cannot leave broken."""
+    """Waits by blocking, and never suspends. It uses a bare lock, which Ctrl-C cannot break."""
 
     def __init__(self, timeout: float | None = None) -> None:
         super().__init__(timeout)

@@ -81,7 +81,7 @@ async def fetch(call: Call) -> None:
 
 
 class _Reply:
-    """Adds to each header what it says of the file."""
+    """Sends tensors, and adds the file's format, notes and metadata to their headers."""
 
     def __init__(self, call: Call, file_format: str = "", metadata: bytes = b"") -> None:
         self.call = call
@@ -132,7 +132,7 @@ def _files_beside(call: Call, file: StoredFile, message: stream_pb2.Source) -> P
 
 
 async def _read(call: Call, source: Source, wanted: str) -> tuple[StoredFile, dumps.Dump]:
-    """Only the index, if there is one and the source can be read in parts."""
+    """Reads the file's index if it has one, and otherwise all of its tensors."""
     whole = None if source.file else await source.read_all()
     file = source.file or MemoryFile(whole or b"")
     dump = await call.work.run(dumps.read_index, file, wanted, call.allowance)
@@ -174,7 +174,7 @@ async def _send_entries(
 async def _send_fetched(
     reply: _Reply, described: IndexedFormat, files: PieceFiles, tensors: Iterable[IndexedTensor]
 ) -> None:
-    """Workers read ahead what the call has room for. A larger tensor waits for its turn."""
+    """Reads and sends tensors. Workers read small ones ahead, and a large one waits its turn."""
     call = reply.call
 
     def fetch_early(group: Group) -> Task[tuple[Group, Allowance, list[Fetched]]]:

@@ -22,7 +22,7 @@ from shapewire_server.services.queue_transfers import add_to_queue, find_queue, 
 
 
 async def fill_queue(call: GrpcCall) -> None:
-    # It may wait on a full queue for hours, which must not take a window from decoding.
+    # A fill may wait on a full queue for hours, so it must not use the memory for decoding.
     call.use_memory(call.queues.memory)
     header = await call.stream.header(queues_pb2.FillQueueHeader)
     try:
@@ -102,7 +102,7 @@ async def _add_all(
 def _blocks(
     queue: Queue, run: Run, start: int, features: Sequence[FeatureSpec], memory: Reservation
 ) -> Task[list[Block]]:
-    """Copies, since a view would pin the whole buffer that it was decoded into."""
+    """Copies a run's records into blocks. A view would pin the run's whole buffer."""
     # Seen as components of single items, a record is a range of rows, ragged or not.
     columns = list(flat_columns(features, run.buffers))
     flat = [

@@ -45,7 +45,7 @@ _BLOCKS_ON_THE_LOOP = 8  # Handing less than this to a worker costs more than do
 _STRINGS_ON_THE_LOOP = 1 << 14
 _SEND_AHEAD_BYTES = CHUNK_BYTES // 4
 _FRAME_SLACK_BYTES = 256  # The rest of a frame that is kept. A component's overhead covers it.
-_ROWS_LIKE_A_BLOCK = 16  # Putting this many rows in order costs as much as one segment.
+_ROWS_LIKE_A_BLOCK = 16  # Putting this many rows in order costs as much as one block.
 _SETTLEMENTS = {
     queues_pb2.SETTLEMENT_ACKNOWLEDGE: Settlement.ACKNOWLEDGE,
     queues_pb2.SETTLEMENT_RETURN: Settlement.RETURN,
@@ -68,7 +68,7 @@ def wait_seconds(
 
 
 def seconds_to_reply(call: GrpcCall) -> float | None:
-    """Ends before the call's deadline, so that a reply never races it."""
+    """Returns the longest wait that ends before the call's deadline, with time left to reply."""
     remaining = call.seconds_left
     return remaining and remaining - min(_REPLY_MARGIN_SECONDS, remaining / 2)
 
@@ -169,7 +169,7 @@ async def settle(call: GrpcCall) -> queues_pb2.SettleResponse:
 async def _blocks_of(
     call: GrpcCall, queue: Queue, components: list[Component], count: int, memory: Reservation
 ) -> list[Block]:
-    """The elements as the queue's blocks. If that takes a copy, it is charged to `memory`."""
+    """Puts the elements into blocks. If that takes a copy, it is charged to `memory`."""
     size = sum(component.byte_size for component in components)
     if not count:
         return []
@@ -207,7 +207,8 @@ async def _send(call: GrpcCall, delivery: Delivery, is_batch: bool) -> None:
     parts: list[Part] = [reply, *pieces]
     if size > (_SEND_AHEAD_BYTES if queue.persistence.is_durable else CHUNK_BYTES):
         delivery.reach(State.HELD)
-        queue.persistence.hurry()  # The bytes can travel meanwhile: they mean nothing without the End.
+        # The bytes can travel during the commit: they mean nothing without the End.
+        queue.persistence.hurry()
         await asyncio.sleep(0)  # Lets the commit begin.
         await call.send(*parts)
         parts = []

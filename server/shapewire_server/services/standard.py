@@ -16,7 +16,7 @@ from shapewire_server.rpc.dispatcher import Context, abort
 
 
 class Health(health.aio.HealthServicer):  # type: ignore[misc]
-    """Needs no token, so that probes can ask."""
+    """The health service. It needs no token, so that probes can ask."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class Health(health.aio.HealthServicer):  # type: ignore[misc]
             self._watches.discard(watch)
 
     def end_watches(self) -> None:
-        """They never end by themselves, and would use up the whole grace period."""
+        """Cancels the Watch calls, which would otherwise use up the whole grace period."""
         for watch in self._watches:
             watch.cancel()
 

@@ -82,7 +82,7 @@ def check_format(name: str) -> str:
 
 
 def read_index(file: StoredFile, name: str, allowance: Allowance) -> Task[Dump | None]:
-    """Gives None if the format has no index. If `name` is empty, the content picks the format."""
+    """Reads a file's index, or gives None if it has none. `name` is the format, or empty."""
     if not file.version.size and not file.name.endswith(INDEX_ENDING):
         raise InvalidArgumentError("the file is empty")
     if name in WHOLE_FORMATS:
@@ -148,7 +148,7 @@ def _read_claimed(name: str, data: memoryview, allowance: Allowance) -> Task[Dum
 
 
 def _guess(data: memoryview, allowance: Allowance) -> Task[Dump]:
-    """Tries every format that has no mark of its own."""
+    """Tries every format that no first bytes identify. Exactly one must read the file."""
     readings, near_misses = [], []
     for name, described in WHOLE_FORMATS.items():
         dump = Dump(name)

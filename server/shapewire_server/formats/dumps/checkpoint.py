@@ -159,7 +159,7 @@ def _piece(entry: BundleEntry, shards: int) -> Piece:
 
 
 def _slice_key(name: bytes, extents: list[tuple[int, int]]) -> bytes:
-    """In TensorFlow's ordered code: the number 0, the name, the rank, and the extents."""
+    """Builds a slice's key in TensorFlow's ordered code: 0, the name, the rank and the extents."""
     escaped = b"\0\xff".join(part.replace(b"\xff", b"\xff\0") for part in name.split(b"\0"))
     rank = len(extents).to_bytes((len(extents).bit_length() + 7) // 8, "big")
     numbers = map(_ordered_signed, itertools.chain(*extents))
@@ -167,7 +167,7 @@ def _slice_key(name: bytes, extents: list[tuple[int, int]]) -> bytes:
 
 
 def _ordered_signed(number: int) -> bytes:
-    """Two's complement in n bytes, with the first n bits flipped."""
+    """Encodes a number as two's complement in n bytes, with the first n bits flipped."""
     length = max(number, ~number).bit_length() // 7 + 1
     flipped = ((1 << length) - 1) << 7 * length
     return (number % (1 << 8 * length) ^ flipped).to_bytes(length, "big")

@@ -53,7 +53,7 @@ def _read_numbers(stored: StoredTensor, index: int, shape: Shape) -> Task[ByteAr
 
 
 def _read_strings(stored: StoredTensor, index: int, sizes: tuple[int, ...]) -> Task[StringTensor]:
-    """The lengths as varints, their checksum, and the bytes. Checksums take the lengths as u32."""
+    """Reads varint lengths, their checksum, and the bytes. Checksums take the lengths as u32."""
     piece, count = stored.pieces[index], math.prod(sizes)
     stored.allowance.produce(max(0, piece.size - count - _CRC_BYTES), spell("string", sizes))
     data = yield from stored.read(index)
@@ -107,7 +107,7 @@ def _box(piece: Piece) -> tuple[slice, ...]:
 
 
 def _check_slices(stored: StoredTensor, sizes: tuple[int, ...]) -> Task[None]:
-    """They must cover each element once, and all be there before the whole is allocated."""
+    """Checks that the slices all exist and cover each element once, before any allocation."""
     pieces = stored.pieces
     if len(pieces) > MAX_SLICES_OF_TENSOR:
         raise ResourceExhaustedError(f"it has more than {MAX_SLICES_OF_TENSOR} slices")

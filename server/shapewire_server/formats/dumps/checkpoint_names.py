@@ -1,4 +1,4 @@
-"""From a prefix or a folder, as people name a checkpoint, to the files that describe it."""
+"""Finds the files of a checkpoint or a SavedModel, given its prefix or its folder."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ _LARGEST_STATE_FILE = 16 * MIB
 
 
 class ModelFiles(NamedTuple):
-    """A checkpoint has only an index. A SavedModel has a graph and, if it has variables, both."""
+    """A model's index and graph files. A checkpoint has no graph; a SavedModel may have both."""
 
     index_path: str | None = None
     graph_path: str | None = None
 
 
 def find_model(store: Store, name: str, allowance: Allowance) -> Task[ModelFiles]:
-    """Takes a name that is not a file's. Each name that it tries passes the store's checks."""
+    """Finds the model that a prefix or folder names. The store checks every name that is tried."""
     if _try_open(store, path := name + INDEX_ENDING):
         return ModelFiles(path)
     if not store.is_folder(name):
@@ -84,7 +84,7 @@ def _read_state(file: StoredFile, allowance: Allowance) -> Task[str]:
 
 
 def _find_latest(store: Store, folder: str, stated: str) -> str:
-    """The stated path is often from another machine, so it is looked for only inside `folder`."""
+    """Finds the latest checkpoint, only in `folder`: the stated path may be another machine's."""
     path = PureWindowsPath(stated)  # It knows both separators.
     is_inside = not path.anchor and ".." not in path.parts
     for prefix in dict.fromkeys([path.as_posix() if is_inside else path.name, path.name]):

@@ -15,7 +15,7 @@ def masked(crc: int) -> int:
 
 
 def crc_of(data: ByteArray, crc: int = 0) -> Task[int]:
-    """Continues `crc`, which is not masked."""
+    """Computes an unmasked CRC-32C, going on from `crc`."""
     for at in range(0, len(data), _BYTES_IN_ONE_STEP):
         crc = CRC32C.extend(crc, data[at : at + _BYTES_IN_ONE_STEP])
         yield None

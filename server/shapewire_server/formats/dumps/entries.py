@@ -27,7 +27,7 @@ class LoadedTensor(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    """The file names this tensor, but its values cannot be had."""
+    """A tensor that the file names, but whose values cannot be read."""
 
     name: str
     reason: str
@@ -40,12 +40,12 @@ class Note(NamedTuple):
 
 
 class Metadata(NamedTuple):
-    """The file's own, as a JSON object of strings."""
+    """The file's own metadata, as a JSON object of strings."""
 
     json: bytes
 
 
-# A format with an index gives a NamedTensor for an Entry: see `places`. None is a time to pause.
+# What a format's reader yields. A NamedTensor is an `IndexedTensor`, whose bytes are not yet read.
 Reading: TypeAlias = Iterator[LoadedTensor | NamedTensor | LeftOut | Note | Metadata | Pause]
 
 
@@ -60,7 +60,7 @@ def require_size(what: str, wanted: int, size: int) -> None:
 
 
 def repeat_mark(repeat: int) -> str:
-    """Ends the names from every partition or iteration but the first."""
+    """Returns the suffix, such as "@1", for names past the first partition or iteration."""
     return f"@{repeat}" if repeat else ""
 
 
@@ -80,7 +80,7 @@ def bounds_for(allowance: Allowance) -> Bounds:
 
 
 def proto_entries(name: str, data: Bytes, allowance: Allowance, mark: str = "") -> Reading:
-    """The arrays in a serialized LiteralProto."""
+    """Yields the arrays in a serialized LiteralProto."""
     try:
         literal = yield from read_literal_in_steps(data, bounds_for(allowance))
     except InvalidArgumentError as error:
@@ -96,7 +96,7 @@ def at_its_bounds(shape: Shape, memory: Bytes) -> Literal:
 def packed_literal(
     shape: Shape, data: Bytes, allowance: Allowance, big_endian: bool = False
 ) -> Literal:
-    """`data` must be exactly the array. The result is a view of it, where that is possible."""
+    """Reads `data`, which must be exactly the array. The result is a view where possible."""
     require_size(brief(shape), shape.byte_size, len(data))
     allowance.produce(host_bytes(shape), brief(shape))
     elements = PackedElements(shape, big_endian)

@@ -1,4 +1,4 @@
-"""From places to tensors, for every format that has an index."""
+"""Reads the tensors that an index lists, for every format that has one."""
 
 from __future__ import annotations
 
@@ -39,14 +39,14 @@ class Fetched(NamedTuple):
 
 @dataclass
 class Group:
-    """Tensors in a row, for one job. A large one is alone."""
+    """Consecutive tensors that one job reads. A large tensor has a group to itself."""
 
     tensors: list[IndexedTensor] = field(default_factory=list)
     size: int = 0
 
     @property
     def is_large(self) -> bool:
-        """Too large for a job's share of the call's window."""
+        """Whether the group needs more memory than a call's admission gives one job."""
         return self.size > JOB_BYTES
 
     @property
@@ -87,7 +87,7 @@ def fetch(
 
 
 def fetch_verbatim(files: PieceFiles, tensor: IndexedTensor) -> Task[Fetched]:
-    """A large tensor, as a gift to a caller in this process, and so not charged to the budget."""
+    """Reads a large tensor for a caller in this process to keep, so the budget is not charged."""
     (piece,) = tensor.place.pieces
     with naming(tensor):
         reader = VerbatimPiece(files, piece)
@@ -97,7 +97,7 @@ def fetch_verbatim(files: PieceFiles, tensor: IndexedTensor) -> Task[Fetched]:
 
 
 class VerbatimPiece:
-    """A large piece, which several workers read in ranges, each straight into the reply."""
+    """Reads a large piece that needs no decoding, in ranges that go straight into the reply."""
 
     def __init__(self, files: PieceFiles, piece: Piece) -> None:
         self._files, self._piece = files, piece

@@ -30,7 +30,7 @@ _WANTED = {
 
 
 def claims(start: bytes) -> bool:
-    """XLA also takes computations with no header, and one instruction alone."""
+    """Recognises a module, computations with no header, or one instruction, as XLA does."""
     text = Text(start)
     # Tests of XLA open with what they expect, in comments that can be longer than `start`.
     if text.is_at_end() or text.peek(_COMMENT):
@@ -67,7 +67,7 @@ def read(data: memoryview, allowance: Allowance) -> Reading:
 
 
 def constant_name(instruction: memoryview, names: UniqueNames) -> str:
-    """Each computation has names of its own, so a module may repeat one."""
+    """Returns a unique name for a constant. Two computations of a module may use the same one."""
     spelled = str(instruction[: MAX_TENSOR_NAME_BYTES + 1], "utf-8", "replace")
     return names.add(f"constants/{spelled.removeprefix('%') or _OPERAND_NAME}")
 

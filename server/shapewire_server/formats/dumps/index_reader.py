@@ -12,7 +12,7 @@ _LEAST_AHEAD, _MOST_AHEAD = 16 * KIB, 2 * MIB
 
 
 class IndexReader:
-    """It reads further ahead for as long as each read falls close behind the last.
+    """Reads ranges of a file, further ahead for as long as each falls close behind the last.
 
     Attributes:
         start: The file's first `START_BYTES`.

@@ -1,4 +1,4 @@
-"""What a format with an index gives in place of a tensor, and what it gets back to decode."""
+"""Tensors that an index lists: where each is stored, and its bytes for a format to decode."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def indexed_tensor(
 
 
 def is_stored_verbatim(shape: Shape) -> bool:
-    """Narrower types share bytes, or have unused bits that must be cleared."""
+    """Whether stored bytes need no decoding. Types under 8 bits must be unpacked or masked."""
     return element_of(shape).bits >= 8
 
 
@@ -57,7 +57,7 @@ class StoredTensor:
     already_read: Sequence[ByteArray] = ()  # Small tensors are read with their neighbours.
 
     def read(self, index: int = 0) -> Task[ByteArray]:
-        """One piece, in fresh memory that has been charged."""
+        """Reads one piece into fresh memory, which is charged to the allowance."""
         if self.already_read:
             return self.already_read[index]
         self.files.file_with(self.pieces[index])
@@ -66,7 +66,7 @@ class StoredTensor:
         return data
 
     def unpack(self, packed: Shape) -> Task[Literal]:
-        """The array, where its one piece is a packed literal of this shape."""
+        """Reads the tensor's only piece as a packed literal of this shape."""
         require_size(brief(packed), packed.byte_size, only_piece(self.pieces).size)
         data = yield from self.read()
         full = packed_literal(packed, data.data, self.allowance)

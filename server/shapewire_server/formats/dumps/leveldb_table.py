@@ -26,7 +26,7 @@ _LARGEST_SNAPPY_BLOCK = 8 * MIB  # TensorFlow's have 256 KiB.
 
 
 def ends_table(footer: memoryview, file_size: int) -> bool:
-    """A table that merely lies at the end of another file fails this."""
+    """Whether the file is a table, and not another file that merely has one at its end."""
     with suppress(InvalidArgumentError):
         _, (offset, size) = _read_footer(footer)
         return offset + size + _TRAILER_BYTES + FOOTER_BYTES == file_size
@@ -34,7 +34,7 @@ def ends_table(footer: memoryview, file_size: int) -> bool:
 
 
 def read_table(data: memoryview, allowance: Allowance) -> Iterator[tuple[bytes, memoryview]]:
-    """Each key and value, in order. Any damage is an InvalidArgumentError."""
+    """Yields each key and value, in order. Any damage is an InvalidArgumentError."""
     blocks = _Blocks(data, allowance)
     unused, listing = _read_footer(data[-FOOTER_BYTES:])
     blocks.read(*unused)
@@ -91,7 +91,10 @@ def check_index_size(size: int) -> None:
 
 
 def _entries(block: memoryview) -> Iterator[tuple[bytes, memoryview]]:
-    """A key starts with some of the one before. The block ends with places to search from."""
+    """Yields a block's keys and values. A key shares a prefix with the key before it.
+
+    The offsets to search from, at the block's end, are not needed.
+    """
     restarts = int.from_bytes(block[-4:], "little")
     end = len(block) - 4 * (restarts + 1)
     if end < 0:

@@ -74,7 +74,7 @@ class Header(NamedTuple):
         return values_info(STRING, sizes, 0) if self.has_strings else array_info(self.shape)
 
     def obstacle(self) -> str | None:
-        """Why the array, though sound, is no tensor."""
+        """Says why an undamaged array cannot be a tensor, if it cannot."""
         if self.dtype.hasobject:
             return "it holds pickled objects, which are never read"
         if self.is_untyped:
@@ -135,7 +135,7 @@ def read_file(data: memoryview, allowance: Allowance) -> Task[Tensor]:
 
 
 def _read_strings(header: Header, body: memoryview, allowance: Allowance) -> Task[StringTensor]:
-    """As in NumPy, NULs at a string's end are padding. Text becomes UTF-8, which is no longer."""
+    """Reads strings without their padding of NULs. Text becomes UTF-8, which is never longer."""
     sizes, width = string_dimensions(header.sizes), header.dtype.itemsize
     count = math.prod(sizes)
     allowance.reserve(len(body) + 8 * (count + 1), spell("string", sizes))

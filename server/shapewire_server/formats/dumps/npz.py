@@ -73,7 +73,7 @@ def decode(stored: StoredTensor) -> Task[Tensor]:
 
 
 def _check_count(file: IndexReader, listed: int) -> None:
-    """zipfile does not, and a wrong length in one entry of the directory hides those after it."""
+    """Checks the number of members. A wrong length in one entry hides the rest from zipfile."""
     for comment_bytes in (0, _LONGEST_COMMENT):  # Few archives end with a comment.
         size = _ZIP64_END_RECORD.size + _END_RECORD.size + comment_bytes
         tail = bytes(file.read_up_to(max(0, file.size - size), size))
@@ -119,7 +119,7 @@ def _describe(file: IndexReader, member: zipfile.ZipInfo) -> IndexedTensor | Lef
 
 
 def _data_offset(file: IndexReader, member: zipfile.ZipInfo) -> int:
-    """The directory gives only the place of a second header, which also has the name."""
+    """Finds a member's data, which follows the local header that the directory points to."""
     name_start = max(0, member.header_offset) + _LOCAL_HEADER.size
     fixed = file.read(name_start - _LOCAL_HEADER.size, _LOCAL_HEADER.size, "the member's header")
     mark, name_size, extra_size = _LOCAL_HEADER.unpack(fixed)
@@ -160,10 +160,10 @@ def _broken_archive() -> Iterator[None]:
 
 
 class _Directory(io.RawIOBase):
-    """The file, for zipfile to read the directory from.
+    """The file object from which zipfile reads the archive's directory.
 
-    It reads that in one piece, and then builds an object for each member. This counts the members
-    in between.
+    zipfile reads it all at once, and then builds an object for each member. This class counts the
+    members in between.
     """
 
     def __init__(self, file: IndexReader, allowance: Allowance) -> None:

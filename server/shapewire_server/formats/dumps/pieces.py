@@ -1,4 +1,4 @@
-"""The bytes of pieces, from the indexed file and the shards beside it."""
+"""Reads each `Piece`, a range of bytes, from the indexed file or a shard beside it."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class PieceFiles:
         self._open_file = functools.lru_cache(_OPEN_FILES)(open_file)
 
     def file_with(self, piece: Piece) -> StoredFile:
-        """Raises DataLossError unless all of the piece is there."""
+        """Opens the file that holds the piece. Raises DataLossError unless all of it is there."""
         try:
             file = self._open_file(self._path_of(piece))
         except NotFoundError:

@@ -48,7 +48,7 @@ def read(data: memoryview, allowance: Allowance) -> Reading:
 def read_value(
     text: Text, name: str, declared: Shape | None, allowance: Allowance, depth: int = 0
 ) -> Reading:
-    """HLO has `declared` the shape already, so there the text need not repeat it."""
+    """Reads a value. In HLO its shape is `declared` already, so the text need not repeat it."""
     yield None
     shape = declared
     if (shape is None or shape.element_type == "token") and text.accept(_TOKEN):
@@ -87,7 +87,7 @@ def read_value(
 
 
 def _read_bare_value(text: Text, name: str, shape: Shape, allowance: Allowance) -> Reading:
-    """`f32[4] constant(1)` looks like four ones, but XLA's parser sets only the first element."""
+    """Reads a value with no braces. In `f32[4] constant(1)`, XLA sets only the first element."""
     memory = yield from text.values(Shape(shape.element_type), allowance)
     if shape.element_count == 1:
         yield LoadedTensor(name, at_its_bounds(shape, memory.data))

@@ -88,7 +88,7 @@ def _parse_header(text: bytes, allowance: Allowance) -> dict[str, Any]:
 
 
 def _as_strings(metadata: dict[str, Any]) -> bytes:
-    """The library takes no other values, though not every writer knows that."""
+    """Gives the metadata as JSON strings. The library wants those, but some writers differ."""
     strings = {k: v if isinstance(v, str) else json.dumps(v) for k, v in metadata.items()}
     return json.dumps(strings).encode()
 
@@ -118,7 +118,7 @@ def _check_size(shape: Shape, size: int) -> None:
 
 
 def _spread_f6(shape: Shape, data: ByteArray, allowance: Allowance) -> Task[Literal]:
-    """Three bytes hold four elements, low bits first, as DLPack and ONNX have it."""
+    """Unpacks four elements from each three bytes, low bits first, as DLPack and ONNX do."""
     allowance.reserve(shape.element_count, brief(shape))
     memory = allocate(shape.element_count)
     stored, elements = data.reshape(-1, 3), memory.reshape(-1, 4)

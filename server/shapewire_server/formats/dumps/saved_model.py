@@ -64,7 +64,7 @@ def _read_graphs(model: memoryview, has_checkpoint: bool, allowance: Allowance) 
 
 
 def _may_be_weights(tensor: memoryview) -> bool:
-    """An absent or broken value may be, so that reading it says what is wrong."""
+    """Whether to read a constant. A broken one is read too, so that the error is reported."""
     if tensor and graph_def.dtype_of(tensor) not in _FLOAT_DTYPES:
         return False
     try:

@@ -38,7 +38,7 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
 def index_range(
     file: IndexReader, position: int, end: int, name: str, mark: str, allowance: Allowance
 ) -> Reading:
-    """One literal, which must fill the file from `position` to `end`."""
+    """Lists the arrays of one literal, which must fill the file from `position` to `end`."""
 
     def skip(size: int, what: str) -> int:
         nonlocal position

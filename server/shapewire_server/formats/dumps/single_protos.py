@@ -24,7 +24,7 @@ def read_tensor(data: memoryview, allowance: Allowance) -> Reading:
 
 
 def sniff_tensor(data: memoryview) -> None:
-    """Any message that starts with a small number, a SavedModel for one, would read as zeros."""
+    """Refuses other messages, such as a SavedModel, that would read as a tensor of zeros."""
     sniff_fields(data, TensorProto, allow_unknown=False)
     top = first_fields(data)
     shapes = [field for field in top if field.number == TensorProto.TENSOR_SHAPE_FIELD_NUMBER]

@@ -17,7 +17,7 @@ _MODULE_TAG, _PARTITION_TAG = b"\x0a", b"\x12"
 
 
 def claims(file: IndexReader) -> bool:
-    """By the first descriptor, which no message but the framed one has."""
+    """Recognises the format by its first descriptor, which only the framed message has."""
     with suppress(InvalidArgumentError):
         start, end = _find_partitions(file)
         if file.read(start, 1, "a partition") == _PARTITION_TAG:
@@ -48,7 +48,7 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
 
 
 def _find_partitions(file: IndexReader) -> tuple[int, int]:
-    """The range of the message, less the module at its start, which may be large."""
+    """Finds the message's range, less the module at its start, which may be large."""
     size, start = read_varint(memoryview(file.start))
     file.require(start, size, "the framed message")
     end = start + size

@@ -44,7 +44,7 @@ _NOT_COPIED = (
 
 
 def read_snapshot(data: memoryview, allowance: Allowance) -> Reading:
-    """Whatever the program takes or gives, and the snapshot does not hold, is left out."""
+    """Reads a snapshot. An argument or a result that it lacks is reported as left out."""
     with_values = set()
     for found in _literals(data, HloSnapshot, allowance, ""):
         if isinstance(found, LoadedTensor):
@@ -110,7 +110,7 @@ def sniff_iteration(data: memoryview) -> None:
 
 
 def _has_reference_result(data: memoryview) -> bool:
-    """Only this tells an iteration from a snapshot, which has text in the same field."""
+    """Tells an iteration from a snapshot, which has text in the field of the reference result."""
     if any(field.number == HloSnapshot.HLO_FIELD_NUMBER for field in first_fields(data)):
         return False
     return any(
@@ -146,7 +146,7 @@ def _literals(data: memoryview, kind: type[Message], allowance: Allowance, mark:
 
 
 def _count_literals(data: memoryview, kind: type[Message]) -> Task[None]:
-    """Leaves any damage to the reading, whose error can then say how far it got."""
+    """Counts the literals. Damage is left to the reader, which can say how far it got."""
     yield None
     literals = (name for name, _ in members(data, kind) if name in _LITERAL_FIELDS)
     with suppress(InvalidArgumentError):

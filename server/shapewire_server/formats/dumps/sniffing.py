@@ -1,4 +1,4 @@
-"""Protobuf reads almost any message as any other. A guess at the format must be stricter."""
+"""Checks for guessing a file's format, since protobuf reads almost any message as any other."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _WIRE_TYPES = {
 
 
 def first_fields(data: memoryview) -> list[Field]:
-    """Stops at any damage, which the format's reader will describe."""
+    """Returns a message's first fields, up to any damage. The format's reader describes that."""
     found = []
     with suppress(InvalidArgumentError):
         for field in itertools.islice(fields(data), _FIELDS_SNIFFED):
@@ -33,7 +33,7 @@ def first_fields(data: memoryview) -> list[Field]:
 
 
 def sniff_fields(data: memoryview, kind: type[Message], *, allow_unknown: bool = True) -> None:
-    """A known field of the wrong wire type rules the message out."""
+    """Refuses data in which a field of `kind` has the wrong wire type."""
     for number, wire_type, _ in first_fields(data):
         if declared := kind.DESCRIPTOR.fields_by_number.get(number):
             is_packed = wire_type == DELIMITED and is_repeated(declared)

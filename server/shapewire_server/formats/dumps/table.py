@@ -40,9 +40,9 @@ _Sniff = Callable[[memoryview], None]
 
 @dataclass(frozen=True)
 class IndexedFormat:
-    """Its tensors can be found without reading them, and read one at a time."""
+    """A format whose tensors can be found without reading them, and read one at a time."""
 
-    # It may read a little of the file. The first format to claim a file has it.
+    # Recognises the format, and may read a little. The first format to claim a file reads it.
     claims: Callable[[IndexReader], bool]
     index: Callable[[IndexReader, Allowance], Reading]
     decode: Callable[[StoredTensor], Task[Tensor]]  # Any tensor that is not stored verbatim.
@@ -50,13 +50,13 @@ class IndexedFormat:
 
 @dataclass(frozen=True)
 class WholeFormat:
-    """It is read from memory, if no format with an index claims the file."""
+    """A format that is read whole from memory, if no format with an index claims the file."""
 
     read: _Reader
-    # Knows the format by a file's first bytes. The first format to claim a file has it.
+    # Recognises the format by a file's first bytes. The first format to claim a file reads it.
     claims: Callable[[bytes], object] = lambda start: False
-    # If no format claims a file, each that has a screen is tried, and just one must read it. The
-    # screen refuses what `read` would take too readily.
+    # If no format claims a file, each that has a `sniff` is tried, and just one must read it.
+    # `sniff` refuses what `read` would take too readily.
     sniff: _Sniff | None = None
     # A format that starts in the same way, for a claimed file that turns out to have no tensors.
     otherwise: str = ""
@@ -74,7 +74,7 @@ def _protobuf(
     sniff: _Sniff = _accept_any,
     otherwise: str = "",
 ) -> dict[str, WholeFormat]:
-    """A message's two formats: the wire format, and text."""
+    """Returns the table's two rows for a message: its wire format, and its text format."""
 
     def sniff_wire(data: memoryview) -> None:
         sniff_fields(data, kind)

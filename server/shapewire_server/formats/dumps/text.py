@@ -30,7 +30,7 @@ class MisfitError(InvalidArgumentError):
 
 
 class Text:
-    """`data` is a copy that ends with a NUL, which is what stops the native parsers."""
+    """A cursor over text. `data` is a copy that ends with a NUL, which stops the native parsers."""
 
     def __init__(self, data: Bytes) -> None:
         text = view_bytes(without_bom(data))
@@ -50,7 +50,7 @@ class Text:
         return pattern.match(self.data, self.position)
 
     def accept(self, pattern: re.Pattern[bytes]) -> re.Match[bytes] | None:
-        """The same, but moves past `pattern`."""
+        """Does `peek`, and moves past `pattern` if it is next."""
         if match := self.peek(pattern):
             self.position = match.end()
         return match

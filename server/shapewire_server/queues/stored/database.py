@@ -71,7 +71,7 @@ class NoRoomError(Exception):
 
 
 class Database:
-    """Opening it changes no content, except that SQLite undoes a commit that a crash cut short.
+    """An open store. Opening changes nothing, but SQLite undoes a commit that a crash cut short.
 
     Attributes:
         is_short: Whether the last addition found the disk full.
@@ -193,7 +193,7 @@ class Database:
             ) from None
 
     def _create(self, folder: int) -> None:
-        """The file gets its name only once it is whole, so an empty one always means damage."""
+        """Makes the file, and names it only once it is whole, so an empty one means damage."""
         if self._journal.exists():
             raise self.damage(f"{STORE_FILE} is missing, but its journal is there")
         draft = self._folder / f"{STORE_FILE}.new"
@@ -207,7 +207,7 @@ class Database:
         os.fsync(folder)
 
     def _check_header(self) -> None:
-        """Runs before SQLite opens the file, since that might replay a newer release's journal."""
+        """Checks the format before SQLite opens the file and replays a newer release's journal."""
         with self._path.open("r+b") as file:  # SQLite would quietly open it for reading alone.
             header = file.read(_HEADER.size).ljust(_HEADER.size)
         mark, version, application = _HEADER.unpack(header)
@@ -234,7 +234,7 @@ class Database:
             yield Row(key, body)
 
     def _grow_journal(self, size: int) -> None:
-        """SQLite keeps the journal between transactions, and ignores what lies past its content."""
+        """Reserves room in the journal, which SQLite keeps, ignoring all past its content."""
         if self._journal_bytes >= size:
             return
         try:
@@ -278,5 +278,5 @@ def _journal_for(facts_bytes: int) -> int:
 
 
 def _checksum(key: int, body: Bytes) -> int:
-    """SQLite has none of its own. It covers the key, so a row cannot pass for another."""
+    """Returns a row's checksum. It covers the key too, so a row cannot pass for another."""
     return crc32(body, crc32(key.to_bytes(8, "little", signed=True)))

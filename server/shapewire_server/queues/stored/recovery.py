@@ -1,4 +1,4 @@
-"""Reads a store back into queues and a ledger."""
+"""Reads a store back into queues and tracked requests."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from shapewire_server.runtime.budget import MemoryBudget
 
 
 def recover(writer: Writer, registry: Registry) -> None:
-    """Writes nothing until all of the store has been read and checked."""
+    """Restores every queue. Nothing is written until all of the store has been read and checked."""
     with writer.database.reading():
         for queue in _Recovery(writer, registry.tracker, registry.memory).run():
             registry.recover(queue)

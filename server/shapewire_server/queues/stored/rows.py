@@ -61,7 +61,7 @@ class Facts(NamedTuple):
 
 
 def facts_of(thing: object, chunks: range) -> Facts:
-    """The thing's row. It is a copy, so another thread may encode it."""
+    """Returns the row for a queue, block, request or outcome. Any thread may encode it."""
     if isinstance(thing, Block):
         return _block_facts(thing, chunks)
     if isinstance(thing, TrackedRequest):
@@ -87,7 +87,7 @@ def room_for(block: Block) -> bytes:
 
 
 def chunks_of(block: Block) -> Iterator[list[memoryview]]:
-    """The pieces of each chunk. Even an empty block has one chunk."""
+    """Cuts a block's bytes into chunks, each a list of views. An empty block has one chunk."""
     pieces: list[Bytes] = [] if isinstance(block.numbers, range) else [offsets_bytes(block.numbers)]
     for component in block.components:
         if component.offsets is not None:

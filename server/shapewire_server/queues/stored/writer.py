@@ -1,4 +1,4 @@
-"""When rows are written: in groups, one transaction at a time, on a thread of its own.
+"""Writes rows in groups, one transaction at a time, on a thread of its own.
 
 An enqueue takes two steps. First its bytes are added, which a full disk may refuse with nothing
 changed. Then the queue takes them, and that change needs only room that was kept for it. Where the
@@ -71,7 +71,7 @@ class _WaitingCommit(NamedTuple):
 
 
 class Writer(Persistence):
-    """The keeper of stored queues.
+    """Keeps stored queues on disk.
 
     Args:
         on_failure: Hears of any fault but a full disk, and must end the process. What is in memory
@@ -106,7 +106,7 @@ class Writer(Persistence):
     def recover(
         self, locations: dict[object, Location], facts: Iterable[int], chunks: Iterable[int]
     ) -> None:
-        """Takes every key on disk. Those with no location are left over, and are deleted."""
+        """Takes over the keys on disk. Those with no location are left over, and are deleted."""
         facts, chunks = set(facts), set(chunks)
         self._next_key = max([0, *facts, *chunks]) + 1
         for thing, location in locations.items():
