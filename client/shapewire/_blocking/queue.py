@@ -166,7 +166,7 @@ class Queue:
 
 
 def _receive(dequeue: Dequeue) -> Components:
-    """Runs a dequeue, and gives the batch back on Ctrl-C, which can land after the coroutine ends."""
+    """Runs a dequeue. Gives the batch back on Ctrl-C, which can land after the coroutine ends."""
     dequeue.receipt.is_withheld = True
     try:
         components = run(dequeue.run())

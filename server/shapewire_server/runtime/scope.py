@@ -41,7 +41,7 @@ class Scope:
         await self._reservation.admit(self.work.waiter)
 
     def return_admission(self) -> None:
-        """Frees the admission of a call that may idle for hours, and charges all it allocates."""
+        """Frees the admission. The call may then idle for hours, but must charge all it holds."""
         self._reservation.return_admission()
 
     def close(self) -> None:
