@@ -16,7 +16,7 @@ from shapewire_server.runtime.pool import Work, WorkerPool
 from shapewire_server.runtime.waiting import LoopWaiter
 from testkit.support import FIXED_WINDOW, MIB, connected, rpc_error
 
-ONE_WINDOW = ["--memory-bytes", "8MiB"]
+ONE_ADMISSION = ["--memory-bytes", "8MiB"]
 
 
 @contextmanager
@@ -25,7 +25,7 @@ def occupying(server):
     done = threading.Event()
 
     def frames():
-        header = {"source": {"upload": {}}}
+        header = {"source": {"upload": {}}, "compression": "COMPRESSION_NONE"}
         yield decoder_pb2.DecompressStreamRequest(header=header, chunk=bytes(MIB))
         done.wait()
 
@@ -40,7 +40,7 @@ def occupying(server):
 
 
 def test_calls_wait_their_turn_and_are_refused_past_the_backlog():
-    with connected(*ONE_WINDOW, "--backlog", 1, retries=0) as (server, client):
+    with connected(*ONE_ADMISSION, "--backlog", 1, retries=0) as (server, client):
         with ThreadPoolExecutor() as threads:
             with occupying(server):
                 calls = [threads.submit(client.read_literal, b"\5", "u8[]") for _ in range(2)]
@@ -57,7 +57,7 @@ def test_calls_wait_their_turn_and_are_refused_past_the_backlog():
 
 def test_a_stalled_sender_gives_its_memory_back():
     with (
-        connected(*ONE_WINDOW, "--stall-seconds", 0.3) as (server, client),
+        connected(*ONE_ADMISSION, "--stall-seconds", 0.3) as (server, client),
         occupying(server) as call,
     ):
         assert client.read_literal(b"\5", "u8[]").to_numpy() == 5
@@ -67,7 +67,7 @@ def test_a_stalled_sender_gives_its_memory_back():
 
 def test_a_stalled_reader_gives_its_memory_back():
     header = {"source": {"data": zlib.compress(bytes(200 * MIB), 1)}, "compression": 1}
-    with connected(*ONE_WINDOW, "--stall-seconds", 0.3) as (server, client):
+    with connected(*ONE_ADMISSION, "--stall-seconds", 0.3) as (server, client):
         stub = decoder_pb2_grpc.DecoderStub(grpc.insecure_channel(server.address, [FIXED_WINDOW]))
         call = stub.DecompressStream(
             iter([decoder_pb2.DecompressStreamRequest(header=header, end={})])
@@ -79,7 +79,7 @@ def test_a_stalled_reader_gives_its_memory_back():
 
 
 def test_a_call_that_could_never_fit_is_not_retried(client_with):
-    with client_with(*ONE_WINDOW) as client, pytest.raises(sw.ResourceExhaustedError) as caught:
+    with client_with(*ONE_ADMISSION) as client, pytest.raises(sw.ResourceExhaustedError) as caught:
         client.read_text_literal(b"f32[4000000]")
     assert "--memory-bytes is 8388608" in str(caught.value)
     assert not caught.value.retryable

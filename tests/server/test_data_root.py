@@ -110,7 +110,7 @@ def test_a_root_may_lie_in_a_hidden_folder(client_with, local, tmp_path):
     root = shutil.copytree(model, tmp_path / ".cache" / "model")
     with client_with("--data-root", root) as client:
         for name in (".", "./", "variables/"):
-            assert client.load(sw.ServerFile(name)) == local.load(model)
+            assert client.load(sw.ServerFile(name)) == local.load(model / name)
 
 
 def test_only_a_private_server_opens_local_paths(decoder, tree):

@@ -20,9 +20,8 @@ STATUS = health_pb2.HealthCheckResponse
 def start_upload(channel):
     """A call in progress, and the queue of its further frames."""
     frames = queue.SimpleQueue()
-    frames.put(
-        decoder_pb2.DecompressStreamRequest(header={"source": {"upload": {}}}, chunk=bytes(MIB))
-    )
+    header = {"source": {"upload": {}}, "compression": "COMPRESSION_NONE"}
+    frames.put(decoder_pb2.DecompressStreamRequest(header=header, chunk=bytes(MIB)))
     call = decoder_pb2_grpc.DecoderStub(channel).DecompressStream(iter(frames.get, None))
     call.add_done_callback(lambda _: frames.put(None))
     next(call)
