@@ -175,12 +175,10 @@ class DequeueHeader(_message.Message):
     def __init__(self, queue: _Optional[_Union[QueueHandle, _Mapping]] = ..., count: _Optional[int] = ..., up_to: bool = ..., wait_seconds: _Optional[float] = ..., request_id: _Optional[bytes] = ..., received: _Optional[_Iterable[bytes]] = ..., lease_seconds: _Optional[float] = ...) -> None: ...
 
 class Dequeued(_message.Message):
-    __slots__ = ("components", "acknowledge_soon")
+    __slots__ = ("components",)
     COMPONENTS_FIELD_NUMBER: _ClassVar[int]
-    ACKNOWLEDGE_SOON_FIELD_NUMBER: _ClassVar[int]
     components: _containers.RepeatedCompositeFieldContainer[_stream_pb2.TensorInfo]
-    acknowledge_soon: bool
-    def __init__(self, components: _Optional[_Iterable[_Union[_stream_pb2.TensorInfo, _Mapping]]] = ..., acknowledge_soon: bool = ...) -> None: ...
+    def __init__(self, components: _Optional[_Iterable[_Union[_stream_pb2.TensorInfo, _Mapping]]] = ...) -> None: ...
 
 class SettleRequest(_message.Message):
     __slots__ = ("request_id", "settlement", "received", "age_seconds", "queue")

@@ -50,7 +50,6 @@ class TrackedRequest(ABC):
         self.queue = queue
         self.state = State.RUNNING
         self.enqueued = 0
-        self.held_bytes = 0
         self._on_settled = on_settled
         self._expiry: asyncio.TimerHandle | None = None
         self._note()

@@ -68,7 +68,6 @@ class _Outcomes:
 
 class RequestTracker:
     def __init__(self) -> None:
-        self.held_bytes = 0
         self.persistence = IN_MEMORY
         self._open: dict[bytes, TrackedRequest] = {}
         self._recent = _Outcomes(REPLAY_SECONDS, IN_MEMORY)
@@ -96,19 +95,13 @@ class RequestTracker:
 
     def batch_of(self, request_id: bytes) -> Delivery | None:
         tracked = self._open.get(request_id)
-        return (
-            tracked
-            if isinstance(tracked, Delivery) and tracked.state is not State.RUNNING
-            else None
-        )
+        if isinstance(tracked, Delivery) and tracked.state is not State.RUNNING:
+            return tracked
+        return None
 
     def fill_of(self, request_id: bytes, queue: Queue) -> Filling | None:
         tracked = self._open.get(request_id)
         return tracked if isinstance(tracked, Filling) and tracked.queue is queue else None
-
-    def note_held_bytes(self, tracked: TrackedRequest, size: int) -> None:
-        self.held_bytes += size - tracked.held_bytes
-        tracked.held_bytes = size
 
     def note_received(self, request_ids: Iterable[bytes]) -> None:
         """Acknowledges requests whose replies have arrived, and which nobody will ask about."""
@@ -116,10 +109,7 @@ class RequestTracker:
             tracked = self._open.get(request_id)
             if tracked and (tracked.state is not State.RUNNING or isinstance(tracked, Filling)):
                 tracked.settle(Settlement.ACKNOWLEDGE)
-            if (
-                self.persistence.is_durable
-                and (outcome := self._stored.get(request_id)) is not None
-            ):
+            if (outcome := self._stored.get(request_id)) is not None:
                 self._stored.drop(request_id)
                 self._recent.add(request_id, outcome)
 
@@ -158,7 +148,6 @@ class RequestTracker:
 
     def _close(self, tracked: TrackedRequest, outcome: Outcome) -> None:
         del self._open[tracked.request_id]
-        self.held_bytes -= tracked.held_bytes
         outcomes = self._stored if tracked.queue.persistence.is_durable else self._recent
         outcomes.add(tracked.request_id, outcome)
 

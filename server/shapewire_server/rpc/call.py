@@ -51,11 +51,6 @@ class Call(Scope, ABC):
         """
         return 0
 
-    @property
-    @abstractmethod
-    def seconds_left(self) -> float | None:
-        """The time until the caller's deadline, if it has one."""
-
     @abstractmethod
     async def request(self, kind: type[M]) -> M:
         """Receives a unary RPC's message."""

@@ -50,10 +50,6 @@ class GrpcCall(Call):
         self._unsent_bytes = 0
         self._read_ahead = read_ahead
 
-    @property
-    def seconds_left(self) -> float | None:
-        return self.context.time_remaining()
-
     async def await_request(self, turns: asyncio.Semaphore) -> None:
         """Reads the first message of a call that needs no admission. Only so many do so at once."""
         if not self._read_ahead:

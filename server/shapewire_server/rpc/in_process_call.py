@@ -54,10 +54,6 @@ class InProcessCall(Call):
         bytes_per_job = self.budget.total // 8 // (self.work.depth + 1)
         return min(_MOST_EARLY_BYTES, bytes_per_job)
 
-    @property
-    def seconds_left(self) -> float | None:
-        return self.work.waiter.seconds_left
-
     async def request(self, kind: type[M]) -> M:
         return await self.stream.header(kind)
 

@@ -69,7 +69,7 @@ def wait_seconds(
 
 def seconds_to_reply(call: GrpcCall) -> float | None:
     """Returns the longest wait that ends before the call's deadline, with time left to reply."""
-    remaining = call.seconds_left
+    remaining = call.context.time_remaining()
     return remaining and remaining - min(_REPLY_MARGIN_SECONDS, remaining / 2)
 
 
@@ -196,16 +196,12 @@ def _new_delivery(call: GrpcCall, header: queues_pb2.DequeueHeader) -> Delivery:
 
 async def _send(call: GrpcCall, delivery: Delivery, is_batch: bool) -> None:
     delivery.check_unsettled()
-    queues, queue, taken = call.queues, delivery.queue, delivery.request.taken
+    queue, taken = delivery.queue, delivery.request.taken
     block_rows = queue.block_store.block_rows(taken)
     reply, pieces = await _lay_out(call, queue, block_rows, taken, is_batch)
     delivery.check_unsettled()
-    # An element at either end may be all that keeps a far larger block in memory.
-    size, ends = sum(map(len, pieces)), block_rows[:1] + block_rows[-1:]
-    queues.tracker.note_held_bytes(delivery, max([size, *(block.weight for block, _ in ends)]))
-    reply.acknowledge_soon = queues.tracker.held_bytes > queues.memory.total // 16
     parts: list[Part] = [reply, *pieces]
-    if size > (_SEND_AHEAD_BYTES if queue.persistence.is_durable else CHUNK_BYTES):
+    if sum(map(len, pieces)) > (_SEND_AHEAD_BYTES if queue.persistence.is_durable else CHUNK_BYTES):
         delivery.reach(State.HELD)
         # The bytes can travel during the commit: they mean nothing without the End.
         queue.persistence.hurry()
