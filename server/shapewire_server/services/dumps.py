@@ -16,7 +16,7 @@ from shapewire_server.formats.dumps import fetching
 from shapewire_server.formats.dumps.checkpoint_names import ModelFiles, find_model
 from shapewire_server.formats.dumps.entries import LeftOut, LoadedTensor, check_tensor_count
 from shapewire_server.formats.dumps.fetching import Fetched, Group
-from shapewire_server.formats.dumps.indexed_tensors import IndexedTensor
+from shapewire_server.formats.dumps.indexed import IndexedTensor
 from shapewire_server.formats.dumps.pieces import PieceFiles
 from shapewire_server.formats.dumps.table import IndexedFormat
 from shapewire_server.rpc.call import Call, Service

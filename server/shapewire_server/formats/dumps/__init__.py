@@ -26,7 +26,7 @@ from shapewire_server.formats.dumps.entries import (
     check_tensor_count,
 )
 from shapewire_server.formats.dumps.index_reader import START_BYTES, IndexReader
-from shapewire_server.formats.dumps.indexed_tensors import IndexedTensor
+from shapewire_server.formats.dumps.indexed import IndexedTensor
 from shapewire_server.formats.dumps.table import FORMATS, INDEXED_FORMATS, WHOLE_FORMATS
 from shapewire_server.formats.records.tfrecord import starts_with_header
 from shapewire_server.formats.text_literal import not_listed

@@ -25,11 +25,7 @@ from shapewire.v1.tensorflow_models_pb2 import BundleEntry, BundleHeader
 from shapewire_server.formats.dumps import leveldb_table
 from shapewire_server.formats.dumps.entries import LeftOut, Reading
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.indexed_tensors import (
-    IndexedTensor,
-    indexed_tensor,
-    is_stored_verbatim,
-)
+from shapewire_server.formats.dumps.indexed import IndexedTensor, indexed_tensor, is_stored_verbatim
 from shapewire_server.formats.dumps.pieces import own_name
 from shapewire_server.formats.tensor_proto import TYPE_NAMES, describe_not_plain
 from shapewire_server.runtime.allowance import Allowance

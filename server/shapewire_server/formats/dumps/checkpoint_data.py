@@ -19,7 +19,7 @@ from shapewire._wire.tensors import Tensor
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats.dumps.checksums import crc_of, masked
 from shapewire_server.formats.dumps.entries import require_size
-from shapewire_server.formats.dumps.indexed_tensors import StoredTensor, array_shape, only_piece
+from shapewire_server.formats.dumps.indexed import StoredTensor, array_shape, only_piece
 from shapewire_server.formats.spans import Spans
 from shapewire_server.formats.string_list import LengthsDecoder
 

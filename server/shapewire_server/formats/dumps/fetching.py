@@ -16,7 +16,7 @@ from shapewire._wire.tensors import string_count, tensor_bytes, tensor_info
 from shapewire.v1.dumps_pb2 import NamedTensor, Piece
 from shapewire_server.formats.dumps.checksums import crc_of
 from shapewire_server.formats.dumps.entries import require_size
-from shapewire_server.formats.dumps.indexed_tensors import (
+from shapewire_server.formats.dumps.indexed import (
     IndexedTensor,
     StoredTensor,
     array_shape,

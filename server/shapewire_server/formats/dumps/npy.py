@@ -22,7 +22,7 @@ from shapewire.v1.dumps_pb2 import Piece
 from shapewire.v1.stream_pb2 import TensorInfo
 from shapewire_server.formats.dumps.entries import Reading, packed_literal, require_size
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.indexed_tensors import (
+from shapewire_server.formats.dumps.indexed import (
     StoredTensor,
     indexed_tensor,
     is_stored_verbatim,

@@ -22,7 +22,7 @@ from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats.dumps import npy
 from shapewire_server.formats.dumps.entries import LeftOut, Reading, check_tensor_count
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.indexed_tensors import (
+from shapewire_server.formats.dumps.indexed import (
     IndexedTensor,
     StoredTensor,
     indexed_tensor,

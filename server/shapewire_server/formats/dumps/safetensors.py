@@ -24,7 +24,7 @@ from shapewire_server.formats.dumps.entries import (
     require_size,
 )
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.indexed_tensors import (
+from shapewire_server.formats.dumps.indexed import (
     StoredTensor,
     array_shape,
     indexed_tensor,

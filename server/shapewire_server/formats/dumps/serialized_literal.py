@@ -15,7 +15,7 @@ from shapewire._wire.tensors import array_info
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats.dumps.entries import Reading, bounds_for
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.indexed_tensors import (
+from shapewire_server.formats.dumps.indexed import (
     StoredTensor,
     array_shape,
     indexed_tensor,

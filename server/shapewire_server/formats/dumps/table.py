@@ -29,7 +29,7 @@ from shapewire_server.formats.dumps import (
 )
 from shapewire_server.formats.dumps.entries import Reading
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.indexed_tensors import StoredTensor
+from shapewire_server.formats.dumps.indexed import StoredTensor
 from shapewire_server.formats.dumps.sniffing import sniff_fields
 from shapewire_server.formats.text_proto import first_field_name, to_wire_format
 from shapewire_server.runtime.allowance import Allowance
