@@ -45,7 +45,7 @@ _METHODS = {
     for method in service.descriptor.methods
 }
 _CLOSED = "the client is closed"
-_SETTLE_SECONDS = 1
+_WORKERS_STOP_SECONDS = 1
 
 
 class Services:
@@ -72,7 +72,7 @@ class Services:
     async def exchange(
         self, method: str, parts: Iterable[Part], timeout: float | None
     ) -> AsyncIterator[Callable[[], Awaitable[Part | None]]]:
-        """One call. The block gets the function that gives each part of the reply."""
+        """Makes one call. Yields the function that receives each part of the reply."""
         waiter, (descriptor, handler) = self._waiter(timeout), _METHODS[method]
         request = (
             ListedRequest(parts) if isinstance(parts, list) else ProducedRequest(parts, waiter)
@@ -104,7 +104,7 @@ class Services:
             request.close()
             call.close()
             if may_wait:
-                await self._settle(call)
+                await self._await_workers(call)
 
     def close(self) -> None:
         """Ends calls in progress, and waits for the threads."""
@@ -115,18 +115,18 @@ class Services:
                 call.work.is_stopped = True
             self._resources.pool.close()
 
-    async def _settle(self, call: InProcessCall) -> None:
+    async def _await_workers(self, call: InProcessCall) -> None:
         """Waits for the call's workers, which may still be reading buffers that the caller lent."""
         if call.work.is_idle or self._is_closed or os.getpid() != self._process:
             return
         # The call's own waiter may have timed out. A RuntimeError means that its loop has ended.
         with suppress(DeadlineExceededError, RuntimeError):
-            call.work.waiter = self._waiter(_SETTLE_SECONDS)
+            call.work.waiter = self._waiter(_WORKERS_STOP_SECONDS)
             await call.work.waiter.until(lambda: call.work.is_idle)
 
 
 def _as_error(failure: Exception, method: str) -> Error:
-    """What the caller would have got over gRPC."""
+    """Returns the error that the caller would have got over gRPC."""
     if isinstance(failure, Error):
         without_frames(failure)
         return error_for(failure.code, words_of(failure), retryable=failure.retryable)
@@ -147,6 +147,6 @@ _OPEN: weakref.WeakSet[Services] = weakref.WeakSet()
 
 @atexit.register
 def _close_all() -> None:
-    """A worker that came back from native code while Python was ending would abort the process."""
+    """Stops all workers at exit. One that left native code later would abort the process."""
     for services in list(_OPEN):
         services.close()

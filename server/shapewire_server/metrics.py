@@ -18,7 +18,7 @@ _SECONDS_BUCKETS = (0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 
 
 def serve(address: str) -> str:
-    """Returns the address, with the port that was bound."""
+    """Starts the metrics server, and returns its address with the port that was bound."""
     host, _, port = address.rpartition(":")
     try:
         server, _ = prometheus.start_http_server(int(port), host.strip("[]"))
@@ -59,7 +59,7 @@ def watch_queues(queues: Registry, store: Store) -> None:
     _gauge("queues", "Queues that exist.", lambda: sum(1 for _ in queues))
     _gauge("queue_limit_bytes", "--queue-bytes.", lambda: queues.memory.total)
     _gauge("queue_used_bytes", "What elements take of it.", lambda: queues.memory.used)
-    _gauge("queue_waiters", "Calls waiting on a queue.", lambda: queues.waiters.count)
+    _gauge("queue_waiters", "Calls waiting on a queue.", lambda: queues.waiting_calls.count)
     depth = prometheus.Gauge("shapewire_queue_elements", "Elements in all queues.", ["kind"])
     for kind in QUEUE_KINDS:
         depth.labels(kind).set_function(functools.partial(_depth, queues, kind))

@@ -115,7 +115,9 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
 
 def _open_queues(resources: Resources, log: Log) -> tuple[Registry, Store]:
     settings = resources.settings
-    memory = MemoryBudget("--queue-bytes", settings.queue_bytes, resources.budget.window, backlog=0)
+    memory = MemoryBudget(
+        "--queue-bytes", settings.queue_bytes, resources.budget.admission_bytes, backlog=0
+    )
     folder = settings.queue_dir or usual_folder(settings.listen)
     store = Store(folder, functools.partial(_end_at_once, log))
     if settings.is_private:
@@ -128,15 +130,15 @@ def _open_queues(resources: Resources, log: Log) -> tuple[Registry, Store]:
 
 
 async def _await_acknowledgements(queues: Registry) -> None:
-    """A stored batch that has just been sent would otherwise go out again from the next server."""
+    """Waits briefly for stored batches to be acknowledged, lest the next server resend them."""
     with suppress(TimeoutError):
         async with asyncio.timeout(_ACKNOWLEDGING_SECONDS):
-            while any(queue.keeper.is_durable and queue.has_batches_out for queue in queues):
+            while any(queue.persistence.is_durable and queue.has_batches_out for queue in queues):
                 await asyncio.sleep(_ACKNOWLEDGING_SECONDS / 50)
 
 
 def _end_at_once(log: Log, error: Exception) -> None:
-    """No reply may promise what cannot be stored. Callers wait for the next server."""
+    """Exits when the store fails, since no reply may promise what cannot be stored."""
     log.write("queue_store_failed", exception=type(error).__name__, cause=str(error))
     log.close()
     os._exit(1)

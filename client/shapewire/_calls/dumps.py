@@ -39,7 +39,7 @@ class DumpCalls(Calls):
         opened = self._tensor_source(source)
         listing = await self._list(opened, header, format, compression, timeout)
         warn_of_skipped(listing.left_out)
-        return listing.held
+        return listing.loaded
 
     def open(
         self,
@@ -70,7 +70,6 @@ class DumpCalls(Calls):
                 f"{_WAY_ON}, or send all of it with load"
             )
         header = dumps_pb2.LoadHeader(
-            with_metadata=True,
             leave_in_place=True,
             allow_missing=bool(allow_missing),
             skip_unreadable=True,  # They are listed in `left_out`, and reading one is an error.

@@ -13,7 +13,7 @@ from shapewire.v1 import queues_pb2, records_pb2
 
 
 class Fill(Transfer):
-    """A repeat reads on from the last progress that arrived. The server skips what it has added."""
+    """Tracks a fill. A repeat resumes at the last progress, and the server skips what it added."""
 
     def __init__(self, target: Target, deadline: Deadline, plan: RecordsPlan, close: bool) -> None:
         super().__init__(target, deadline)
@@ -70,7 +70,7 @@ class Fill(Transfer):
             self._enqueued, self._backoff = enqueued, None
 
     async def _recover(self, error: Error) -> None:
-        """Leaves it HELD or IDLE, for another attempt, or else raises."""
+        """Leaves the fill HELD or IDLE, for another attempt, or else raises."""
         if not (error.retryable and self._plan.repeatable):
             raise error
         outcome = await self._outcome()
@@ -79,28 +79,19 @@ class Fill(Transfer):
             self.state = State.HELD
         else:
             self._rest()
-            if not _knows_fills(outcome):
-                if error.enqueued != 0:
-                    error.retryable = False
-                    raise error
-            elif self._transfers.is_closing or self._enqueued:
+            if self._transfers.is_closing or self._enqueued:
                 final = closed_error() if self._transfers.is_closing else UnavailableError(TOO_LATE)
                 final.enqueued = self._enqueued
                 raise final
         await self._pause_or_raise(error)
 
     async def _give_up(self, error: Error) -> None:
-        """Ends it on the server, which then closes the queue if it was to. Sets `enqueued`."""
+        """Ends the fill on the server, which closes the queue if asked to. Sets `enqueued`."""
         is_stopping = isinstance(error, UnavailableError) and not error.retryable
         if is_stopping and error.enqueued is not None:  # Its queue ends with the server.
             self._rest()
         await self.give_back()
         outcome = self._last_outcome
-        if outcome and _knows_fills(outcome) and not outcome.is_forgotten:
+        if outcome and not outcome.is_forgotten:
             error.enqueued = max(self._enqueued, outcome.enqueued)
         error.retryable &= error.enqueued == 0  # A new call would add them again.
-
-
-def _knows_fills(outcome: queues_pb2.SettleResponse) -> bool:
-    """An older server drops a fill's request id, and then says that the request did nothing."""
-    return outcome.HasField("uptime_seconds")

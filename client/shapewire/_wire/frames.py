@@ -13,14 +13,7 @@ from google.protobuf.message import Message
 
 from shapewire._base.buffers import Bytes
 from shapewire._base.limits import CHUNK_BYTES, MAX_HEADER_BYTES, MAX_MESSAGE_BYTES
-from shapewire._base.protobuf import (
-    DELIMITED,
-    delimited,
-    fields,
-    parse_message,
-    read_varint,
-    varint,
-)
+from shapewire._base.protobuf import DELIMITED, delimited, fields, read_varint, varint
 from shapewire._errors import Error, InvalidArgumentError, ResourceExhaustedError
 from shapewire._wire.streams import NOTHING, OwnedBuffers, Part, StreamReader
 from shapewire.v1 import stream_pb2
@@ -34,7 +27,7 @@ _SLACK_BYTES = CHUNK_BYTES // 4  # A chunk grows by this much to spare a frame f
 
 @dataclass(frozen=True)
 class FramedChunk:
-    """A whole frame, for bytes that could be read straight in behind their `chunk_prefix`."""
+    """A finished frame, whose bytes were read straight in behind their `chunk_prefix`."""
 
     frame: bytes
     size: int
@@ -100,7 +93,6 @@ class FrameWriter:
                     if len(serialized) > _LONGEST_WHOLE_HEADER:
                         if not self._splits_headers:
                             raise _too_long(part, len(serialized))
-                        # All of it, so that an older server sees an empty header, and not a part.
                         yield from _header_pieces(serialized)
                         serialized = b""
                     header = delimited(_HEADER, serialized)
@@ -150,7 +142,8 @@ def _frame(header: list[Bytes], chunk: list[Bytes], end: Iterable[Bytes] = ()) -
 
 
 class FrameReader(StreamReader):
-    """
+    """Reads a stream from its frames.
+
     Args:
         receive: Gives the next frame, or None once the peer has closed its side.
         hold: Is charged for a header that comes in pieces.
@@ -178,7 +171,7 @@ class FrameReader(StreamReader):
                 self._accept(frame)
 
     def _accept_only_frame(self, frame: bytes) -> bool:
-        """Takes what `only_frame` writes, byte for byte, and leaves all else alone."""
+        """Reads a frame that is just as `only_frame` writes it. Returns False for any other."""
         if self._total_bytes or self._header_start or not frame.startswith(_HEADER_TAG):
             return False
         view = memoryview(frame)
@@ -193,11 +186,16 @@ class FrameReader(StreamReader):
         self._total_bytes, self._ended = size, True
         return True
 
+    def _on_unknown_field(self, number: int) -> None:
+        """A client ignores an unknown field in a reply's frame. The server overrides this."""
+
     def _accept(self, frame: bytes) -> None:
         found: dict[int, memoryview] = {}
         for count, (number, wire_type, payload) in enumerate(fields(frame)):
             if count > 64 or (number <= _END and (wire_type != DELIMITED or number in found)):
                 raise self._fault("a frame may have one header, one chunk and one End")
+            if number > _END and number != _HEADER_PIECE:
+                self._on_unknown_field(number)
             found[number] = payload
         if piece := found.get(_HEADER_PIECE):
             if len(self._header_start) + len(piece) > MAX_HEADER_BYTES:
@@ -210,7 +208,7 @@ class FrameReader(StreamReader):
         self._chunk = found.get(_CHUNK, NOTHING)
         self._total_bytes += len(self._chunk)
         if _END in found:
-            stated = parse_message(stream_pb2.End, found[_END]).total_bytes
+            stated = self._parse(stream_pb2.End, found[_END]).total_bytes
             if stated != self._total_bytes:
                 raise self._fault(f"the End counts {stated} bytes, but {self._total_bytes} arrived")
             self._ended = True

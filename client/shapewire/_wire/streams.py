@@ -41,6 +41,8 @@ class StreamReader(ABC):
         fault: What a broken stream is: the peer's mistake, or lost data.
     """
 
+    _parse = staticmethod(parse_message)
+
     def __init__(self, fault: type[Error]) -> None:
         self._fault = fault
         self._header: Any = None  # A message, or its bytes.
@@ -59,7 +61,7 @@ class StreamReader(ABC):
         await self._fill()
         if self._header is not None:
             header, self._header = self._header, None
-            return header if isinstance(header, kind) else parse_message(kind, header)
+            return header if isinstance(header, kind) else self._parse(kind, header)
         if self._chunk:
             raise self._fault(f"wanted a {kind.DESCRIPTOR.name} header, but got a chunk")
         return None
@@ -89,7 +91,7 @@ class StreamReader(ABC):
         return target
 
     async def borrow(self, size: int) -> ByteArray:
-        """`read`, with no copy where that can be: the result is only to be read, in this call."""
+        """Does `read`, with no copy if possible. The result is read-only, and for this call."""
         await self._fill()
         if self._header is None and len(self._chunk) >= size:
             return view_bytes(await self._take(size))
@@ -123,7 +125,7 @@ class StreamReader(ABC):
 
 
 class PartReader(StreamReader):
-    """Reads parts as they were sent. Only a OwnedBuffers is passed on without a copy.
+    """Reads parts as they were sent. Only OwnedBuffers are passed on without a copy.
 
     Args:
         receive: Gives the next part, or None at the End.

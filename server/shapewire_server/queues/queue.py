@@ -1,4 +1,4 @@
-"""The core that all kinds share: who waits, who is served, and what closing means."""
+"""The core that all kinds of queue share: who waits, who is served, and what closing means."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shapewire._errors import CancelledError, DataLossError, Error, OutOfRangeError, quote
+from shapewire_server.queues.block_store import BlockStore
 from shapewire_server.queues.elements import Block
-from shapewire_server.queues.keeper import IN_MEMORY, Keeper
 from shapewire_server.queues.numbering import Numbers, Ranges, joined
 from shapewire_server.queues.orders import Fifo, Order, Priority, Shuffle
-from shapewire_server.queues.shelf import Shelf
+from shapewire_server.queues.persistence import IN_MEMORY, Persistence
 from shapewire_server.queues.spec import Spec
 
 
@@ -22,7 +22,7 @@ from shapewire_server.queues.spec import Spec
 class Request:
     is_done: bool = False
     error: Error | None = None
-    on_done: Callable[[], None] | None = None  # For its entry in the ledger.
+    on_done: Callable[[], None] | None = None  # For its TrackedRequest.
     wake: Callable[[], None] | None = None  # For the call that waits.
 
 
@@ -49,7 +49,7 @@ class Dequeue(Request):
 
 
 class Queue:
-    """A request is done by the time `submit` returns, or later tells its `on_done`.
+    """Serves requests in order. Each is done when `submit` returns, or later calls `on_done`.
 
     The queue owns an Enqueue's blocks from `submit` on. A Dequeue that succeeds must in the end be
     given to `consume` or to `put_back`.
@@ -60,14 +60,14 @@ class Queue:
         name: str,
         spec: Spec,
         give_back: Callable[[int], None],
-        keeper: Keeper = IN_MEMORY,
+        persistence: Persistence = IN_MEMORY,
         queue_id: int = 0,
     ) -> None:
         self.name = name
         self.id = queue_id or secrets.randbits(63) + 1
         self.spec = spec
-        self.keeper = keeper
-        self.shelf = Shelf(self.id, give_back, keeper)
+        self.persistence = persistence
+        self.block_store = BlockStore(self.id, give_back, persistence)
         self.size = 0  # Without what dequeues have taken.
         self.is_closed = self.has_ended = False
         self.closing: Close | None = None  # The close that took effect, or that is sure to.
@@ -78,10 +78,10 @@ class Queue:
         self._refusal: Error | None = None
 
     def recover(self, blocks: Iterable[Block], held: Sequence[Dequeue]) -> None:
-        """Takes up a stored queue's elements, in order, and the batches of them that were out."""
+        """Restores a stored queue's elements, in order, and the batches of them that were out."""
         for block in blocks:
-            self.shelf.put(block)
-        present = [numbers for block in self.shelf for numbers in block.present_numbers()]
+            self.block_store.put(block)
+        present = [numbers for block in self.block_store for numbers in block.present_numbers()]
         taken = [numbers for request in held for numbers in request.taken]
         queued: Sequence[Numbers]
         if self.spec.reorders:
@@ -95,13 +95,14 @@ class Queue:
         self.size = sum(map(len, queued))
         self._unacknowledged = sum(request.taken_count for request in held)
         if self.spec.seed is not None:  # The seed alone would repeat the draws that it began with.
-            self._order = self._new_order(f"{self.spec.seed} {self.shelf.next_number} {self.size}")
+            seed = f"{self.spec.seed} {self.block_store.next_number} {self.size}"
+            self._order = self._new_order(seed)
         for numbers in queued:
             self._order.add(numbers)
 
     def submit(self, request: Enqueue | Close | Dequeue) -> None:
         if isinstance(request, Enqueue):
-            request.pending, request.blocks = self.shelf.add(request.blocks), ()
+            request.pending, request.blocks = self.block_store.add(request.blocks), ()
         if self._refusal:
             self._finish(request, self._refusal)
         elif isinstance(request, Dequeue):
@@ -119,10 +120,10 @@ class Queue:
         self._advance()
 
     def close_in_turn(self, failure: str = "") -> None:
-        """A close that nobody waits for. If the server stops first, it takes effect then."""
+        """Closes the queue behind any blocked enqueues, or at a restart if that comes first."""
         if not self.closing and not self.has_ended:
             self.closing = Close(failure=failure)
-            self.keeper.note(self)
+            self.persistence.note(self)
             self.submit(self.closing)
 
     def withdraw(self, request: Enqueue | Close | Dequeue, error: Error) -> None:
@@ -136,7 +137,7 @@ class Queue:
             self._advance()
 
     def consume(self, request: Dequeue) -> None:
-        self.shelf.discard(self._reclaim(request))
+        self.block_store.discard(self._reclaim(request))
         self._advance()
 
     def put_back(self, request: Dequeue) -> None:
@@ -165,23 +166,23 @@ class Queue:
         """Does `refuse`, and drops the elements from memory and disk. Returns their number."""
         self.refuse(error)
         self.has_ended = True
-        self.keeper.forget(self)
-        self.shelf.end()
+        self.persistence.forget(self)
+        self.block_store.end()
         dropped = self.size + self._unacknowledged
-        self.shelf.discard(self._take(self.size))
+        self.block_store.discard(self._take(self.size))
         return dropped
 
     def _new_order(self, seed: int | str | None) -> Order:
         if self.spec.kind == "random_shuffle":
             return Shuffle(seed)
-        return Priority(self.shelf.priorities) if self.spec.kind == "priority" else Fifo()
+        return Priority(self.block_store.priorities) if self.spec.kind == "priority" else Fifo()
 
     def _advance(self) -> None:
         while (self._writers and self._serve_writer()) or (self._readers and self._serve_reader()):
             pass
 
     def _serve_writer(self) -> bool:
-        """Returns whether anything changed."""
+        """Advances the first waiting Enqueue or Close. Returns whether anything changed."""
         request, error = self._writers[0], None
         if self.is_closed:
             error = CancelledError(f"queue {quote(self.name)} is closed")
@@ -199,7 +200,7 @@ class Queue:
         numbers = request.pending[: None if capacity is None else max(0, capacity - self.size)]
         if not numbers:
             return False
-        self.shelf.admit(numbers)
+        self.block_store.admit(numbers)
         self._order.add(numbers)
         self.size += len(numbers)
         request.pending = request.pending[len(numbers) :]
@@ -238,7 +239,7 @@ class Queue:
     def _close(self, request: Close) -> None:
         if not self.is_closed:
             self.is_closed, self.closing = True, self.closing or request
-            self.keeper.note(self)
+            self.persistence.note(self)
 
     def _take(self, count: int) -> Sequence[Numbers]:
         self.size -= count
@@ -257,7 +258,7 @@ class Queue:
     def _finish(self, request: Enqueue | Close | Dequeue, error: Error | None = None) -> None:
         if isinstance(request, Enqueue):
             if request.pending:
-                self.shelf.refuse(request.pending)
+                self.block_store.refuse(request.pending)
             request.pending, request.on_added = range(0), None
         elif isinstance(request, Dequeue) and error:
             self._restore(request)

@@ -28,10 +28,10 @@ _FILL_BYTES = 4 * MIB  # Whole huge pages, so that two workers seldom fault in t
 _MOST_EARLY_BYTES = 4 * _FILL_BYTES  # Beyond this, one result has enough parts to occupy workers.
 
 
-class _Pause:
+class _UntilRead:
     """Suspends the handler until its caller has read all that was sent."""
 
-    def __await__(self) -> Generator[_Pause, None, None]:
+    def __await__(self) -> Generator[_UntilRead, None, None]:
         yield self
 
 
@@ -50,13 +50,9 @@ class InProcessCall(Call):
         self._handling = self._handle(handler)
 
     @property
-    def largest_early_gift(self) -> int:
-        share_of_job = self.budget.total // 8 // (self.work.depth + 1)
-        return min(_MOST_EARLY_BYTES, share_of_job)
-
-    @property
-    def seconds_left(self) -> float | None:
-        return self.work.waiter.seconds_left
+    def largest_early_result(self) -> int:
+        bytes_per_job = self.budget.total // 8 // (self.work.depth + 1)
+        return min(_MOST_EARLY_BYTES, bytes_per_job)
 
     async def request(self, kind: type[M]) -> M:
         return await self.stream.header(kind)
@@ -67,7 +63,7 @@ class InProcessCall(Call):
                 self._unread.append(part)
             else:  # The caller's own thread would take long to copy it.
                 await self.send_filled(len(part), functools.partial(_copy, view_bytes(part)))
-        await _Pause()
+        await _UntilRead()
 
     async def send_filled(self, size: int, fill: Fill, bytes_ahead: int = 0) -> None:
         whole = allocate(size)  # The caller's result, and so not charged to the budget.
@@ -94,7 +90,7 @@ class InProcessCall(Call):
         self._unread.append(None)
 
     async def next_part(self) -> Part | None:
-        """For the caller: the next part of the reply, or None at its End."""
+        """Runs the handler until it has sent a part, and returns that. Returns None at the End."""
         while not self._unread:
             await self.work.waiter.take_turns()
             await self._until_pause()
@@ -111,10 +107,10 @@ class InProcessCall(Call):
 
     @types.coroutine
     def _until_pause(self) -> Generator[Any, None, None]:
-        """As `await` would, but it returns when the handler pauses."""
+        """Runs the handler as `await` would, but returns when it awaits `_UntilRead`."""
         with suppress(StopIteration):
             awaited = self._handling.send(None)
-            while not isinstance(awaited, _Pause):
+            while not isinstance(awaited, _UntilRead):
                 try:
                     yield awaited  # An event loop's own future.
                 except BaseException as error:

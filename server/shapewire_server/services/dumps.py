@@ -14,10 +14,10 @@ from shapewire.v1.dumps_pb2 import IndexedFile, NamedTensor
 from shapewire_server.formats import dumps
 from shapewire_server.formats.dumps import fetching
 from shapewire_server.formats.dumps.checkpoint_names import ModelFiles, find_model
-from shapewire_server.formats.dumps.entries import Entry, LeftOut, check_tensor_count
+from shapewire_server.formats.dumps.entries import LeftOut, LoadedTensor, check_tensor_count
 from shapewire_server.formats.dumps.fetching import Fetched, Group
+from shapewire_server.formats.dumps.indexed import IndexedTensor
 from shapewire_server.formats.dumps.pieces import PieceFiles
-from shapewire_server.formats.dumps.places import Placed
 from shapewire_server.formats.dumps.table import IndexedFormat
 from shapewire_server.rpc.call import Call, Service
 from shapewire_server.runtime.allowance import Allowance
@@ -40,7 +40,7 @@ async def load(call: Call) -> None:
         )
     assert dump is not None
     dump.check_gaps(allow_missing=header.allow_missing, skip_unreadable=header.skip_unreadable)
-    reply = _Reply(call, dump.format, dump.metadata if header.with_metadata else b"")
+    reply = _Reply(call, dump.format, dump.metadata)
     reply.opening.notes.extend(dump.notes)
     described, entries = dumps.INDEXED_FORMATS.get(dump.format), dump.entries.values()
     if not (described and file):
@@ -50,9 +50,9 @@ async def load(call: Call) -> None:
         reply.opening.file.CopyFrom(indexed)
         await _send_entries(reply, entries)
     else:
-        stored = (_header_of(entry) for entry in entries if not isinstance(entry, Entry))
+        stored = (_header_of(entry) for entry in entries if not isinstance(entry, LoadedTensor))
         await _send_fetched(reply, described, _files_beside(call, file, message), stored)
-        await _send_entries(reply, (entry for entry in entries if isinstance(entry, Entry)))
+        await _send_entries(reply, (entry for entry in entries if isinstance(entry, LoadedTensor)))
     await call.finish()
 
 
@@ -81,7 +81,7 @@ async def fetch(call: Call) -> None:
 
 
 class _Reply:
-    """Adds to each header what it says of the file."""
+    """Sends tensors, and adds the file's format, notes and metadata to their headers."""
 
     def __init__(self, call: Call, file_format: str = "", metadata: bytes = b"") -> None:
         self.call = call
@@ -132,7 +132,7 @@ def _files_beside(call: Call, file: StoredFile, message: stream_pb2.Source) -> P
 
 
 async def _read(call: Call, source: Source, wanted: str) -> tuple[StoredFile, dumps.Dump]:
-    """Only the index, if there is one and the source can be read in parts."""
+    """Reads the file's index if it has one, and otherwise all of its tensors."""
     whole = None if source.file else await source.read_all()
     file = source.file or MemoryFile(whole or b"")
     dump = await call.work.run(dumps.read_index, file, wanted, call.allowance)
@@ -154,30 +154,32 @@ def _has_content_of(file: StoredFile, version: str) -> bool:
     return file.has_content_of(Version(size, tag))
 
 
-def _header_of(entry: Entry | Placed | LeftOut) -> NamedTensor:
+def _header_of(entry: LoadedTensor | IndexedTensor | LeftOut) -> NamedTensor:
     if isinstance(entry, LeftOut):
         return NamedTensor(name=entry.name, left_out_reason=entry.reason)
-    if isinstance(entry, Entry):
+    if isinstance(entry, LoadedTensor):
         info = tensor_info(entry.tensor)
         return NamedTensor(name=entry.name, tensor=info, missing_elements=entry.missing_elements)
     return entry
 
 
-async def _send_entries(reply: _Reply, entries: Iterable[Entry | Placed | LeftOut]) -> None:
+async def _send_entries(
+    reply: _Reply, entries: Iterable[LoadedTensor | IndexedTensor | LeftOut]
+) -> None:
     for entry in entries:
-        data = tensor_bytes(entry.tensor) if isinstance(entry, Entry) else []
+        data = tensor_bytes(entry.tensor) if isinstance(entry, LoadedTensor) else []
         await reply.send(_header_of(entry), *data)
 
 
 async def _send_fetched(
-    reply: _Reply, described: IndexedFormat, files: PieceFiles, tensors: Iterable[Placed]
+    reply: _Reply, described: IndexedFormat, files: PieceFiles, tensors: Iterable[IndexedTensor]
 ) -> None:
-    """Workers read ahead what the call has room for. A larger tensor waits for its turn."""
+    """Reads and sends tensors. Workers read small ones ahead, and a large one waits its turn."""
     call = reply.call
 
     def fetch_early(group: Group) -> Task[tuple[Group, Allowance, list[Fetched]]]:
         memory = call.allowance.for_batch()
-        if group.is_large_and_verbatim and group.size <= call.largest_early_gift:
+        if group.is_large_and_verbatim and group.size <= call.largest_early_result:
             return group, memory, [(yield from fetching.fetch_verbatim(files, group.tensors[0]))]
         if group.is_large:
             return group, memory, []
@@ -196,7 +198,7 @@ async def _send_fetched(
         memory.release_all()
 
 
-async def _send_verbatim(reply: _Reply, files: PieceFiles, tensor: Placed) -> None:
+async def _send_verbatim(reply: _Reply, files: PieceFiles, tensor: IndexedTensor) -> None:
     (piece,) = tensor.place.pieces
     with fetching.naming(tensor):
         reader = await reply.call.work.run(fetching.VerbatimPiece, files, piece)

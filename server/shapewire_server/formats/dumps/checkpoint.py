@@ -25,8 +25,8 @@ from shapewire.v1.tensorflow_models_pb2 import BundleEntry, BundleHeader
 from shapewire_server.formats.dumps import leveldb_table
 from shapewire_server.formats.dumps.entries import LeftOut, Reading
 from shapewire_server.formats.dumps.index_reader import IndexReader
+from shapewire_server.formats.dumps.indexed import IndexedTensor, indexed_tensor, is_stored_verbatim
 from shapewire_server.formats.dumps.pieces import own_name
-from shapewire_server.formats.dumps.places import Placed, is_stored_verbatim, placed
 from shapewire_server.formats.tensor_proto import TYPE_NAMES, describe_not_plain
 from shapewire_server.runtime.allowance import Allowance
 
@@ -115,7 +115,7 @@ def _parse_entry(value: memoryview) -> BundleEntry:
 
 def _describe(
     name: str, key: bytes, entry: BundleEntry, shards: int, slices: dict[bytes, memoryview]
-) -> Placed | LeftOut:
+) -> IndexedTensor | LeftOut:
     if entry.dtype not in TYPE_NAMES:
         return LeftOut(name, describe_not_plain(entry.dtype))
     if entry.shape.unknown_rank:
@@ -125,7 +125,7 @@ def _describe(
     info = values_info(type_name, sizes, 0)
     if not entry.slices:
         is_verbatim = type_name != STRING and is_stored_verbatim(Shape(type_name))
-        return placed(name, info, _piece(entry, shards), is_verbatim=is_verbatim)
+        return indexed_tensor(name, info, _piece(entry, shards), is_verbatim=is_verbatim)
     if len(entry.slices) > MAX_SLICES_OF_TENSOR:
         raise ResourceExhaustedError(f"it has more than {MAX_SLICES_OF_TENSOR} slices")
     pieces = []
@@ -141,7 +141,7 @@ def _describe(
         for (start, length), size in zip(extents, sizes, strict=True):
             piece.slice_starts.append(start)
             piece.slice_sizes.append(size if length == _ALL else length)
-    return placed(name, info, *pieces)
+    return indexed_tensor(name, info, *pieces)
 
 
 def _piece(entry: BundleEntry, shards: int) -> Piece:
@@ -155,7 +155,7 @@ def _piece(entry: BundleEntry, shards: int) -> Piece:
 
 
 def _slice_key(name: bytes, extents: list[tuple[int, int]]) -> bytes:
-    """In TensorFlow's ordered code: the number 0, the name, the rank, and the extents."""
+    """Builds a slice's key in TensorFlow's ordered code: 0, the name, the rank and the extents."""
     escaped = b"\0\xff".join(part.replace(b"\xff", b"\xff\0") for part in name.split(b"\0"))
     rank = len(extents).to_bytes((len(extents).bit_length() + 7) // 8, "big")
     numbers = map(_ordered_signed, itertools.chain(*extents))
@@ -163,7 +163,7 @@ def _slice_key(name: bytes, extents: list[tuple[int, int]]) -> bytes:
 
 
 def _ordered_signed(number: int) -> bytes:
-    """Two's complement in n bytes, with the first n bits flipped."""
+    """Encodes a number as two's complement in n bytes, with the first n bits flipped."""
     length = max(number, ~number).bit_length() // 7 + 1
     flipped = ((1 << length) - 1) << 7 * length
     return (number % (1 << 8 * length) ^ flipped).to_bytes(length, "big")

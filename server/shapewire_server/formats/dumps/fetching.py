@@ -1,4 +1,4 @@
-"""From places to tensors, for every format that has an index."""
+"""Reads the tensors that an index lists, for every format that has one."""
 
 from __future__ import annotations
 
@@ -16,8 +16,13 @@ from shapewire._wire.tensors import string_count, tensor_bytes, tensor_info
 from shapewire.v1.dumps_pb2 import NamedTensor, Piece
 from shapewire_server.formats.dumps.checksums import crc_of
 from shapewire_server.formats.dumps.entries import require_size
+from shapewire_server.formats.dumps.indexed import (
+    IndexedTensor,
+    StoredTensor,
+    array_shape,
+    only_piece,
+)
 from shapewire_server.formats.dumps.pieces import PieceFiles
-from shapewire_server.formats.dumps.places import Placed, StoredTensor, array_shape, only_piece
 from shapewire_server.formats.dumps.table import IndexedFormat
 from shapewire_server.formats.owned_buffers import fit_to_keep
 from shapewire_server.native.libraries import CRC32C
@@ -34,14 +39,14 @@ class Fetched(NamedTuple):
 
 @dataclass
 class Group:
-    """Tensors in a row, for one job. A large one is alone."""
+    """Consecutive tensors that one job reads. A large tensor has a group to itself."""
 
-    tensors: list[Placed] = field(default_factory=list)
+    tensors: list[IndexedTensor] = field(default_factory=list)
     size: int = 0
 
     @property
     def is_large(self) -> bool:
-        """Too large for a job's share of the call's window."""
+        """Whether the group needs more memory than a call's admission gives one job."""
         return self.size > JOB_BYTES
 
     @property
@@ -49,7 +54,7 @@ class Group:
         return self.is_large and self.tensors[0].place.is_verbatim
 
 
-def grouped(tensors: Iterable[Placed], allowance: Allowance) -> Task[list[Group]]:
+def grouped(tensors: Iterable[IndexedTensor], allowance: Allowance) -> Task[list[Group]]:
     """Groups tensors in order, left-out ones included. Refuses any that is past the cap."""
     groups = [last := Group()]
     for tensor in tensors:
@@ -81,8 +86,8 @@ def fetch(
     return fetched
 
 
-def fetch_verbatim(files: PieceFiles, tensor: Placed) -> Task[Fetched]:
-    """A large tensor, as a gift to a caller in this process, and so not charged to the budget."""
+def fetch_verbatim(files: PieceFiles, tensor: IndexedTensor) -> Task[Fetched]:
+    """Reads a large tensor for a caller in this process to keep, so the budget is not charged."""
     (piece,) = tensor.place.pieces
     with naming(tensor):
         reader = VerbatimPiece(files, piece)
@@ -92,7 +97,7 @@ def fetch_verbatim(files: PieceFiles, tensor: Placed) -> Task[Fetched]:
 
 
 class VerbatimPiece:
-    """A large piece, which several workers read in ranges, each straight into the reply."""
+    """Reads a large piece that needs no decoding, in ranges that go straight into the reply."""
 
     def __init__(self, files: PieceFiles, piece: Piece) -> None:
         self._files, self._piece = files, piece
@@ -116,7 +121,7 @@ class VerbatimPiece:
 
 
 @contextmanager
-def naming(tensor: Placed) -> Iterator[None]:
+def naming(tensor: IndexedTensor) -> Iterator[None]:
     try:
         yield
     except Error as error:
@@ -135,7 +140,7 @@ def _read_together(files: PieceFiles, group: Group) -> Task[list[ByteArray]]:
         raise
 
 
-def _checked_size(tensor: Placed, allowance: Allowance) -> int:
+def _checked_size(tensor: IndexedTensor, allowance: Allowance) -> int:
     info, pieces = tensor.tensor, tensor.place.pieces
     if info.HasField("strings") and not tensor.place.is_verbatim:
         what, size = "the index of its strings", 8 * string_count(info.strings)
@@ -152,7 +157,7 @@ def _stored_bytes(pieces: Sequence[Piece]) -> int:
     return sum(max(piece.size, piece.inflated_size) for piece in pieces)
 
 
-def _decode(described: IndexedFormat, tensor: Placed, stored: StoredTensor) -> Task[Fetched]:
+def _decode(described: IndexedFormat, tensor: IndexedTensor, stored: StoredTensor) -> Task[Fetched]:
     if tensor.place.is_verbatim:
         info, arrays = tensor.tensor, [(yield from stored.read())]
         if stored.pieces[0].HasField("checksum"):

@@ -22,11 +22,11 @@ from shapewire.v1.dumps_pb2 import Piece
 from shapewire.v1.stream_pb2 import TensorInfo
 from shapewire_server.formats.dumps.entries import Reading, packed_literal, require_size
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.places import (
+from shapewire_server.formats.dumps.indexed import (
     StoredTensor,
+    indexed_tensor,
     is_stored_verbatim,
     only_piece,
-    placed,
 )
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.locks import ProcessLock
@@ -74,7 +74,7 @@ class Header(NamedTuple):
         return values_info(STRING, sizes, 0) if self.has_strings else array_info(self.shape)
 
     def obstacle(self) -> str | None:
-        """Why the array, though sound, is no tensor."""
+        """Says why an undamaged array cannot be a tensor, if it cannot."""
         if self.dtype.hasobject:
             return "it holds pickled objects, which are never read"
         if self.is_untyped:
@@ -102,9 +102,11 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
         )
     info, size = header.announce(file.size), file.size - header.length
     if header.dtype.isnative and not header.has_strings and is_stored_verbatim(header.shape):
-        yield placed("array", info, Piece(offset=header.length, size=size), is_verbatim=True)
+        yield indexed_tensor(
+            "array", info, Piece(offset=header.length, size=size), is_verbatim=True
+        )
     else:
-        yield placed("array", info, Piece(size=file.size))
+        yield indexed_tensor("array", info, Piece(size=file.size))
 
 
 def decode(stored: StoredTensor) -> Task[Tensor]:
@@ -133,7 +135,7 @@ def read_file(data: memoryview, allowance: Allowance) -> Task[Tensor]:
 
 
 def _read_strings(header: Header, body: memoryview, allowance: Allowance) -> Task[StringTensor]:
-    """As in NumPy, NULs at a string's end are padding. Text becomes UTF-8, which is no longer."""
+    """Reads strings without their padding of NULs. Text becomes UTF-8, which is never longer."""
     sizes, width = string_dimensions(header.sizes), header.dtype.itemsize
     count = math.prod(sizes)
     allowance.reserve(len(body) + 8 * (count + 1), spell("string", sizes))

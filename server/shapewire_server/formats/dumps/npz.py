@@ -22,7 +22,12 @@ from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats.dumps import npy
 from shapewire_server.formats.dumps.entries import LeftOut, Reading, check_tensor_count
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.places import Placed, StoredTensor, only_piece, placed
+from shapewire_server.formats.dumps.indexed import (
+    IndexedTensor,
+    StoredTensor,
+    indexed_tensor,
+    only_piece,
+)
 from shapewire_server.runtime.allowance import Allowance
 
 _DIRECTORY_ENTRY, _LOCAL_ENTRY = b"PK\1\2", b"PK\3\4"
@@ -68,7 +73,7 @@ def decode(stored: StoredTensor) -> Task[Tensor]:
 
 
 def _check_count(file: IndexReader, listed: int) -> None:
-    """zipfile does not, and a wrong length in one entry of the directory hides those after it."""
+    """Checks the number of members. A wrong length in one entry hides the rest from zipfile."""
     for comment_bytes in (0, _LONGEST_COMMENT):  # Few archives end with a comment.
         size = _ZIP64_END_RECORD.size + _END_RECORD.size + comment_bytes
         tail = bytes(file.read_up_to(max(0, file.size - size), size))
@@ -89,7 +94,7 @@ def _check_count(file: IndexReader, listed: int) -> None:
         )
 
 
-def _describe(file: IndexReader, member: zipfile.ZipInfo) -> Placed | LeftOut:
+def _describe(file: IndexReader, member: zipfile.ZipInfo) -> IndexedTensor | LeftOut:
     name = member.filename.removesuffix(".npy")
     is_deflated = member.compress_type == zipfile.ZIP_DEFLATED
     if (
@@ -108,11 +113,13 @@ def _describe(file: IndexReader, member: zipfile.ZipInfo) -> Placed | LeftOut:
     header = npy.read_header(start)
     if obstacle := header.obstacle():
         return LeftOut(name, obstacle)
-    return placed(name, header.announce(member.file_size if is_deflated else piece.size), piece)
+    return indexed_tensor(
+        name, header.announce(member.file_size if is_deflated else piece.size), piece
+    )
 
 
 def _data_offset(file: IndexReader, member: zipfile.ZipInfo) -> int:
-    """The directory gives only the place of a second header, which also has the name."""
+    """Finds a member's data, which follows the local header that the directory points to."""
     name_start = max(0, member.header_offset) + _LOCAL_HEADER.size
     fixed = file.read(name_start - _LOCAL_HEADER.size, _LOCAL_HEADER.size, "the member's header")
     mark, name_size, extra_size = _LOCAL_HEADER.unpack(fixed)
@@ -153,10 +160,10 @@ def _broken_archive() -> Iterator[None]:
 
 
 class _Directory(io.RawIOBase):
-    """The file, for zipfile to read the directory from.
+    """The file object from which zipfile reads the archive's directory.
 
-    It reads that in one piece, and then builds an object for each member. This counts the members
-    in between.
+    zipfile reads it all at once, and then builds an object for each member. This class counts the
+    members in between.
     """
 
     def __init__(self, file: IndexReader, allowance: Allowance) -> None:

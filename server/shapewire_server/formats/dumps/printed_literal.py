@@ -9,7 +9,7 @@ from shapewire._base.limits import MAX_TUPLE_DEPTH
 from shapewire._errors import located
 from shapewire._literal import check_sizes
 from shapewire._shape import Shape, brief, is_dynamic
-from shapewire_server.formats.dumps.entries import Entry, LeftOut, Reading, at_its_bounds
+from shapewire_server.formats.dumps.entries import LeftOut, LoadedTensor, Reading, at_its_bounds
 from shapewire_server.formats.dumps.text import MisfitError, Text
 from shapewire_server.runtime.allowance import Allowance
 
@@ -48,7 +48,7 @@ def read(data: memoryview, allowance: Allowance) -> Reading:
 def read_value(
     text: Text, name: str, declared: Shape | None, allowance: Allowance, depth: int = 0
 ) -> Reading:
-    """HLO has `declared` the shape already, so there the text need not repeat it."""
+    """Reads a value. In HLO its shape is `declared` already, so the text need not repeat it."""
     yield None
     shape = declared
     if (shape is None or shape.element_type == "token") and text.accept(_TOKEN):
@@ -71,7 +71,7 @@ def read_value(
             check_sizes(shape, sizes, f"the sizes of {name} are")
             shape = replace(shape, dimensions=sizes, is_dynamic_dimension=())
         memory = yield from text.values(shape, allowance)
-        yield Entry(name, at_its_bounds(shape, memory.data))
+        yield LoadedTensor(name, at_its_bounds(shape, memory.data))
     elif depth < MAX_TUPLE_DEPTH and text.accept(_OPEN):
         index = 0
         while index < len(shape.tuple_shapes) if shape else not text.accept(_CLOSE):
@@ -87,9 +87,9 @@ def read_value(
 
 
 def _read_bare_value(text: Text, name: str, shape: Shape, allowance: Allowance) -> Reading:
-    """`f32[4] constant(1)` looks like four ones, but XLA's parser sets only the first element."""
+    """Reads a value with no braces. In `f32[4] constant(1)`, XLA sets only the first element."""
     memory = yield from text.values(Shape(shape.element_type), allowance)
     if shape.element_count == 1:
-        yield Entry(name, at_its_bounds(shape, memory.data))
+        yield LoadedTensor(name, at_its_bounds(shape, memory.data))
     else:
         yield LeftOut(name, "the text gives one value for several elements; list them in braces")

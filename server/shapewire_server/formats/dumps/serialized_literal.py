@@ -15,11 +15,11 @@ from shapewire._wire.tensors import array_info
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats.dumps.entries import Reading, bounds_for
 from shapewire_server.formats.dumps.index_reader import IndexReader
-from shapewire_server.formats.dumps.places import (
+from shapewire_server.formats.dumps.indexed import (
     StoredTensor,
     array_shape,
+    indexed_tensor,
     is_stored_verbatim,
-    placed,
 )
 from shapewire_server.runtime.allowance import Allowance
 
@@ -38,7 +38,7 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
 def index_range(
     file: IndexReader, position: int, end: int, name: str, mark: str, allowance: Allowance
 ) -> Reading:
-    """One literal, which must fill the file from `position` to `end`."""
+    """Lists the arrays of one literal, which must fill the file from `position` to `end`."""
 
     def skip(size: int, what: str) -> int:
         nonlocal position
@@ -62,7 +62,9 @@ def index_range(
             check_sizes(shape, live_sizes, "dynamic_sizes are")
         size = _packed(shape).byte_size
         piece = Piece(offset=skip(size, leaf), size=size)
-        found = placed(leaf, array_info(shape), piece, is_verbatim=is_stored_verbatim(shape))
+        found = indexed_tensor(
+            leaf, array_info(shape), piece, is_verbatim=is_stored_verbatim(shape)
+        )
         if live_sizes:
             found.tensor.dynamic_sizes[:] = live_sizes
         yield found

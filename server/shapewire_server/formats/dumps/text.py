@@ -17,7 +17,7 @@ from shapewire_server.formats.numbers import (
     number_format,
     sizes_and_strides,
 )
-from shapewire_server.formats.text_place import found_in, place_in, unwanted, without_bom
+from shapewire_server.formats.text_errors import found_in, position_in, unwanted, without_bom
 from shapewire_server.native import _loops
 from shapewire_server.native._loops import NestedStop
 from shapewire_server.runtime.allowance import Allowance
@@ -30,7 +30,7 @@ class MisfitError(InvalidArgumentError):
 
 
 class Text:
-    """`data` is a copy that ends with a NUL, which is what stops the native parsers."""
+    """A cursor over text. `data` is a copy that ends with a NUL, which stops the native parsers."""
 
     def __init__(self, data: Bytes) -> None:
         text = view_bytes(without_bom(data))
@@ -50,7 +50,7 @@ class Text:
         return pattern.match(self.data, self.position)
 
     def accept(self, pattern: re.Pattern[bytes]) -> re.Match[bytes] | None:
-        """The same, but moves past `pattern`."""
+        """Does `peek`, and moves past `pattern` if it is next."""
         if match := self.peek(pattern):
             self.position = match.end()
         return match
@@ -72,7 +72,7 @@ class Text:
         try:
             return Shape.parse(spelled)
         except InvalidArgumentError as error:
-            raise located(error, place_in(self.data, start)) from None
+            raise located(error, position_in(self.data, start)) from None
 
     def values(self, shape: Shape, allowance: Allowance) -> Task[ByteArray]:
         """Reads an array's elements, which are printed in logical order, into the layout's."""
@@ -103,4 +103,4 @@ class Text:
         raise unwanted(self.data[:-1], self.position, wanted)
 
     def place(self) -> str:
-        return place_in(self.data, self.position)
+        return position_in(self.data, self.position)

@@ -1,4 +1,4 @@
-"""When rows are written: in groups, one transaction at a time, on a thread of its own.
+"""Writes rows in groups, one transaction at a time, on a thread of its own.
 
 An enqueue takes two steps. First its bytes are added, which a full disk may refuse with nothing
 changed. Then the queue takes them, and that change needs only room that was kept for it. Where the
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 from shapewire._base.limits import MIB
 from shapewire._errors import ResourceExhaustedError
 from shapewire_server.queues.elements import Block
-from shapewire_server.queues.keeper import Keeper
+from shapewire_server.queues.persistence import Persistence
 from shapewire_server.queues.stored.database import PAGE_BYTES, Database, NoRoomError, Row
 from shapewire_server.queues.stored.rows import Facts, chunks_of, facts_of, room_for
 
@@ -70,8 +70,8 @@ class _WaitingCommit(NamedTuple):
     may_refuse: bool
 
 
-class Writer(Keeper):
-    """The keeper of stored queues.
+class Writer(Persistence):
+    """Keeps stored queues on disk.
 
     Args:
         on_failure: Hears of any fault but a full disk, and must end the process. What is in memory
@@ -106,7 +106,7 @@ class Writer(Keeper):
     def recover(
         self, locations: dict[object, Location], facts: Iterable[int], chunks: Iterable[int]
     ) -> None:
-        """Takes every key on disk. Those with no location are left over, and are deleted."""
+        """Takes over the keys on disk. Those with no location are left over, and are deleted."""
         facts, chunks = set(facts), set(chunks)
         self._next_key = max([0, *facts, *chunks]) + 1
         for thing, location in locations.items():

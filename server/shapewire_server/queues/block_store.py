@@ -1,4 +1,4 @@
-"""One queue's blocks, found by their elements' numbers."""
+"""Finds a queue's elements in its blocks, by the elements' numbers."""
 
 from __future__ import annotations
 
@@ -11,22 +11,27 @@ from numpy.typing import NDArray
 
 from shapewire._base.limits import KIB, MIB
 from shapewire._errors import ResourceExhaustedError
-from shapewire_server.queues.elements import Block, Segment
-from shapewire_server.queues.keeper import Keeper
+from shapewire_server.queues.elements import Block, BlockRows
 from shapewire_server.queues.numbering import NumberArray, Numbers, Ranges, ascending
+from shapewire_server.queues.persistence import Persistence
 
 _SHRINK_FROM_BYTES = 4 * KIB
 _SHRINK_AT_ONCE_BYTES = 4 * MIB
 _SHRINK_AT_ONCE_BLOCKS = 64
 
 
-class Shelf:
-    """Owns its blocks' memory. Once half of a reordering queue's block has left, it shrinks it."""
+class BlockStore:
+    """Holds one queue's blocks, and gives their memory back as their elements leave.
 
-    def __init__(self, queue_id: int, give_back: Callable[[int], None], keeper: Keeper) -> None:
+    In a queue that reorders, a block that is half empty is replaced by a smaller copy.
+    """
+
+    def __init__(
+        self, queue_id: int, give_back: Callable[[int], None], persistence: Persistence
+    ) -> None:
         self.next_number = 0
         self._queue_id = queue_id
-        self._keeper = keeper
+        self._persistence = persistence
         self._has_ended = False
         self._give_back = give_back
         self._blocks: dict[int, Block] = {}  # By the first number that each had, ascending.
@@ -38,7 +43,7 @@ class Shelf:
         return iter(self._blocks.values())
 
     def add(self, blocks: Iterable[Block]) -> range:
-        """Numbers new elements. Each must then be admitted or refused."""
+        """Gives new elements their numbers. Each must then be passed to `admit` or `refuse`."""
         start = self.next_number
         for block in blocks:
             block.numbers = range(self.next_number, self.next_number + block.count)
@@ -66,9 +71,9 @@ class Shelf:
             self._note(block)
         self._drop(found)
 
-    def segments(self, taken: Sequence[Numbers]) -> list[Segment]:
-        """The elements in the order of arrival. They stay valid whatever becomes of the shelf."""
-        return [Segment(block, rows) for _, block, rows in self._locate(ascending(taken))]
+    def block_rows(self, taken: Sequence[Numbers]) -> list[BlockRows]:
+        """Finds the elements, in order of arrival. The result outlasts any change to the store."""
+        return [BlockRows(block, rows) for _, block, rows in self._locate(ascending(taken))]
 
     def priorities(self, numbers: Numbers) -> NumberArray:
         found = self._locate([numbers])
@@ -76,19 +81,19 @@ class Shelf:
         return np.frombuffer(b"".join(pieces), np.int64)
 
     def end(self) -> None:
-        """Takes every block off the disk. Its memory stays until its elements are discarded."""
+        """Takes every block off the disk. A block stays in memory until it is discarded."""
         self._has_ended = True
         self._sparse.clear()
         for block in self:
-            self._keeper.forget(block)
+            self._persistence.forget(block)
 
     def _note(self, block: Block) -> None:
         if not self._has_ended:
             block.queue_id = self._queue_id
-            self._keeper.note(block)
+            self._persistence.note(block)
 
     def _locate(self, pieces: Iterable[Numbers]) -> list[tuple[int, Block, Numbers]]:
-        """Gives the key, the block and the rows for each block touched. Each piece must ascend."""
+        """Gives the key, the block and the rows for each block touched. The numbers must ascend."""
         found = []
         for numbers in pieces:
             while len(numbers):
@@ -111,7 +116,7 @@ class Shelf:
             if not block.remaining:
                 del self._blocks[first]
                 self._sparse.discard(first)
-                self._keeper.forget(block)
+                self._persistence.forget(block)
                 freed += block.weight
             elif _is_sparse(block) and not self._has_ended:
                 self._sparse.add(first)
@@ -143,16 +148,16 @@ class Shelf:
                 copies.append((first, rows, block.only(rows)))
                 size += copies[-1][2].size
         try:
-            await self._keeper.write([copy for _, _, copy in copies])
+            await self._persistence.write([copy for _, _, copy in copies])
         except ResourceExhaustedError:  # They are tried again as more of their elements leave.
             for _, _, copy in copies:
-                self._keeper.forget(copy)
+                self._persistence.forget(copy)
             return
         for first, rows, copy in copies:
             if first in self._blocks and not self._has_ended:
                 self._replace(first, copy, _marks(self._blocks[first])[rows].nonzero()[0])
             else:
-                self._keeper.forget(copy)
+                self._persistence.forget(copy)
 
     def _replace(self, first: int, copy: Block, present: NumberArray) -> None:
         block, self._blocks[first] = self._blocks[first], copy
@@ -160,7 +165,7 @@ class Shelf:
         copy.remaining = len(present)
         if not _is_sparse(copy):
             self._sparse.discard(first)
-        self._keeper.forget(block)
+        self._persistence.forget(block)
         self._note(copy)
         self._give_back(block.weight - copy.weight)
 

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-import asyncio
+from contextlib import suppress
 
 from shapewire._base.limits import MAX_QUEUE_WAITERS
 from shapewire._errors import DeadlineExceededError, ResourceExhaustedError, quote
 from shapewire_server.queues.queue import Close, Dequeue, Enqueue, Queue
+from shapewire_server.runtime.waiting import LoopWaiter
 
 
-class Waiters:
+class WaitingCalls:
     def __init__(self) -> None:
         self.count = 0
 
     async def perform(
         self, queue: Queue, request: Enqueue | Close | Dequeue, seconds: float | None
     ) -> None:
-        """Waits until the request is done, and raises its error. However this ends, it is done."""
+        """Submits a request, waits for it, and raises its error. It is never left in the queue."""
         queue.submit(request)
         if not request.is_done:
             await self._wait(queue, request, seconds)
         if error := request.error:
             if isinstance(request, Enqueue):
                 error.enqueued = request.enqueued
-            await queue.keeper.commit()  # An error tells of the queue's state too.
+            await queue.persistence.commit()  # An error tells of the queue's state too.
             raise error
 
     async def _wait(
@@ -33,14 +34,12 @@ class Waiters:
             message = f"{self.count} calls are already waiting on this server's queues"
             queue.withdraw(request, ResourceExhaustedError(message, retryable=True))
             return
-        done = asyncio.Event()
-        request.wake = done.set
+        waiter = LoopWaiter(seconds)
+        request.wake = waiter.wake
         self.count += 1
         try:
-            async with asyncio.timeout(seconds):
-                await done.wait()
-        except TimeoutError:
-            pass
+            with suppress(DeadlineExceededError):
+                await waiter.until(lambda: request.is_done)
         finally:
             self.count -= 1
             if not request.is_done:

@@ -40,28 +40,27 @@ class Outcome(NamedTuple):
     is_forgotten: bool = False
 
 
-class Entry(ABC):
-    """The ledger makes one, and hears its final outcome through `on_settled`."""
+class TrackedRequest(ABC):
+    """A request that is not yet settled. `RequestTracker` hears its outcome by `on_settled`."""
 
     def __init__(
-        self, request_id: bytes, queue: Queue, on_settled: Callable[[Entry, Outcome], None]
+        self, request_id: bytes, queue: Queue, on_settled: Callable[[TrackedRequest, Outcome], None]
     ) -> None:
         self.request_id = request_id
         self.queue = queue
         self.state = State.RUNNING
         self.enqueued = 0
-        self.held_bytes = 0
         self._on_settled = on_settled
         self._expiry: asyncio.TimerHandle | None = None
         self._note()
 
     @abstractmethod
     def settle(self, settlement: Settlement) -> Outcome:
-        """Stops whatever it is doing, so that the outcome stays true."""
+        """Stops the request, so that its outcome cannot change, and returns that outcome."""
 
     def note_deleted(self) -> None:
-        """Its queue was deleted, so it need no longer be stored, or held for a restart."""
-        self.queue.keeper.forget(self)
+        """Stops storing the request, or holding it for a restart, since its queue was deleted."""
+        self.queue.persistence.forget(self)
         if self._expiry:
             self._start_expiry()
 
@@ -71,7 +70,7 @@ class Entry(ABC):
 
     def _note(self) -> None:
         if not self.queue.has_ended:
-            self.queue.keeper.note(self)
+            self.queue.persistence.note(self)
 
     def _count(self, added: int) -> None:
         self.enqueued += added
@@ -80,12 +79,12 @@ class Entry(ABC):
     def _end(self, outcome: Outcome) -> Outcome:
         self.state = State.SETTLED
         self._stop_expiry()
-        self.queue.keeper.forget(self)
+        self.queue.persistence.forget(self)
         self._on_settled(self, outcome)
         return outcome
 
     def _seconds_to_hold(self) -> float:
-        is_durable = self.queue.keeper.is_durable and not self.queue.has_ended
+        is_durable = self.queue.persistence.is_durable and not self.queue.has_ended
         return DURABLE_REPLAY_SECONDS if is_durable else REPLAY_SECONDS
 
     def _start_expiry(self) -> None:
@@ -101,8 +100,8 @@ class Entry(ABC):
         self.settle(Settlement.RETURN)
 
 
-class Enqueuing(Entry):
-    """An Enqueue. It is settled as soon as it is done."""
+class Enqueuing(TrackedRequest):
+    """Tracks an Enqueue, which is settled as soon as it is done."""
 
     def follow(self, request: Enqueue) -> None:
         self._request = request
@@ -116,8 +115,8 @@ class Enqueuing(Entry):
         self._end(Outcome(self.enqueued))
 
 
-class Delivery(Entry):
-    """A Dequeue. Its batch goes back unless it is acknowledged in time."""
+class Delivery(TrackedRequest):
+    """Tracks a Dequeue, whose batch goes back unless it is acknowledged in time."""
 
     _calls = 0  # How many calls serve it now. A repeat may arrive before the first has ended.
 
@@ -126,13 +125,13 @@ class Delivery(Entry):
         request.on_done = self._finish
 
     def recover(self, request: Dequeue, lease_seconds: float) -> None:
-        """Takes up a stored batch. Nobody knows how far its reply got, so it counts as SENT."""
+        """Restores a stored batch. Nobody knows how far its reply got, so it counts as SENT."""
         self.request, self.lease_seconds, self.state = request, lease_seconds, State.SENT
         self._start_expiry()
 
     @contextmanager
     def serving(self) -> Iterator[None]:
-        """Spans a call. At its end, a batch that nobody was told of goes back; others are held."""
+        """Wraps one call. Afterwards the batch is held, or goes back if no caller heard of it."""
         self._stop_expiry()
         self._calls += 1
         try:
@@ -149,7 +148,7 @@ class Delivery(Entry):
             raise CancelledError("the request was settled before its reply was sent")
 
     def reach(self, state: State) -> None:
-        """Enters HELD as a reply starts, or SENT just before its End. Neither changes its row."""
+        """Enters HELD as a reply starts, or SENT just before its End. Neither is stored."""
         self.check_unsettled()
         if self.state is not State.SENT:
             self.state = state
@@ -181,8 +180,8 @@ class Delivery(Entry):
         return self.lease_seconds or REPLAY_SECONDS
 
 
-class Filling(Entry):
-    """A FillQueue, through all its attempts. Each goes on from the count that the last reached.
+class Filling(TrackedRequest):
+    """Tracks a FillQueue through its attempts. Each goes on from the count of the one before.
 
     Attributes:
         closes: Whether it has yet to close its queue.
@@ -201,7 +200,7 @@ class Filling(Entry):
 
     @contextmanager
     def running(self) -> Iterator[object]:
-        """Spans an attempt, and stops any earlier one. Gives the attempt's token."""
+        """Wraps one attempt, and stops any earlier one. Yields a token that names the attempt."""
         self._interrupt()
         self._stop_expiry()
         self._attempt = attempt = object()
