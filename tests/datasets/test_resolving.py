@@ -80,3 +80,11 @@ def test_index_takes_a_tfds_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("SHAPEWIRE_CACHE_DIR", str(tmp_path))
     assert run_cli("index", DETECT).returncode == 0
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_queue_is_filled_from_a_split(local):
+    queue = local.queue("split", ["s64"], [[]])
+    assert queue.fill(DETECT, ID, split="train[2:7]") == 5
+    assert queue.dequeue_many(5)[0].tolist() == ids(
+        local.dataset(DETECT, ID, "train[2:7]").batches(5)
+    )

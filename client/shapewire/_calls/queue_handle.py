@@ -104,6 +104,7 @@ class Queue(Calls):
         features: Mapping[str, Feature] | None = None,
         *,
         close: bool = False,
+        split: str | None = None,
         shard: tuple[int, int] | None = None,
         skip_damaged: bool = False,
         on_skip: OnSkip = None,
@@ -111,7 +112,13 @@ class Queue(Calls):
     ) -> int:
         """Has the server decode TFRecord files into this queue. Returns the number of elements."""
         plan = RecordsPlan(
-            source, features, shard, skip_damaged, on_skip, private=self._session.is_private
+            source,
+            features,
+            shard,
+            skip_damaged,
+            on_skip,
+            split=split,
+            private=self._session.is_private,
         )
         return await Fill(self._target, Deadline(timeout), plan, bool(close)).run()
 

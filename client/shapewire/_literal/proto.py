@@ -68,12 +68,10 @@ def _write_elements(literal: Literal, number: int) -> list[Bytes]:
 
 
 def read_literal_proto(data: Bytes) -> Literal:
-    return complete(read_literal_in_steps(data, Bounds()))
+    return complete(read_literal_task(data, Bounds()))
 
 
-def read_literal_in_steps(
-    data: Bytes, bounds: Bounds, wanted: Shape | None = None
-) -> Task[Literal]:
+def read_literal_task(data: Bytes, bounds: Bounds, wanted: Shape | None = None) -> Task[Literal]:
     """Reads a Literal message, with pauses. Arrays are views of `data` where they can be."""
     payloads = yield from _payloads(data, bounds)
     shape = yield from _read_shape(payloads[_MESSAGE.SHAPE_FIELD_NUMBER], bounds)
@@ -147,7 +145,7 @@ def _read_members(shape: Shape, payloads: list[memoryview], bounds: Bounds) -> T
     members = []
     for index, (payload, wanted) in enumerate(zip(payloads, shape.tuple_shapes, strict=True)):
         try:
-            members.append((yield from read_literal_in_steps(payload, bounds, wanted)))
+            members.append((yield from read_literal_task(payload, bounds, wanted)))
         except InvalidArgumentError as error:
             raise located(error, f"member {index}") from None
     return members

@@ -60,9 +60,8 @@ class Fill(Transfer):
     def _note(self, progress: queues_pb2.FillProgress) -> None:
         self._sent, self._passed = time.time(), progress.enqueued
         self._count(progress.enqueued)
-        if progress.position:
-            cursor = progress.cursor if progress.HasField("cursor") else None
-            self._plan.note(records_pb2.RecordRun(position=progress.position, cursor=cursor))
+        if progress.HasField("cursor"):
+            self._plan.request.cursor.CopyFrom(progress.cursor)
         self._plan.report(progress.dropped)
 
     def _count(self, enqueued: int) -> None:

@@ -123,7 +123,7 @@ class LocalTree(Tree):
     def entries(self, folder: str) -> Entries:
         files, folders, links = [], [], set()
         try:
-            with os.scandir(self.place_of(folder)) as listing:
+            with os.scandir(self.path_of(folder)) as listing:
                 for entry in listing:
                     is_link = entry.is_symlink()
                     # Unlike `is_dir`, `isdir` takes a link that loops for a file.
@@ -143,9 +143,9 @@ class LocalTree(Tree):
         return has_wildcards(name) and not os.path.lexists(name)
 
     def real_path(self, folder: str) -> str:
-        return os.path.realpath(self.place_of(folder))
+        return os.path.realpath(self.path_of(folder))
 
-    def place_of(self, folder: str) -> str:
+    def path_of(self, folder: str) -> str:
         """Returns the path by which this process reaches a folder."""
         return folder or os.curdir
 

@@ -223,16 +223,14 @@ class FillQueueHeader(_message.Message):
     def __init__(self, queue: _Optional[_Union[QueueHandle, _Mapping]] = ..., records: _Optional[_Union[_records_pb2.RecordsRequest, _Mapping]] = ..., close: bool = ..., request_id: _Optional[bytes] = ..., enqueued_before: _Optional[int] = ...) -> None: ...
 
 class FillProgress(_message.Message):
-    __slots__ = ("enqueued", "dropped", "position", "cursor")
+    __slots__ = ("enqueued", "dropped", "cursor")
     ENQUEUED_FIELD_NUMBER: _ClassVar[int]
     DROPPED_FIELD_NUMBER: _ClassVar[int]
-    POSITION_FIELD_NUMBER: _ClassVar[int]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     enqueued: int
     dropped: _containers.RepeatedScalarFieldContainer[str]
-    position: int
     cursor: _records_pb2.RecordCursor
-    def __init__(self, enqueued: _Optional[int] = ..., dropped: _Optional[_Iterable[str]] = ..., position: _Optional[int] = ..., cursor: _Optional[_Union[_records_pb2.RecordCursor, _Mapping]] = ...) -> None: ...
+    def __init__(self, enqueued: _Optional[int] = ..., dropped: _Optional[_Iterable[str]] = ..., cursor: _Optional[_Union[_records_pb2.RecordCursor, _Mapping]] = ...) -> None: ...
 
 class EnqueueRequest(_message.Message):
     __slots__ = ("header", "chunk", "end")

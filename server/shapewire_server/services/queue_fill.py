@@ -91,7 +91,6 @@ async def _add_all(
             progress = queues_pb2.FillProgress(
                 enqueued=passed,
                 dropped=run.dropped,
-                position=run.position,
                 cursor=read.cursor_after(run),
             )
             await call.send(progress)

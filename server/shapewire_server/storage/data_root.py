@@ -51,7 +51,7 @@ class DataRoot(LocalTree, Store):
         root, _ = _resolve(self._root, name)
         return has_wildcards(name) and not os.path.lexists(root / name)
 
-    def place_of(self, folder: str) -> str:
+    def path_of(self, folder: str) -> str:
         """Each folder is checked before it is listed, so no name from outside can show."""
         root, parts = _resolve(self._root, folder or os.curdir)
         return str(root.joinpath(*parts))

@@ -11,7 +11,7 @@ from shapewire._base.limits import MAX_DUMP_TENSORS
 from shapewire._base.tasks import Pause
 from shapewire._errors import InvalidArgumentError, ResourceExhaustedError, located
 from shapewire._literal import Literal, literal_over, members_of, memory_of
-from shapewire._literal.proto import read_literal_in_steps
+from shapewire._literal.proto import read_literal_task
 from shapewire._shape import Shape, brief, host_bytes, on_host
 from shapewire._shape.proto import Bounds
 from shapewire._wire.tensors import Tensor, array_info
@@ -82,7 +82,7 @@ def bounds_for(allowance: Allowance) -> Bounds:
 def proto_entries(name: str, data: Bytes, allowance: Allowance, mark: str = "") -> Reading:
     """Yields the arrays in a serialized LiteralProto."""
     try:
-        literal = yield from read_literal_in_steps(data, bounds_for(allowance))
+        literal = yield from read_literal_task(data, bounds_for(allowance))
     except InvalidArgumentError as error:
         raise located(error, name + mark) from None
     yield from _leaves(name, literal, allowance, mark)
