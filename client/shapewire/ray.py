@@ -89,7 +89,7 @@ class _Files:
         self.sample = self.sample or client.parse_examples([], features)
 
     def divide(self, count: int) -> Iterator[_Task]:
-        """Small files are grouped and large ones cut, to make about `count` tasks."""
+        """Makes about `count` tasks, by grouping small files and cutting large ones."""
         wanted = max(_LEAST_TASK_BYTES, self.size / count)
         group: list[sw.FileInfo] = []
         size = 0
@@ -109,7 +109,7 @@ class _Files:
             yield _Task(functools.partial(_read_files, group, self._features), size)
 
     def _can_cut(self, file: sw.FileInfo) -> bool:
-        """To find its part of an object, each node would have to download all of it."""
+        """Says whether a task can find its part of the file without downloading all of it."""
         return not file.is_compressed and (self._has_server or "://" not in str(file.source))
 
 
@@ -203,7 +203,7 @@ def _open_tfds(
 
 
 def _identity(data: sw.Dataset) -> object:
-    """A saved state knows the files by their names, sizes, counts and some of their checksums."""
+    """Returns a state, which holds the files' names, sizes, counts and some of their checksums."""
     return data.batches(1).state()
 
 

@@ -88,3 +88,8 @@ def test_a_queue_is_filled_from_a_split(local):
     assert queue.dequeue_many(5)[0].tolist() == ids(
         local.dataset(DETECT, ID, "train[2:7]").batches(5)
     )
+
+
+def test_an_empty_slice_has_no_records(client, detect):
+    assert list(client.read_records(detect.source, split="train[:0]")) == []
+    assert client.inspect_records(detect.source, split="train[:0]").count == 0

@@ -141,7 +141,7 @@ class Batches:
             self._position.epoch, self._position.batch = place
 
     def _alone(self) -> threading.Lock:
-        """For a `with`. Only a bare lock there is sure to be released after Ctrl-C."""
+        """Returns the lock for a `with`. Only a bare one is sure to be released after Ctrl-C."""
         if self._in_use.locked():
             raise FailedPreconditionError(
                 "another thread or task is waiting for a batch of this iterator; "
@@ -151,7 +151,7 @@ class Batches:
 
 
 async def _read_on(session: Session, position: Position) -> AsyncGenerator[list[Column], None]:
-    """Whoever takes a batch counts it in `position`."""
+    """Gives the batches from `position` on. Whoever takes one counts it there."""
     with closing_in_any_order():
         while plan := position.next_plan(private=session.is_private):
             batcher = Batcher(plan.batch_sizes)

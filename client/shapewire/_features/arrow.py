@@ -77,7 +77,7 @@ def to_arrow_column(column: Any, *, widen: bool = False) -> Any:
 
 
 def _grouped(items: Any, count: int, size: int) -> Any:
-    """`count` lists of `size` items each."""
+    """Groups the items into `count` lists of `size` each."""
     arrow = _arrow()
     if not size:  # pyarrow writes fixed-size lists of nothing as Parquet that it cannot read back.
         return arrow.LargeListArray.from_arrays(_flat_numbers(np.zeros(count + 1, np.int64)), items)
@@ -116,7 +116,7 @@ def _in_an_arrow_type(array: Array, widen: bool) -> Array:
 
 
 def _flat_numbers(array: Array) -> Any:
-    """Not with `pyarrow.array`, which imports pandas."""
+    """Wraps the numbers, without `pyarrow.array`, which imports pandas."""
     arrow, is_bits = _arrow(), array.dtype == np.bool_
     data = _buffer_of(np.packbits(array, bitorder="little") if is_bits else array)
     return arrow.Array.from_buffers(arrow.from_numpy_dtype(array.dtype), array.size, [None, data])

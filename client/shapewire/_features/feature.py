@@ -105,7 +105,7 @@ def _unnamed_message(feature: Feature) -> records_pb2.Feature:
 
 
 def feature_of(message: records_pb2.Feature) -> Feature:
-    """The way back from `feature_message`."""
+    """Returns the Feature that a message describes."""
     default = None
     if message.HasField("default_strings"):
         default = strings_from_message(message.default_strings).tolist()
@@ -122,7 +122,7 @@ def feature_of(message: records_pb2.Feature) -> Feature:
 
 
 def _typed_shape(shape: str | Shape) -> tuple[str, Shape]:
-    """Shape text knows only XLA's names, so a string's or NumPy's name is first taken out of it."""
+    """Parses a shape whose type may be a string's or NumPy's, which XLA's syntax lacks."""
     named = _TYPE_NAME.match(shape) if isinstance(shape, str) else None
     if not named:
         return as_shape(shape).element_type, as_shape(shape)

@@ -18,7 +18,7 @@ from shapewire._strings import Offsets, StringTensor
 def padded(
     values: Array | StringTensor, levels: list[Offsets], fill: Any, length: int | None
 ) -> Array:
-    """`levels` are the splits, outermost first."""
+    """Lays the values out by `levels`, which are the row splits from the outside in."""
     places = np.arange(len(levels[0]) - 1)
     sizes: list[int] = []
     for splits in levels:

@@ -85,7 +85,7 @@ def shapes_of(column: Ragged) -> Offsets | None:
 
 
 def levels_of(column: Any) -> tuple[Array | StringTensor, list[Offsets]]:
-    """The innermost values, and the splits of each level from the outside in."""
+    """Returns the innermost values, and the splits of each level from the outside in."""
     levels = []
     while isinstance(column, Ragged):
         levels.append(column.row_splits)
@@ -94,7 +94,7 @@ def levels_of(column: Any) -> tuple[Array | StringTensor, list[Offsets]]:
 
 
 def rows_of(column: Any, start: int, stop: int) -> Any:
-    """A view of some of a column's rows."""
+    """Returns a view of some of a column's rows."""
     if not isinstance(column, Ragged):
         return column[start:stop]
     splits, shapes = column.row_splits[start : stop + 1], shapes_of(column)

@@ -67,7 +67,7 @@ class _GrowingColumn:
         self._shapes: list[Offsets] = []
 
     def add(self, rows: Column, growth: float) -> None:
-        """`growth` is how many times the records so far the whole batch will have."""
+        """Copies in more rows. The whole batch will have `growth` times the records so far."""
         values, levels = levels_of(rows)
         if len(levels) > 1 and isinstance(rows, Ragged):
             own = shapes_of(rows)

@@ -27,7 +27,7 @@ _Wanted: TypeAlias = Mapping[str, Feature] | Sequence[str] | None
 
 
 class RecordIndexError(OutOfRangeError, IndexError):
-    """Python ends a loop over `data[i]` at an IndexError."""
+    """There is no such record. As an IndexError, it ends a loop over `data[i]`."""
 
 
 class Contents:

@@ -169,7 +169,7 @@ class EpochPlan:
         self._request.start = run.position
 
     def report(self, dropped: Iterable[str]) -> None:
-        """A data set skips nothing."""
+        """Does nothing, since a data set skips nothing."""
 
 
 def _version_of(state: object) -> int:

@@ -35,7 +35,7 @@ def buffer_count(feature: ColumnType) -> int:
 
 
 def _index_count(feature: ColumnType) -> int:
-    """Of the tensors that follow its values."""
+    """Counts the tensors that follow a column's values."""
     return feature.levels + 1 if feature.levels > 1 else feature.levels
 
 
@@ -48,7 +48,7 @@ class FlatColumn(NamedTuple):
 def flat_columns(
     features: Sequence[ColumnType], buffers: Iterable[ByteArray]
 ) -> Iterator[FlatColumn]:
-    """For features of at most one ragged level."""
+    """Groups a run's buffers into columns, each of at most one ragged level."""
     rest = iter(buffers)
     for feature in features:
         offsets = next(rest).view(np.int64) if feature.type_name == STRING else None
@@ -144,7 +144,7 @@ class Receiver:
         return columns
 
     def empty(self) -> list[Column]:
-        """The columns of no records."""
+        """Returns the columns of no records."""
         columns = []
         for feature, _, dtype in self._columns:
             shape = 0, *feature.sizes

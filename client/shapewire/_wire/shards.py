@@ -91,7 +91,7 @@ class ShardBatches:
         return cls(shard.length_in(total), batch_size, count)
 
     def start_of(self, batch: int) -> int:
-        """The position of a batch's first record, or the end if there is no such batch.
+        """Returns the position of a batch's first record, or the end if there is no such batch.
 
         A shard whose records would fill one batch too few keeps its last record for that batch.
         """
@@ -103,7 +103,7 @@ class ShardBatches:
         return self.start_of(batch + 1) - self.start_of(batch)
 
     def of_part(self, part: Shard, interleave: bool) -> range:
-        """The numbers of one worker's batches."""
+        """Returns the numbers of one worker's batches."""
         if interleave:
             return range(part.number, self.count, part.total)
         # Earlier parts take the spare batches, so that workers who take turns end in step.

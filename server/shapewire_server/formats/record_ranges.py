@@ -44,14 +44,16 @@ class Origin(NamedTuple):
         return f"{quote(self.name, 200)}, {where}" if self.name else where
 
 
-NativeRange: TypeAlias = tuple[_loops.Holders, Offsets, Offsets, Offsets]  # In native/records.h.
+NativeRange: TypeAlias = tuple[
+    _loops.Holders, Offsets, Offsets, Offsets
+]  # In native/record_range.h.
 ONE_HOLDER = np.empty(0, np.int64)
 
 
 class Records(ABC):
     """Records that a worker can read, in order.
 
-    Its methods make no call on a whole array: NumPy would let go of the GIL in each.
+    No method calls NumPy on a whole array, since each such call would let go of the GIL.
     """
 
     longest: int  # At least the size of each record.
@@ -68,7 +70,7 @@ class Records(ABC):
 
     @abstractmethod
     def extent(self, count: int) -> int:
-        """The bytes that its first `count` records span."""
+        """Returns how many bytes its first `count` records span."""
 
     @abstractmethod
     def native(self) -> NativeRange: ...
@@ -78,10 +80,10 @@ class Records(ABC):
 
     @abstractmethod
     def place(self, index: int) -> str:
-        """What an error calls that record."""
+        """Names a record for an error."""
 
     def count_within(self, size: int, added_each: int) -> int:
-        """How many records span at most `size` bytes, if each counts for `added_each` more."""
+        """Counts the records that span at most `size` bytes, if each counts for `added_each` more."""
         counts = range(1, len(self) + 1)
         return bisect.bisect(counts, size, key=lambda n: self.extent(n) + n * added_each)
 
@@ -123,12 +125,8 @@ class RecordRange(Records):
 
     def native(self) -> NativeRange:
         holder = self.data if isinstance(self.data, np.ndarray) else self.data.native
-        return (
-            _loops.Holders((holder,), bool(self.framing.footer)),
-            ONE_HOLDER,
-            self.starts,
-            self.ends,
-        )
+        holders = _loops.Holders((holder,), bool(self.framing.footer))
+        return holders, ONE_HOLDER, self.starts, self.ends
 
     def read(self, index: int, allowance: Allowance) -> ByteArray:
         start, end = int(self.starts[index]), int(self.ends[index])
@@ -157,7 +155,7 @@ def count_of(ranges: Sequence[Records]) -> int:
 
 
 def between(ranges: Sequence[Records], start: int, stop: int | None = None) -> list[Records]:
-    """The records from `start` to `stop`, counted over all the ranges."""
+    """Returns the records from `start` to `stop`, counted over all the ranges."""
     chosen, first = [], 0
     for records in ranges:
         if stop is not None and stop <= first:

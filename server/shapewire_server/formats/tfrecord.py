@@ -37,9 +37,9 @@ def starts_with_header(start: bytes) -> bool:
 def find_in_file(
     file: LocalFile, origin: Origin, place: FilePosition, longest: int
 ) -> RecordRange | None:
-    """The next records of a plain file, whose data stays there.
+    """Finds the next records of a plain file, whose data stays there.
 
-    None at the end, and before anything that takes a RecordScanner to put into words.
+    Returns None at the end, and before anything that takes a RecordScanner to put into words.
     """
     starts, ends = np.empty((2, _RANGE_RECORDS), np.int64)
     try:
@@ -52,7 +52,7 @@ def find_in_file(
 
 
 class RecordScanner:
-    """With `skip_damaged`, it goes on after Damage. Without, Damage is the last that it finds.
+    """Finds the records in a series of blocks. It stops at Damage, unless `skip_damaged`.
 
     Ranges refer to the blocks themselves. Only a record that lies in several blocks is copied.
 
@@ -99,7 +99,7 @@ class RecordScanner:
         return found
 
     def finish(self, cause: Error | None = None) -> list[Found]:
-        """`cause` is why the blocks ended early, if they did."""
+        """Reports a record that was left unfinished, or the `cause` of an early end."""
         if self._is_over:
             return []
         end = self._offset + self._pending_bytes

@@ -20,7 +20,7 @@ class RunInput(NamedTuple):
 
 
 class Cutter:
-    """An input is whole batches, so that its columns are the very arrays that the user gets.
+    """Cuts at whole batches, so that a run's columns are the very arrays that the user gets.
 
     Only a batch that is too large for one worker's memory is cut into several inputs.
 

@@ -2,14 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import (
-    AsyncGenerator,
-    AsyncIterable,
-    AsyncIterator,
-    Callable,
-    Iterable,
-    Sequence,
-)
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 
 from shapewire._errors import Error
@@ -20,6 +13,8 @@ from shapewire_server.records.runs import Decoded, Decoder, Run
 from shapewire_server.runtime.pool import Job
 from shapewire_server.runtime.scope import Scope
 from shapewire_server.runtime.waiting import without_frames
+
+_Found = AsyncIterable[Sequence[Records | Damage]]  # What each step found.
 
 
 class Decoding:
@@ -46,15 +41,15 @@ class Decoding:
         self._inputs_taken = 0
 
     def pace(self) -> int:
-        """How far to work ahead. It starts low, so that a reader left idle holds little."""
+        """Returns how far to work ahead: little at first, so that an idle reader holds little."""
         if not self._scope.budget.is_ample:
             return 0
         return min(self._scope.work.workers, self._inputs_taken + 1)
 
     async def runs(
-        self, found: AsyncIterable[Iterable[Records | Damage]], is_finding_hard: Callable[[], bool]
+        self, found: _Found, is_finding_hard: Callable[[], bool] = lambda: False
     ) -> AsyncIterator[Run]:
-        """While `is_finding_hard()` is true, one worker is left free to find more records."""
+        """Gives the records as runs. While `is_finding_hard()`, a worker is left to find more."""
         work = self._scope.work
 
         def jobs_ahead() -> int:
@@ -76,7 +71,7 @@ class Decoding:
     async def runs_at_once(
         self, found: AsyncIterable[Sequence[Records]], count: int
     ) -> AsyncIterator[Run]:
-        """Is `runs` for a caller who wants all `count` records as one result.
+        """Gives the runs for a caller who wants all `count` records as one result.
 
         Every worker starts at once, and the runs together count against --max-tensor-bytes.
         """
@@ -90,13 +85,11 @@ class Decoding:
                 yield step
 
         size = 0
-        async for run in self.runs(spread(), lambda: False):
+        async for run in self.runs(spread()):
             allowance.check(size := size + sum(map(len, run.buffers)), what)
             yield run
 
-    async def _jobs(
-        self, found: AsyncIterable[Iterable[Records | Damage]]
-    ) -> AsyncIterator[Job[Decoded]]:
+    async def _jobs(self, found: _Found) -> AsyncIterator[Job[Decoded]]:
         run = self._scope.work.run
         async with aclosing(self._inputs(found)) as inputs:
             async for run_input in inputs:
@@ -107,9 +100,7 @@ class Decoding:
                     if not self._decoder.skip_damaged:
                         return
 
-    async def _inputs(
-        self, found: AsyncIterable[Iterable[Records | Damage]]
-    ) -> AsyncGenerator[RunInput | Damage, None]:
+    async def _inputs(self, found: _Found) -> AsyncGenerator[RunInput | Damage, None]:
         cutter, failure = self._cutter, None
         try:
             async for step in found:

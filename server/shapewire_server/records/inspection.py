@@ -49,7 +49,8 @@ async def inspect_files(
         if not count and not read.finder.file.is_recognised:
             raise InvalidArgumentError("not a TFRecord file") from None
         damage = error.with_traceback(None)
-    compression, *others = read.finder.compressions | {read.finder.file.compression}
+    last = {read.finder.file.compression} if damage else set()
+    compression, *others = read.finder.compressions | last or {stream_pb2.COMPRESSION_UNSPECIFIED}
     summary = records_pb2.RecordsSummary(
         compression=stream_pb2.COMPRESSION_AUTO if others else compression,
         record_count=count,

@@ -52,7 +52,7 @@ def read_epoch(
     def ahead() -> int:
         return _SMALL_BLOCKS_AHEAD * decoding.pace() if seed is None else min(1, decoding.pace())
 
-    return decoding.runs(_arrived(scope, portions(), ahead), lambda: False)
+    return decoding.runs(_arrived(scope, portions(), ahead))
 
 
 def read_chosen(

@@ -29,7 +29,7 @@ class Run:
     memory: Allowance | None = None
 
     def release(self) -> None:
-        """Whoever takes a run does this, once its buffers are sent or dropped."""
+        """Gives the run's memory back. Call it once the buffers are sent or dropped."""
         if self.memory:
             self.memory.release_all()
 
@@ -49,7 +49,7 @@ class Decoder:
     most_bytes: int  # After this much output, a job leaves the rest of its input to another.
 
     def decode(self, run_input: RunInput) -> Task[Decoded]:
-        """The first try nearly always decodes the whole input. Only a fault takes more."""
+        """Decodes the input in one try, or after a fault in as many as it takes."""
         decoded, (position, ranges) = Decoded(), run_input
         size, reach = 0, count_of(ranges)
         while ranges and not decoded.failure:
@@ -81,7 +81,7 @@ class Decoder:
     def _good_start(
         self, position: int, ranges: list[Records], reach: int
     ) -> Task[tuple[Run, Error | None]]:
-        """Up to `reach` good records, and what is wrong with the next, if that stopped them."""
+        """Decodes up to `reach` good records, and says what is wrong with the next, if anything."""
         count, error = min(reach, count_of(ranges)), None
         while count:
             some, memory = between(ranges, 0, count), self.allowance.for_batch()

@@ -18,7 +18,7 @@ from shapewire_server.runtime.allowance import Allowance
 
 @dataclass(frozen=True)
 class Table:
-    """Row `i` is the record from `starts[i]` to `ends[i]` of holder `which[i]`."""
+    """Where records lie: row `i` is from `starts[i]` to `ends[i]` of holder `which[i]`."""
 
     holders: _loops.Holders
     which: Offsets
@@ -45,7 +45,7 @@ class RecordSelection(Records):
 
     @classmethod
     def of_strings(cls, data: ByteArray, offsets: Offsets) -> RecordSelection:
-        """Records that are in hand, and so have no checksums."""
+        """Wraps records that are in hand, and so have no checksums."""
         items = Spans.of(data, offsets)
         table = Table(
             _loops.Holders((data,), False),

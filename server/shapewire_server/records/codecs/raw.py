@@ -30,7 +30,7 @@ class RawCodec(Codec):
         return Tensors(_elements(key, stored), shapes, is_whole)
 
     def infer(self, values: Spans, was_compressed: bool) -> ColumnType | None:
-        """Raw bytes do not say their type, and only their compression hints at an array."""
+        """Takes compressed values for arrays of bytes, since raw elements do not say their type."""
         sizes = np.unique(values.lengths).tolist() if was_compressed else []
         return contract.common_type(ColumnType("u8", (size,)) for size in sizes)
 

@@ -43,7 +43,7 @@ class TensorProtoCodec(Codec):
         return Tensors(values, shapes, is_whole)
 
     def infer(self, values: Spans, was_compressed: bool) -> ColumnType | None:
-        """Many other messages parse as a TensorProto, whose missing values would become zeros."""
+        """Takes only whole tensors. Other messages parse as one too, and would become zeros."""
         try:
             first = parse_message(TensorProto, values.item(0))
             tensors = TensorProtos(values, min(len(first.tensor_shape.dim), MAX_RANK))

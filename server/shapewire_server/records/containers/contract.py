@@ -110,7 +110,7 @@ class Container(ABC):
 
     @abstractmethod
     def fetcher(self, file: PinnedFile, index: Index, allowance: Allowance) -> Fetcher:
-        """The result must not keep the index, which may be large."""
+        """Returns a fetcher, which must not keep the index, since that may be large."""
 
     @abstractmethod
     def digest(self, file: StoredFile) -> Task[bytes]:

@@ -135,7 +135,7 @@ class _PlainFetcher(Fetcher):
 
 
 class _CompressedFetcher(Fetcher):
-    """It goes on from where it stopped, or decompresses from the start for an earlier record."""
+    """Decompresses on from where it stopped, or from the start for an earlier record."""
 
     _block: ByteArray
     _position: int  # Where `_block` starts, after decompression.

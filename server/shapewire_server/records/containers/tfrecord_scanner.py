@@ -117,10 +117,10 @@ class TfRecordScanner(Scanner):
             return
         cause = None
         try:
-            for piece in self._inflated(block, is_last):
-                passed = min(self._to_pass, len(piece))
+            for plain in self._inflated(block, is_last):
+                passed = min(self._to_pass, len(plain))
                 self._to_pass -= passed
-                yield self._scanner.feed(piece[passed:]) or None
+                yield self._scanner.feed(plain[passed:]) or None
         except DataLossError as error:
             cause = error.with_traceback(None)
         if is_last or cause:

@@ -1,4 +1,4 @@
-"""From ranges to the buffers of their columns, in one native pass that holds no GIL."""
+"""Reads records into the buffers of their columns, in one native pass that holds no GIL."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ from shapewire_server.records.examples.plans import is_encoded, keys_of, native_
 from shapewire_server.records.examples.sequences import SequenceCheck
 from shapewire_server.runtime.allowance import Allowance
 
-_READ_BUFFER_BYTES = 256 * KIB  # RangeReader's, in native/records.h.
-_INDEX_BYTES = 64  # At most, for one key of one record: its offsets, ranges and presence.
+_READ_BUFFER_BYTES = 256 * KIB  # RangeReader's, in native/record_range.h.
+_INDEX_BYTES = 64  # At most, for one key of one record: its offsets, splits and presence.
 
 
 class ColumnReader:
@@ -50,7 +50,7 @@ class ColumnReader:
         self._growth = 1.0
 
     def read(self, ranges: Sequence[Records], allowance: Allowance) -> Task[list[ByteArray]]:
-        """The buffers, as `_wire/columns.py` orders them. They stay charged to `allowance`.
+        """Returns the buffers, as `_wire/columns.py` orders them, still charged to `allowance`.
 
         Raises ItemError for a bad record, though not always for the first.
         """
@@ -64,7 +64,7 @@ class ColumnReader:
             try:
                 buffers = yield from self._finish(used, buffers, allowance)
                 self._sequences.check(buffers)
-                return buffers[: self._sent_buffers or None]
+                return buffers[: self._sent_buffers]
             except LackError as failure:
                 index, lack = failure.index, failure.with_traceback(None)
         (records,) = between(ranges, index, index + 1)
@@ -97,7 +97,7 @@ class ColumnReader:
     def _run(
         self, used: _Pass, ranges: Sequence[Records], allowance: Allowance
     ) -> tuple[RecordFault, int, Misfit, list[ByteArray]]:
-        """The pass cannot ask for memory, so it is given some, and run again if it needs more."""
+        """Runs the pass, which cannot ask for memory, and again with more if it needs that."""
         size = sum(records.extent(len(records)) for records in ranges)
         indexes = _INDEX_BYTES * (len(self._keys) + 1)
         fixed = count_of(ranges) * self.fixed_bytes + indexes

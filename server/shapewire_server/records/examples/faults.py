@@ -28,7 +28,7 @@ def in_feature(key: FeatureSpec, step: int = -1) -> str:
 
 
 def explain_list(record: ByteArray, key: FeatureSpec, misfit: Misfit) -> Error | None:
-    """None if the list is of the right kind, and its numbers fit."""
+    """Says why a list is of the wrong kind, or which number does not fit. Otherwise gives None."""
     if misfit.kind:
         problem = (
             f"wanted {KIND_NAMES[stored_kind(key)]} for {key}, but got {KIND_NAMES[misfit.kind]}"

@@ -149,7 +149,7 @@ def _levels(
     record_splits: Offsets,
     allowance: Allowance,
 ) -> list[Offsets]:
-    """The splits of each level, and then the records' shapes."""
+    """Returns the splits of each level, and then the records' shapes."""
     shapes = tensors.shapes[:, : key.levels]
     lists = shapes.cumprod(1)  # How many each tensor has, at each level after the first.
     size = 8 * int(lists[:, :-1].sum(dtype=np.float64))

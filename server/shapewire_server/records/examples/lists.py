@@ -38,13 +38,13 @@ class Lists:
         return Lists(self.entries[chosen], self.kinds[chosen], self.lengths[chosen], self.are_steps)
 
     def strings(self) -> Spans:
-        """All the values, if these are lists of bytes."""
+        """Returns all the values, if these are lists of bytes."""
         held, table = self.entries, np.empty((2, self.lengths.sum()), np.int64)
         _loops.locate_strings(held.data, held.starts, held.ends, self.are_steps, table)
         return Spans(held.data, *table)
 
     def steps(self) -> Lists:
-        """All the steps, if these are feature lists."""
+        """Returns all the steps, if these are feature lists."""
         held, table = self.entries, np.empty((4, self.lengths.sum()), np.int64)
         if not _loops.locate_steps(held.data, held.starts, held.ends, table):
             raise ItemError(0, not_an_example())

@@ -46,7 +46,7 @@ def needs_python(key: FeatureSpec) -> bool:
 
 
 def native_pass(keys: Sequence[FeatureSpec], is_deferred: Sequence[bool]) -> _loops.RecordPass:
-    """With no keys, the one column is the records themselves."""
+    """Prepares the pass. With no keys, its one column is the records themselves."""
     names: dict[bytes, None] = {}
     for key in keys:
         if key.name.encode() in names:

@@ -82,7 +82,7 @@ class FeatureSurvey:
         )
 
     def _row_reader(self) -> FeatureSpec | None:
-        """The reader of the feature list with these steps. An encoded step must be one value."""
+        """Returns the reader of a feature list with these steps. An encoded step is one value."""
         has_one_each = self.min_length == self.max_length == 1
         steps = self if has_one_each else replace(self, value_readers=frozenset())
         step = steps.reader(self.record_count)
@@ -93,7 +93,7 @@ Survey = dict[tuple[bytes, int], FeatureSurvey]  # By name, and by which map has
 
 
 def survey(records: Spans, allowance: Allowance) -> Task[Survey | None]:
-    """None if a record is not an Example."""
+    """Sums up each feature of the records, or returns None if one is not an Example."""
     step = max(1, _CELLS_AT_ONCE // len(records))
     found: Survey = {}
     try:

@@ -21,7 +21,7 @@ _BYTES_PER_FILE = 1024  # What a file takes in the catalog, beside its offsets.
 
 @dataclass(frozen=True)
 class IndexedFile:
-    """Only the catalog's own copy is counted, so use it at once, and keep it across no pause."""
+    """A file's index. It is counted only while the catalog has it, so keep it across no pause."""
 
     index: Index
     in_place: _loops.ClosedFile | None  # Set if the native pass can read its records by itself.

@@ -76,7 +76,7 @@ class Excerpts:
         return file.index.offsets[start - first : stop - first + 1]
 
     def first_in_file(self, excerpt: int) -> int:
-        """Subtract this from a record's number in the data set to get its number in the file."""
+        """Returns the number that the first record of an excerpt's file has, or would have."""
         return int(self.bounds[excerpt]) - self.messages[excerpt].start
 
     def _pinned(self, excerpt: int) -> PinnedFile:

@@ -6,7 +6,6 @@ each file. When memory is short, a block is fetched in portions, which changes n
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple, TypeAlias
@@ -59,7 +58,7 @@ class BlockFetcher:
     def portions(
         self, block: orders.ShuffleBlock, spare_bytes: int = 0
     ) -> Iterator[Portion | Pause]:
-        """`spare_bytes` may be spent on small local records, to save a system call for each."""
+        """Gives a block's records. `spare_bytes` may hold small local ones, to save system calls."""
         order = np.arange(len(block.numbers)) if block.order is None else block.order
         numbers = self._charged(block.numbers)
         unfetched = [self._charged(order)]
@@ -126,17 +125,15 @@ class BlockFetcher:
             return _File(excerpt, rows, pinned, file.in_place, fetcher)
 
         files: list[_File] = []
-        started: deque[Future[_File]] = deque()
-        for excerpt in [*np.flatnonzero(np.diff(edges)).tolist(), None]:
-            while started and (excerpt is None or len(started) > work.workers):
-                yield started[0]
-                files.append(started.popleft().result())
-            if excerpt is not None and excerpts.is_at_hand(excerpt):
+        started: list[Future[_File]] = []
+        for excerpt in np.flatnonzero(np.diff(edges)).tolist():
+            if excerpts.is_at_hand(excerpt):
                 files.append((yield from locate(excerpt)))
-                yield None
-            elif excerpt is not None:
+            else:
                 started.append(work.spawn(locate(excerpt)))
-        return files
+            yield from finished(started[-1 - work.workers] if len(started) > work.workers else None)
+        yield from started
+        return files + [job.result() for job in started]
 
     def _bring(self, file: _File, extents: Offsets, largest_gap: int) -> Future[Fetched]:
         fetcher, earlier = self._streams.pop(file.excerpt, (file.fetcher, None))

@@ -61,7 +61,7 @@ class Finder:
         self._cursor = request.cursor
         # A cursor follows one of the shard's own records.
         self._seen = self._shard.number + 1 if request.HasField("cursor") else 0
-        if self._cursor.file >= len(self._files) or self._cursor.offset > INT64_MAX:
+        if self._cursor.file >= max(1, len(self._files)) or self._cursor.offset > INT64_MAX:
             raise DataLossError("the files changed before the read could resume")
 
     async def found(self) -> AsyncIterator[list[Found]]:
@@ -69,19 +69,15 @@ class Finder:
         stream, has_uploaded = self._inputs.stream, False
         for index, (_, content, stated) in enumerate(self._files):
             self._current = index
-            upload = (
-                None
-                if isinstance(content, PinnedFile) or not content.HasField("upload")
-                else stream
-            )
+            if isinstance(content, PinnedFile):
+                steps = self._as_stated(content.name, stated) if stated else self._stored()
+                upload = None
+            else:
+                steps = self._incoming(content)
+                upload = stream if content.HasField("upload") else None
             if upload and has_uploaded:
                 await upload.header(Empty)
             if index >= self._cursor.file and index in self._own_files:
-                steps = (
-                    self._stored() if isinstance(content, PinnedFile) else self._incoming(content)
-                )
-                if stated and isinstance(content, PinnedFile):
-                    steps = self._as_stated(steps, content.name, stated)
                 async for found in steps:
                     yield [self._own_part(each) for each in found]
                 self.compressions.add(self.file.compression)
@@ -90,12 +86,10 @@ class Finder:
                 async for _ in upload.chunks():
                     pass
 
-    async def _as_stated(
-        self, steps: AsyncIterator[list[Found]], name: str, stated: StatedRecords
-    ) -> AsyncIterator[list[Found]]:
+    async def _as_stated(self, name: str, stated: StatedRecords) -> AsyncIterator[list[Found]]:
         """Keeps the records that a split takes, and checks that the file has the stated number."""
         count, is_damaged = self._position_in(self._current).number, False
-        async for step in steps:
+        async for step in self._stored():
             kept: list[Found] = []
             for found in step:
                 if isinstance(found, Damage):

@@ -46,7 +46,7 @@ def load_index(folder: Path, file: StoredFile, allowance: Allowance) -> Index | 
 
 
 def save_index(folder: Path, file: StoredFile, index: Index) -> None:
-    """With nowhere to write, it does nothing."""
+    """Writes the index to the folder, or does nothing if that cannot be written."""
     parts = _HEADER.pack(_MAGIC, *file.version, index.compression), index.offsets.data
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

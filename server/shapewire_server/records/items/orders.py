@@ -1,7 +1,8 @@
 """The order of one shard's epoch, as a series of blocks.
 
 Users keep positions in these orders in their checkpoints. Nothing here may change what a seed
-gives: neither the sizes, nor the keys, nor a rounding. `docs/datasets.md` describes them.
+gives: neither the sizes, nor the words that are hashed, nor a rounding.
+`docs/datasets.md` describes them.
 """
 
 from __future__ import annotations
@@ -87,7 +88,7 @@ class Epoch:
             yield ShuffleBlock(np.array([self._spare_item()]))
 
     def blocks_in_turns(self, turns: Turns, start: int, stop: int) -> Blocks:
-        """Is `blocks` for positions that count only the items of `turns`."""
+        """Gives the blocks for these positions, which count only the items of `turns`."""
         first = turns.in_shard(start)
         for block in self.blocks(first, turns.in_shard(stop - 1) + 1):
             if isinstance(block, ShuffleBlock) and turns.worker.total > 1:
@@ -121,7 +122,7 @@ class Epoch:
                     yield ShuffleBlock(np.arange(low, high))
 
     def _stratified(self, start: int, stop: int) -> Blocks:
-        """The shuffle of plain files, in which each block samples all of the data evenly.
+        """Shuffles plain files, so that each block samples all of the data evenly.
 
         A lane is one block of one shard. The items are rotated by a random amount and cut into
         strata. Each stratum has one span of neighbouring items for each lane.
@@ -158,7 +159,7 @@ class Epoch:
             yield ShuffleBlock(numbers, order)
 
     def _interleaved(self, start: int, stop: int) -> Blocks:
-        """The shuffle of compressed files, which can only be read forwards.
+        """Shuffles compressed files, which can only be read forwards.
 
         The excerpts are shuffled and then divided among the shards. A shard reads its own in
         groups, and each block has the next part of every file of a group.

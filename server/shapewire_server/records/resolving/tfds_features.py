@@ -150,7 +150,7 @@ def _sizes(tensor: Any) -> list[int]:
 
 
 def _least(type_name: str) -> object:
-    """What TFDS gives for an optional value that is None."""
+    """Returns what TFDS gives for an optional value that is None."""
     if type_name in (STRING, "pred"):
         return b"" if type_name == STRING else False
     element = ELEMENT_TYPES[type_name]

@@ -103,9 +103,7 @@ class TfdsFolder:
 
 
 def find_tfds(store: Store, path: str, allowance: Allowance) -> TfdsFolder | None:
-    """`path` may be the folder of a version, a config or a data set. Otherwise gives None."""
-    if not store.is_folder(path):
-        return None
+    """Finds the version to read in the folder of a version, a config or a data set, if any."""
     path = path.rstrip("/") or path
     files = store.matching_inside(path, VISIBLE)
     if any(posixpath.basename(file) == TFDS_INFO for file in files):
@@ -136,7 +134,7 @@ def _of_default_config(folder: TfdsFolder) -> str | None:
 
 
 def _highest(infos: list[str]) -> str | None:
-    """The folder of the highest version. One that was left incomplete has another name."""
+    """Returns the highest version's folder. One that was left incomplete has another name."""
     versions = [
         (tuple(map(int, match.groups())), folder)
         for folder in map(posixpath.dirname, infos)

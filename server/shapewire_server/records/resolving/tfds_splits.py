@@ -85,7 +85,7 @@ def slices_of(
 
 
 def _bounds(match: re.Match[str], firsts: list[int]) -> tuple[int, int]:
-    """`firsts` has the number of each shard's first record, and then the count of all."""
+    """Returns a slice's records. `firsts` has each shard's first, and then the count of all."""
     _, low, low_unit, colon, high, high_unit = match.groups()
     unit, count = low_unit or high_unit, firsts[-1]
     if match[0] == match[1]:
