@@ -83,7 +83,7 @@ class Records(ABC):
         """Names a record for an error."""
 
     def count_within(self, size: int, added_each: int) -> int:
-        """Counts the records that span at most `size` bytes, if each counts for `added_each` more."""
+        """Counts the records that fit in `size` bytes, if each takes `added_each` more."""
         counts = range(1, len(self) + 1)
         return bisect.bisect(counts, size, key=lambda n: self.extent(n) + n * added_each)
 

@@ -58,7 +58,7 @@ class BlockFetcher:
     def portions(
         self, block: orders.ShuffleBlock, spare_bytes: int = 0
     ) -> Iterator[Portion | Pause]:
-        """Gives a block's records. `spare_bytes` may hold small local ones, to save system calls."""
+        """Gives a block's records. `spare_bytes` may hold small local ones, to save on reads."""
         order = np.arange(len(block.numbers)) if block.order is None else block.order
         numbers = self._charged(block.numbers)
         unfetched = [self._charged(order)]
