@@ -14,7 +14,7 @@ from shapewire.v1.dumps_pb2 import IndexedFile, NamedTensor
 from shapewire_server.formats import dumps
 from shapewire_server.formats.dumps import fetching
 from shapewire_server.formats.dumps.checkpoint_names import ModelFiles, find_model
-from shapewire_server.formats.dumps.entries import LeftOut, LoadedTensor, check_tensor_count
+from shapewire_server.formats.dumps.entries import LeftOut, LoadedTensor, check_tensor_count, naming
 from shapewire_server.formats.dumps.fetching import Fetched, Group
 from shapewire_server.formats.dumps.indexed import IndexedTensor
 from shapewire_server.formats.dumps.pieces import PieceFiles
@@ -200,7 +200,7 @@ async def _send_fetched(
 
 async def _send_verbatim(reply: _Reply, files: PieceFiles, tensor: IndexedTensor) -> None:
     (piece,) = tensor.place.pieces
-    with fetching.naming(tensor):
+    with naming(tensor.name):
         reader = await reply.call.work.run(fetching.VerbatimPiece, files, piece)
         await reply.send(NamedTensor(name=tensor.name, tensor=tensor.tensor))
         ahead = reader.file.bytes_ahead(reply.call.allowance)

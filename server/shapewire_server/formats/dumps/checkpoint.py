@@ -8,13 +8,7 @@ from collections.abc import Iterator
 
 from shapewire._base.limits import MAX_CHECKPOINT_SLICES, MAX_SLICES_OF_TENSOR, MIB
 from shapewire._base.protobuf import parse_message
-from shapewire._errors import (
-    DataLossError,
-    InvalidArgumentError,
-    ResourceExhaustedError,
-    located,
-    quote,
-)
+from shapewire._errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
 from shapewire._shape import Shape
 from shapewire._shape.element_types import STRING
 from shapewire._strings import string_dimensions
@@ -23,7 +17,7 @@ from shapewire._wire.tensors import values_info
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire.v1.tensorflow_models_pb2 import BundleEntry, BundleHeader
 from shapewire_server.formats.dumps import leveldb_table
-from shapewire_server.formats.dumps.entries import LeftOut, Reading
+from shapewire_server.formats.dumps.entries import LeftOut, Reading, naming
 from shapewire_server.formats.dumps.index_reader import IndexReader
 from shapewire_server.formats.dumps.indexed import IndexedTensor, indexed_tensor, is_stored_verbatim
 from shapewire_server.formats.dumps.pieces import own_name
@@ -62,10 +56,8 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
             yield None
             continue
         name = key.decode(errors="backslashreplace")
-        try:
+        with naming(name):
             yield _describe(name, key, _parse_entry(value), shards, slices)
-        except (InvalidArgumentError, ResourceExhaustedError, DataLossError) as error:
-            raise located(error, quote(name, 200)) from None
 
 
 def _describe_other_part(file: IndexReader) -> str:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
 from shapewire._base.buffers import Bytes, view_bytes
 from shapewire._base.limits import MAX_DUMP_TENSORS
 from shapewire._base.tasks import Pause
-from shapewire._errors import InvalidArgumentError, ResourceExhaustedError, located
+from shapewire._errors import Error, InvalidArgumentError, ResourceExhaustedError, located, quote
 from shapewire._literal import Literal, literal_over, members_of, memory_of
 from shapewire._literal.proto import read_literal_task
 from shapewire._shape import Shape, brief, host_bytes, on_host
@@ -47,6 +48,15 @@ class Metadata(NamedTuple):
 
 # What a format's reader yields. A NamedTensor is an `IndexedTensor`, whose bytes are not yet read.
 Reading: TypeAlias = Iterator[LoadedTensor | NamedTensor | LeftOut | Note | Metadata | Pause]
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Puts a tensor's name in front of any error."""
+    try:
+        yield
+    except Error as error:
+        raise located(error, quote(name, 200)) from None
 
 
 def check_tensor_count(count: int) -> None:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shapewire._base.buffers import ByteArray, allocate, view_bytes
 from shapewire._base.tasks import Task
-from shapewire._errors import Error, located, quote
+from shapewire._errors import Error
 from shapewire._shape import brief, host_bytes
 from shapewire._wire.tensors import string_count, tensor_bytes, tensor_info
 from shapewire.v1.dumps_pb2 import NamedTensor, Piece
 from shapewire_server.formats.dumps.checksums import crc_of
-from shapewire_server.formats.dumps.entries import require_size
+from shapewire_server.formats.dumps.entries import naming, require_size
 from shapewire_server.formats.dumps.indexed import (
     IndexedTensor,
     StoredTensor,
@@ -58,7 +57,7 @@ def grouped(tensors: Iterable[IndexedTensor], allowance: Allowance) -> Task[list
     """Groups tensors in order, left-out ones included. Refuses any that is past the cap."""
     groups = [last := Group()]
     for tensor in tensors:
-        with naming(tensor):
+        with naming(tensor.name):
             size = _checked_size(tensor, allowance) if tensor.HasField("tensor") else 0
         is_full = last.size + size > JOB_BYTES or len(last.tensors) == _GROUP_TENSORS
         if last.tensors and is_full:
@@ -81,7 +80,7 @@ def fetch(
             continue
         own = list(itertools.islice(already_read, len(tensor.place.pieces)))
         stored = StoredTensor(tensor.tensor, tensor.place.pieces, files, allowance.for_batch(), own)
-        with naming(tensor):
+        with naming(tensor.name):
             fetched.append((yield from _decode(described, tensor, stored)))
     return fetched
 
@@ -89,7 +88,7 @@ def fetch(
 def fetch_verbatim(files: PieceFiles, tensor: IndexedTensor) -> Task[Fetched]:
     """Reads a large tensor for a caller in this process to keep, so the budget is not charged."""
     (piece,) = tensor.place.pieces
-    with naming(tensor):
+    with naming(tensor.name):
         reader = VerbatimPiece(files, piece)
         yield from reader.fill(0, whole := allocate(piece.size))
         reader.check()
@@ -120,21 +119,13 @@ class VerbatimPiece:
             self._files.check_crc(self._piece, whole)
 
 
-@contextmanager
-def naming(tensor: IndexedTensor) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise located(error, quote(tensor.name, 200)) from None
-
-
 def _read_together(files: PieceFiles, group: Group) -> Task[list[ByteArray]]:
     try:
         return (yield from files.read_small([p for t in group.tensors for p in t.place.pieces]))
     except Error:
         # Only now, since going through the tensors in order may open each shard many times.
         for tensor in group.tensors:
-            with naming(tensor):
+            with naming(tensor.name):
                 for piece in tensor.place.pieces:
                     files.file_with(piece)
         raise

@@ -11,10 +11,17 @@ from google.protobuf.message import Message
 
 from shapewire._base.limits import MAX_TENSOR_NAME_BYTES
 from shapewire._base.protobuf import DELIMITED, VARINT, fields, read_varint
-from shapewire._errors import InvalidArgumentError, located, quote
+from shapewire._errors import InvalidArgumentError
 from shapewire.v1.tensorflow_data_pb2 import TensorProto
 from shapewire.v1.tensorflow_models_pb2 import GraphDef, NodeDef
-from shapewire_server.formats.dumps.entries import LeftOut, LoadedTensor, Note, Reading, UniqueNames
+from shapewire_server.formats.dumps.entries import (
+    LeftOut,
+    LoadedTensor,
+    Note,
+    Reading,
+    UniqueNames,
+    naming,
+)
 from shapewire_server.formats.dumps.snapshots import members
 from shapewire_server.formats.dumps.sniffing import first_fields, is_name, sniff_fields
 from shapewire_server.formats.tensor_proto import TYPE_NAMES, describe_not_plain, read_tensor_proto
@@ -102,14 +109,12 @@ def _name_of(message: memoryview, kind: type[Message]) -> str:
 
 
 def read_constant(name: str, tensor: memoryview, allowance: Allowance) -> LoadedTensor | LeftOut:
-    try:
+    with naming(name):
         if not tensor:
             return LeftOut(name, "the graph was saved without the values")
         if (dtype := dtype_of(tensor)) not in TYPE_NAMES:
             return LeftOut(name, describe_not_plain(dtype))
         return LoadedTensor(name, read_tensor_proto(tensor, allowance))
-    except InvalidArgumentError as error:
-        raise located(error, quote(name, 200)) from None
 
 
 def _value_of(node: memoryview) -> memoryview:

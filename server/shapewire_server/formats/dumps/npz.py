@@ -16,11 +16,11 @@ from zlib_ng import zlib_ng
 from shapewire._base.buffers import ByteArray, Bytes, view_bytes
 from shapewire._base.limits import CHUNK_BYTES, KIB
 from shapewire._base.tasks import Task
-from shapewire._errors import DataLossError, Error, InvalidArgumentError, located, quote
+from shapewire._errors import DataLossError, Error, InvalidArgumentError
 from shapewire._wire.tensors import Tensor
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats.dumps import npy
-from shapewire_server.formats.dumps.entries import LeftOut, Reading, check_tensor_count
+from shapewire_server.formats.dumps.entries import LeftOut, Reading, check_tensor_count, naming
 from shapewire_server.formats.dumps.index_reader import IndexReader
 from shapewire_server.formats.dumps.indexed import (
     IndexedTensor,
@@ -52,10 +52,8 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
     _check_count(file, len(listed))
     taken = 0
     for member in (member for member in listed if not member.filename.endswith("/")):
-        try:
+        with naming(member.filename):
             yield _describe(file, member)
-        except InvalidArgumentError as error:
-            raise located(error, quote(member.filename)) from None
         taken += member.compress_size
         if taken > file.size:  # So a small archive could unfold without end.
             raise InvalidArgumentError("the archive is broken: its members overlap")

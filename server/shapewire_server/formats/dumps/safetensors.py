@@ -10,7 +10,7 @@ import numpy as np
 from shapewire._base.buffers import ByteArray, allocate
 from shapewire._base.limits import MAX_SAFETENSORS_HEADER_BYTES
 from shapewire._base.tasks import Task
-from shapewire._errors import InvalidArgumentError, located, quote
+from shapewire._errors import InvalidArgumentError, quote
 from shapewire._literal import Literal
 from shapewire._shape import Shape, brief, element_of, whole_number, with_element_bits
 from shapewire._shape.element_types import ELEMENT_TYPES
@@ -21,6 +21,7 @@ from shapewire_server.formats.dumps.entries import (
     Reading,
     at_its_bounds,
     check_tensor_count,
+    naming,
     require_size,
 )
 from shapewire_server.formats.dumps.index_reader import IndexReader
@@ -53,11 +54,9 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
     body_start, ranges = 8 + size, []
     body_bytes = file.size - body_start
     for name, described in header.items():
-        try:
+        with naming(name):
             shape, start, end = _describe(described, body_bytes)
             _check_size(shape, end - start)
-        except InvalidArgumentError as error:
-            raise located(error, quote(name)) from None
         ranges.append((start, end))
         piece = Piece(offset=body_start + start, size=end - start)
         yield indexed_tensor(name, array_info(shape), piece, is_verbatim=is_stored_verbatim(shape))
