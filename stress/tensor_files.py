@@ -28,6 +28,7 @@ from shapewire_server.formats.dumps import fetching
 from shapewire_server.formats.dumps.checkpoint_names import find_model
 from shapewire_server.formats.dumps.entries import LoadedTensor
 from shapewire_server.formats.dumps.pieces import PieceFiles
+from shapewire_server.formats.dumps.table import INDEXED_FORMATS
 from shapewire_server.formats.text_proto import to_wire_format
 from shapewire_server.storage import Store
 from shapewire_server.storage.memory import MemoryFile
@@ -62,7 +63,7 @@ def _read(file, name="", open_file=None):
 
 def _fetch(format_name, files, tensors):
     """What is sent must be what its header announces."""
-    described = dumps.INDEXED_FORMATS[format_name]
+    described = INDEXED_FORMATS[format_name]
     for group in complete(fetching.grouped(tensors, allowance())):
         for header, arrays in complete(fetching.fetch(described, files, group, allowance())):
             if header.tensor.HasField("array"):
@@ -144,7 +145,7 @@ def fetch_request(data):
     """A client may hand back any place, for any format."""
     tensors = parse_message(FetchHeader, data).tensors
     files = PieceFiles("c.index", lambda _: MemoryFile(_checkpoint()[1]))
-    for name in dumps.INDEXED_FORMATS:
+    for name in INDEXED_FORMATS:
         with suppress(sw.Error):
             _fetch(name, files, tensors)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from shapewire_server.formats.dumps import FORMATS
+from shapewire_server.formats.dumps.table import FORMATS
 from stress import targets
 from stress.call_targets import CALL_TARGETS
 from stress.native_seeds import NATIVE_SEEDS

@@ -8,7 +8,7 @@ import pytest
 import safetensors.numpy
 
 import shapewire as sw
-from shapewire_server.formats.dumps import FORMATS
+from shapewire_server.formats.dumps.table import FORMATS
 from testkit.dump_files import described, npy, safetensors_file, values
 from testkit.support import ROOT, SAMPLES, assert_matches, b64, expected, field, vectors
 

@@ -18,7 +18,7 @@ from shapewire_server.formats.dumps.entries import LeftOut, LoadedTensor, check_
 from shapewire_server.formats.dumps.fetching import Fetched, Group
 from shapewire_server.formats.dumps.indexed import IndexedTensor
 from shapewire_server.formats.dumps.pieces import PieceFiles
-from shapewire_server.formats.dumps.table import IndexedFormat
+from shapewire_server.formats.dumps.table import INDEXED_FORMATS, IndexedFormat
 from shapewire_server.rpc.call import Call, Service
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.pool import each
@@ -42,7 +42,7 @@ async def load(call: Call) -> None:
     dump.check_gaps(allow_missing=header.allow_missing, skip_unreadable=header.skip_unreadable)
     reply = _Reply(call, dump.format, dump.metadata)
     reply.opening.notes.extend(dump.notes)
-    described, entries = dumps.INDEXED_FORMATS.get(dump.format), dump.entries.values()
+    described, entries = INDEXED_FORMATS.get(dump.format), dump.entries.values()
     if not (described and file):
         await _send_entries(reply, entries)
     elif header.leave_in_place and source and source.file:
@@ -63,7 +63,7 @@ async def fetch(call: Call) -> None:
         raise InvalidArgumentError("the request has no file; pass on the one that Load gave")
     if not all(tensor.HasField("tensor") for tensor in header.tensors):
         raise InvalidArgumentError("only a tensor that Load gave a place can be fetched")
-    described = choose("format", header.file.format, dumps.INDEXED_FORMATS)
+    described = choose("format", header.file.format, INDEXED_FORMATS)
     store, indexed_name = store_of(call.settings, header.file.source)
 
     def open_file(name: str) -> StoredFile:

@@ -34,16 +34,6 @@ from shapewire_server.formats.unsupported import describe_unsupported
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import StoredFile
 
-__all__ = [
-    "FORMATS",
-    "INDEXED_FORMATS",
-    "Dump",
-    "check_format",
-    "read_constants",
-    "read_index",
-    "read_whole",
-]
-
 _ENTRY_OBJECT_BYTES = 1 * KIB
 
 
