@@ -229,25 +229,19 @@ class _Inflated(Source):
         self._compression = compression
 
     def blocks(self, start: int = 0, stop: int | None = None) -> AsyncIterator[Bytes]:
+        """Decompresses on one worker at a time, ahead of whatever uses the result."""
+        pieces = self._inflate(self._packed.blocks())
+        return _within(self._scope.work.ahead(pieces, 2), 0, start, stop)
+
+    async def _inflate(self, blocks: AsyncIterable[Bytes]) -> AsyncIterator[Bytes]:
         inflater = Inflater(self._compression, self._scope.allowance)
-        return _within(inflated(self._scope, self._packed.blocks(), inflater), 0, start, stop)
-
-
-def inflated(
-    scope: Scope, blocks: AsyncIterable[Bytes], inflater: Inflater
-) -> AsyncIterator[Bytes]:
-    """Decompresses on one worker at a time, ahead of whatever uses the result."""
-
-    async def pieces() -> AsyncIterator[Bytes]:
         async for block in blocks:
             steps = inflater.feed(block)
-            while (piece := await scope.work.run(next, steps, None)) is not None:
+            while (piece := await self._scope.work.run(next, steps, None)) is not None:
                 if piece:
                     yield piece
         for piece in inflater.finish():
             yield piece
-
-    return scope.work.ahead(pieces(), 2)
 
 
 async def _within(

@@ -41,7 +41,7 @@ class PackedElements:
 
 def convert_rows(elements: PackedElements, shape: Shape, data: ByteArray) -> ByteArray:
     """Converts literals that lie in a row, each starting on a byte."""
-    if not elements.needs_conversion or not len(data):
+    if not len(data):
         return data
     rows = elements.convert(data).reshape(len(data) // shape.byte_size, -1)
     return np.ascontiguousarray(rows[:, : host_bytes(shape)]).reshape(-1)

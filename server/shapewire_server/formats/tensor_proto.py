@@ -105,9 +105,8 @@ class TensorProtos:
 
     def have_every_value(self) -> bool:
         """Says whether each states all of its elements, and leaves none to be filled in."""
-        counts = np.where(np.arange(self.sizes.shape[1]) < self.ranks[:, None], self.sizes, 1).prod(
-            1
-        )
+        is_dimension = np.arange(self.sizes.shape[1]) < self.ranks[:, None]
+        counts = self.sizes.prod(axis=1, where=is_dimension)
         is_whole = np.zeros(len(counts), bool)
         for dtype in np.unique(self.dtypes).tolist():
             if (name := TYPE_NAMES[dtype]) == STRING:
@@ -161,11 +160,8 @@ class TensorProtos:
         total = sum(counts.tolist())
         allowance.check(8 * total, f"the index of {total} strings")
         allowance.hold(4 * 8 * total)
-        messages, starts, ends = (
-            self._messages,
-            np.empty(total, np.int64),
-            np.empty(total, np.int64),
-        )
+        messages = self._messages
+        starts, ends = np.empty(total, np.int64), np.empty(total, np.int64)
         index = _loops.locate_tensor_strings(
             messages.data, messages.starts, messages.ends, offsets_of(counts), starts, ends
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -141,11 +141,7 @@ def _checked_size(tensor: IndexedTensor, allowance: Allowance) -> int:
     if tensor.place.is_verbatim:
         require_size(what, size, only_piece(pieces).size)
     allowance.check(size, what)
-    return max(size, _stored_bytes(pieces))
-
-
-def _stored_bytes(pieces: Sequence[Piece]) -> int:
-    return sum(max(piece.size, piece.inflated_size) for piece in pieces)
+    return max(size, sum(max(piece.size, piece.inflated_size) for piece in pieces))
 
 
 def _decode(described: IndexedFormat, tensor: IndexedTensor, stored: StoredTensor) -> Task[Fetched]:
