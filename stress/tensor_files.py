@@ -127,7 +127,8 @@ def checkpoint_state(data):
 
 
 def saved_model(data):
-    complete(dumps.read_constants(memoryview(data), "saved_model.pb", None, allowance()))
+    empty = dumps.Dump("saved_model")
+    complete(dumps.add_constants(empty, memoryview(data), "saved_model.pb", allowance()))
 
 
 def _saved_models():

@@ -32,18 +32,15 @@ async def load(call: Call) -> None:
     wanted = dumps.check_format(header.format)
     source, model = await _open(call, header)
     message = beside(header.source, model.index_path) if model.index_path else header.source
-    file, dump = await _read(call, source, wanted) if source else (None, None)
+    dump = await _read(call, source, wanted) if source else dumps.Dump("saved_model")
     if model.graph_path:
         graph = await (await call.inputs.open(beside(header.source, model.graph_path))).read_all()
-        dump = await call.work.run(
-            dumps.read_constants, graph, model.graph_path, dump, call.allowance
-        )
-    assert dump is not None
+        await call.work.run(dumps.add_constants, dump, graph, model.graph_path, call.allowance)
     dump.check_gaps(allow_missing=header.allow_missing, skip_unreadable=header.skip_unreadable)
     reply = _Reply(call, dump.format, dump.metadata)
     reply.opening.notes.extend(dump.notes)
-    described, entries = INDEXED_FORMATS.get(dump.format), dump.entries.values()
-    if not (described and file):
+    file, entries = dump.indexed_file, dump.entries.values()
+    if not file:
         await _send_entries(reply, entries)
     elif header.leave_in_place and source and source.file:
         indexed = IndexedFile(source=message, format=dump.format, version=_version_of(file))
@@ -51,7 +48,8 @@ async def load(call: Call) -> None:
         await _send_entries(reply, entries)
     else:
         stored = (_header_of(entry) for entry in entries if not isinstance(entry, LoadedTensor))
-        await _send_fetched(reply, described, _files_beside(call, file, message), stored)
+        files = _files_beside(call, file, message)
+        await _send_fetched(reply, INDEXED_FORMATS[dump.format], files, stored)
         await _send_entries(reply, (entry for entry in entries if isinstance(entry, LoadedTensor)))
     await call.finish()
 
@@ -131,15 +129,14 @@ def _files_beside(call: Call, file: StoredFile, message: stream_pb2.Source) -> P
     return PieceFiles(file.name, open_file)
 
 
-async def _read(call: Call, source: Source, wanted: str) -> tuple[StoredFile, dumps.Dump]:
+async def _read(call: Call, source: Source, wanted: str) -> dumps.Dump:
     """Reads the file's index if it has one, and otherwise all of its tensors."""
     whole = None if source.file else await source.read_all()
     file = source.file or MemoryFile(whole or b"")
-    dump = await call.work.run(dumps.read_index, file, wanted, call.allowance)
-    if dump is None:
-        whole = whole or await source.read_all()
-        dump = await call.work.run(dumps.read_whole, whole, wanted, call.allowance)
-    return file, dump
+    if dump := await call.work.run(dumps.read_index, file, wanted, call.allowance):
+        return dump
+    whole = whole or await source.read_all()
+    return await call.work.run(dumps.read_whole, whole, wanted, call.allowance)
 
 
 def _version_of(file: StoredFile) -> str:

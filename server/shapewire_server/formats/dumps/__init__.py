@@ -40,6 +40,7 @@ _ENTRY_OBJECT_BYTES = 1 * KIB
 @dataclass
 class Dump:
     format: str
+    indexed_file: StoredFile | None = None  # Set if the format is one with an index.
     entries: dict[str, LoadedTensor | IndexedTensor | LeftOut] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     metadata: bytes = b""
@@ -82,7 +83,7 @@ def read_index(file: StoredFile, name: str, allowance: Allowance) -> Task[Dump |
         claimed = (key for key, described in INDEXED_FORMATS.items() if described.claims(reader))
         if name := name or next(claimed, ""):
             index = functools.partial(INDEXED_FORMATS[name].index, reader)
-            return (yield from _collect(Dump(name), index, allowance))
+            return (yield from _collect(Dump(name, file), index, allowance))
     # A file of another kind is usually recognised only after it has failed to read. Do not try if
     # it is surely a TFRecord file, or is too large for a protobuf.
     if starts_with_header(reader.start) or reader.size > MAX_PROTOBUF_BYTES:
@@ -102,12 +103,10 @@ def read_whole(data: memoryview, name: str, allowance: Allowance) -> Task[Dump]:
         return (yield from _guess(data, allowance))
 
 
-def read_constants(
-    data: memoryview, name: str, checkpoint: Dump | None, allowance: Allowance
-) -> Task[Dump]:
-    """Gives a SavedModel's checkpoint, if it has one, with the constants in its graph file."""
-    read = functools.partial(saved_model.read, data, name, checkpoint is not None)
-    return (yield from _collect(checkpoint or Dump("saved_model"), read, allowance))
+def add_constants(dump: Dump, graph: memoryview, path: str, allowance: Allowance) -> Task[None]:
+    """Adds the constants in a SavedModel's graph file. `dump` is its checkpoint, or is empty."""
+    read = functools.partial(saved_model.read, graph, path, bool(dump.entries))
+    yield from _collect(dump, read, allowance)
 
 
 @contextmanager
