@@ -6,9 +6,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
-from google.protobuf.message import Message
-
-from shapewire._base.limits import CHUNK_BYTES
 from shapewire._errors import DataLossError, Error, UnavailableError
 from shapewire._rpc.transport import Transport
 from shapewire._wire.frames import FrameReader, FrameWriter, only_frame
@@ -26,8 +23,19 @@ async def exchange(
     on_bytes: Callable[[int], None] | None,
 ) -> AsyncIterator[FrameReader]:
     """Sends a request and gives its reply. A short one goes as one frame, with no thread."""
-    outgoing = _Request(parts, on_bytes)
-    request = outgoing.single_frame() or outgoing.frames()
+    failure: Exception | None = None  # In making the frames. gRPC would swallow it.
+
+    def frames() -> Iterator[bytes]:
+        nonlocal failure
+        try:
+            for frame in FrameWriter().frames(parts, last=True):
+                if on_bytes:
+                    on_bytes(len(frame))
+                yield frame
+        except Exception as error:  # The stream stops with no End, which the server refuses.
+            failure = error
+
+    request = (isinstance(parts, list) and only_frame(parts)) or frames()
     stream = transport.stream(method, request, timeout)
 
     async def receive() -> bytes | None:
@@ -43,8 +51,8 @@ async def exchange(
         with suppress(Error):  # The reply is whole. This only spares the server a cancellation.
             await stream.receive()
     except Error:
-        if outgoing.failure:
-            raise outgoing.failure from None
+        if failure:
+            raise failure from None
         raise
     finally:
         stream.cancel()
@@ -58,7 +66,7 @@ async def quick_exchange(
     read_reply: Callable[[FrameReader], Awaitable[T]],
 ) -> T:
     """Does as `exchange`, but a request of one frame reuses the stream of an earlier call."""
-    request = only_frame(parts) or _Request(parts, None).single_frame()
+    request = only_frame(parts)
     if request is None:
         async with exchange(transport, method, parts, timeout, None) as reply:
             return await read_reply(reply)
@@ -81,29 +89,3 @@ async def quick_exchange(
         raise
     transport.park_stream(method, reusable)
     return result
-
-
-class _Request:
-    """Makes a request's frames, and keeps any error in doing so, which gRPC would swallow."""
-
-    def __init__(self, parts: Iterable[Part], on_bytes: Callable[[int], None] | None) -> None:
-        self._parts = parts
-        self._on_bytes = on_bytes
-        self.failure: Exception | None = None
-
-    def single_frame(self) -> bytes | None:
-        if not isinstance(self._parts, list):
-            return None
-        if sum(len(part) for part in self._parts if not isinstance(part, Message)) > CHUNK_BYTES:
-            return None
-        first, *others = FrameWriter().frames(self._parts, last=True)
-        return None if others else first
-
-    def frames(self) -> Iterator[bytes]:
-        try:
-            for frame in FrameWriter().frames(self._parts, last=True):
-                if self._on_bytes:
-                    self._on_bytes(len(frame))
-                yield frame
-        except Exception as error:  # The stream stops with no End, which the server refuses.
-            self.failure = error
