@@ -48,3 +48,19 @@ class Calls:
                 return await read_reply(reply)
 
         return await self._session.retrying(attempt, timeout, repeatable=repeatable)
+
+    async def _read_source(
+        self,
+        method: str,
+        source: Source,
+        header: Message,
+        read_reply: Callable[[StreamReader], Awaitable[T]],
+        timeout: float | None,
+        start: int = 0,
+        stop: int | None = None,
+    ) -> T:
+        """Does `_exchange` for a call that needs a source's bytes from `start` to `stop`."""
+        parts = functools.partial(source.request, header, start, stop)
+        return await self._exchange(
+            method, parts, read_reply, timeout, repeatable=source.repeatable
+        )

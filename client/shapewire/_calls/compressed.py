@@ -97,13 +97,7 @@ class CompressedCalls(Calls):
             async for chunk in reply.chunks():
                 await self._session.transport.offload(functools.partial(file.write, chunk))
 
-        await self._exchange(
-            "Decoder/DecompressStream",
-            lambda: source.request(header),
-            read_reply,
-            timeout,
-            repeatable=source.repeatable,
-        )
+        await self._read_source("Decoder/DecompressStream", source, header, read_reply, timeout)
 
 
 def _stated_compression(compression: str | None) -> stream_pb2.Compression:

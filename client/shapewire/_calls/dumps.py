@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from pathlib import Path
 
@@ -51,31 +50,23 @@ class DumpCalls(Calls):
         timeout: float | None = None,
     ) -> Opening[TensorFile]:
         """Opens what `load` reads, as a mapping that reads each tensor when it is asked for."""
-        return Opening(
-            functools.partial(self._open, source, format, compression, allow_missing, timeout)
-        )
 
-    async def _open(
-        self,
-        source: SourceLike,
-        format: str | None,
-        compression: str | None,
-        allow_missing: bool,
-        timeout: float | None,
-    ) -> TensorFile:
-        opened = self._tensor_source(source)
-        if isinstance(source, str | os.PathLike) and not self._session.is_private:
-            raise InvalidArgumentError(
-                f"the server cannot read parts of {quote(os.fsdecode(source), 200)}, a local file; "
-                f"{_WAY_ON}, or send all of it with load"
+        async def opening() -> TensorFile:
+            opened = self._tensor_source(source)
+            if isinstance(source, str | os.PathLike) and not self._session.is_private:
+                raise InvalidArgumentError(
+                    f"the server cannot read parts of {quote(os.fsdecode(source), 200)}, "
+                    f"a local file; {_WAY_ON}, or send all of it with load"
+                )
+            header = dumps_pb2.LoadHeader(
+                leave_in_place=True,
+                allow_missing=bool(allow_missing),
+                skip_unreadable=True,  # They are listed in `left_out`, and reading one is an error.
             )
-        header = dumps_pb2.LoadHeader(
-            leave_in_place=True,
-            allow_missing=bool(allow_missing),
-            skip_unreadable=True,  # They are listed in `left_out`, and reading one is an error.
-        )
-        listing = await self._list(opened, header, format, compression, timeout)
-        return TensorFile(self, listing, timeout)
+            listing = await self._list(opened, header, format, compression, timeout)
+            return TensorFile(self, listing, timeout)
+
+        return Opening(opening)
 
     def _tensor_source(self, source: SourceLike) -> Source:
         if not (isinstance(source, str | os.PathLike) and is_checkpoint(os.fsdecode(source))):
@@ -102,10 +93,4 @@ class DumpCalls(Calls):
         header.source.CopyFrom(source.message())
         header.compression = compression_of(compression)
         header.format = printable(str(format or ""))
-        return await self._exchange(
-            "Dumps/Load",
-            lambda: source.request(header),
-            read_listing,
-            timeout,
-            repeatable=source.repeatable,
-        )
+        return await self._read_source("Dumps/Load", source, header, read_listing, timeout)

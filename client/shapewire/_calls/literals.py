@@ -58,13 +58,7 @@ class LiteralCalls(CompressedCalls):
             text=decoder_pb2.TextFormat(allow_missing=bool(allow_missing)),
             compression=compression_of(compression),
         )
-        literal, header = await self._exchange(
-            _METHOD,
-            lambda: opened.request(request),
-            _read_reply,
-            timeout,
-            repeatable=opened.repeatable,
-        )
+        literal, header = await self._read_source(_METHOD, opened, request, _read_reply, timeout)
         warn_of_missing(literal.shape, header.missing_elements)
         return literal
 
@@ -114,13 +108,7 @@ class LiteralCalls(CompressedCalls):
             ),
             compression=codec,
         )
-        return await self._exchange(
-            _METHOD,
-            lambda: source.request(request, start, stop),
-            _read_reply,
-            timeout,
-            repeatable=source.repeatable,
-        )
+        return await self._read_source(_METHOD, source, request, _read_reply, timeout, start, stop)
 
 
 async def _read_reply(reply: StreamReader) -> tuple[Literal, decoder_pb2.LiteralHeader]:

@@ -67,12 +67,8 @@ class TensorFlowCalls(Calls):
                 view_bytes(in_memory[len(in_memory) - offsets[-1] :]).copy(), offsets
             )
 
-        return await self._exchange(
-            "Decoder/DecodeStringListStream",
-            lambda: opened.request(request, 0, stop),
-            read_reply,
-            timeout,
-            repeatable=opened.repeatable,
+        return await self._read_source(
+            "Decoder/DecodeStringListStream", opened, request, read_reply, timeout, stop=stop
         )
 
     def string_list_encoder(self) -> StringListEncoder:
@@ -92,12 +88,8 @@ class TensorFlowCalls(Calls):
         async def read_reply(reply: StreamReader) -> Tensor:
             return await read_tensor(reply, await reply.header(stream_pb2.TensorInfo))
 
-        return await self._exchange(
-            "Decoder/ParseTensorStream",
-            lambda: opened.request(opened.message()),
-            read_reply,
-            timeout,
-            repeatable=opened.repeatable,
+        return await self._read_source(
+            "Decoder/ParseTensorStream", opened, opened.message(), read_reply, timeout
         )
 
 
