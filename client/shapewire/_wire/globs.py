@@ -161,7 +161,8 @@ def has_wildcards(name: str) -> bool:
 
 
 def _matching(folder: str, names: Collection[str], level: str) -> Iterator[str]:
-    if level in names:
+    # A name such as run[1] is taken as it is. A stray file named * must not hide the others.
+    if level in names and level != "*":
         return iter([posixpath.join(folder, level)])
     return (
         posixpath.join(folder, name)
