@@ -1,4 +1,5 @@
 import gzip
+import io
 import os
 import pty
 import subprocess
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 import safetensors
 
+import shapewire as sw
+from shapewire._blocking.for_commands import decompress
 from testkit.support import SAMPLES, SHAPEWIRE, run_cli
 
 TEXT = b"s32[2]\n(0): 7\n(1): -1\n"
@@ -97,3 +100,19 @@ def test_decompress_gives_all_of_the_output_or_none(server, tmp_path):
     ]
     assert (statuses, (tmp_path / "out").read_bytes()) == ([0, 1], plain)
     assert sorted(os.listdir(tmp_path)) == ["cut.gz", "in.gz", "out"]
+
+
+def test_a_repeated_decompression_keeps_nothing_of_the_first(tmp_path):
+    source = tmp_path / "in.gz"
+    source.write_bytes(gzip.compress(b"the longer content"))
+
+    class Output(io.BytesIO):
+        def write(self, chunk):
+            super().write(chunk)
+            if chunk != b"short":
+                source.write_bytes(gzip.compress(b"short"))
+                raise sw.UnavailableError("the connection broke", retryable=True)
+
+    with sw.connect() as client:
+        decompress(client, source, "GZIP", output := Output())
+    assert output.getvalue() == b"short"

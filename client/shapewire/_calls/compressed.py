@@ -96,6 +96,7 @@ class CompressedCalls(Calls):
             await reply.header(decoder_pb2.BytesHeader)
             async for chunk in reply.chunks():
                 await self._session.transport.offload(functools.partial(file.write, chunk))
+            file.truncate()  # An earlier attempt may have read a longer version of the source.
 
         await self._read_source("Decoder/DecompressStream", source, header, read_reply, timeout)
 
