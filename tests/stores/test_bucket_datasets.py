@@ -91,10 +91,10 @@ def test_signed_urls_make_a_data_set_that_shows_no_secret(own, s3, shards, gatew
     assert "Amz" not in f"{data} {data.batches(1).state()} {files} {pickle.dumps(data)}"
     assert pickle.loads(pickle.dumps(data))[3]["n"] == 3
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
-        assert worker.submit(operator.getitem, data, 3).result()["n"] == 3
         reading = "__import__('pickle').loads(saved)[3]"
         with pytest.raises(sw.UnauthenticatedError, match="came from a pickle"):
             worker.submit(eval, reading, {"saved": pickle.dumps(data)}).result()
+        assert worker.submit(operator.getitem, data, 3).result()["n"] == 3
 
 
 def test_files_that_differ_only_in_their_query_are_not_mixed_up(own, gateway):

@@ -10,17 +10,25 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shapewire._errors import InvalidArgumentError, OutOfRangeError, quote, quote_all, shortened
+from shapewire._base.secret import Secret
+from shapewire._errors import (
+    InvalidArgumentError,
+    OutOfRangeError,
+    UnauthenticatedError,
+    quote,
+    quote_all,
+    shortened,
+)
 from shapewire._features import Column, Feature, Ragged
 from shapewire._features.feature import feature_of
 from shapewire._literal.conversion import refuse_masked
 from shapewire._records.plan import checked_split, feature_messages, listed, path_message
-from shapewire._records.signed_urls import SignedUrls
 from shapewire._sources import Sources
 from shapewire._strings import Offsets, StringTensor, offsets_of
 from shapewire._wire.features import sent_features, specs_of, with_sequence_checks
 from shapewire._wire.streams import Part
 from shapewire._wire.tensors import offsets_bytes
+from shapewire._wire.urls import without_secrets
 from shapewire.v1 import datasets_pb2
 
 _Wanted: TypeAlias = Mapping[str, Feature] | Sequence[str] | None
@@ -35,9 +43,9 @@ class Contents:
         self,
         description: datasets_pb2.DatasetDescription,
         wanted: _Wanted,
-        signed_urls: SignedUrls | None = None,
+        signed_urls: Secret[tuple[str, ...]] | None = None,
     ) -> None:
-        self._signed_urls = signed_urls or SignedUrls.take_from(description)
+        self._signed_urls = signed_urls or _take_secrets(description)
         self.features = _chosen(description, wanted)
         messages = [] if self.features is None else feature_messages(self.features)
         self.messages = with_sequence_checks(messages, description.features)
@@ -57,8 +65,17 @@ class Contents:
     @cached_property
     def excerpts(self) -> Sequence[datasets_pb2.Excerpt]:
         """The excerpts as a request names them, with the secrets of their URLs."""
-        excerpts = self._description.excerpts
-        return self._signed_urls.signed(excerpts) if self._signed_urls else excerpts
+        if not self._signed_urls:
+            return self._description.excerpts
+        if not (urls := self._signed_urls.reveal()):
+            raise UnauthenticatedError(
+                "this data set came from a pickle, which holds no login and no query of a URL; "
+                "call client.dataset in this process instead"
+            )
+        copies = datasets_pb2.DatasetDescription(excerpts=self._description.excerpts).excerpts
+        for excerpt, url in zip(copies, urls, strict=True):
+            excerpt.source.local_path = url
+        return copies
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -138,6 +155,19 @@ def dataset_request(
         sources=[path_message(file, private=private) for file in listed(files)],
         split=checked_split(split),
         has_own_features=isinstance(features, Mapping),
+    )
+
+
+def _take_secrets(description: datasets_pb2.DatasetDescription) -> Secret[tuple[str, ...]] | None:
+    """Removes the logins and queries of the excerpts' URLs, and returns the whole URLs."""
+    urls = tuple(excerpt.source.local_path for excerpt in description.excerpts)
+    if (shown := tuple(map(without_secrets, urls))) == urls:
+        return None
+    for excerpt, url in zip(description.excerpts, shown, strict=True):
+        excerpt.source.local_path = url
+    # Its owner includes the versions, since another query may name another file.
+    return Secret(
+        hashlib.sha256(description.SerializeToString(deterministic=True)).hexdigest(), urls
     )
 
 

@@ -150,10 +150,9 @@ class Transport(ABC):
     def _channel(self) -> Any:
         owner = self._owner()
         if owner not in self._channels:
-            endpoint = self.endpoint = self.endpoint.with_credentials()
-            address, tls = endpoint.address, endpoint.tls
-            if endpoint.token:
-                self._metadata = (("authorization", f"Bearer {endpoint.token}"),)
+            address, (token, tls) = self.endpoint.address, self.endpoint.credentials()
+            if token:
+                self._metadata = (("authorization", f"Bearer {token}"),)
             # To the proxy that `https_proxy` names, loopback would mean its own machine.
             options = [*CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not is_local(address)))]
             if tls is None:
