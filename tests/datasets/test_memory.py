@@ -92,5 +92,7 @@ def test_compressed_files_of_large_records_are_not_all_held_at_once(tmp_path):
     for n in range(16):
         folder.write(f"{n:02}", gzip.compress(tfrecord([example(n=[n], pad=[bytes(40 * MIB)])]), 1))
     with in_process("--memory-bytes", "448MiB", "--workers", 2, retries=0) as client:
-        order = numbers(client.dataset(folder.path, NUMBER).batches(1, seed=1))
+        data = client.dataset(folder.path, NUMBER)
+        order = numbers(data.batches(1, seed=1))
+        assert numbers(data.batches(1, seed=1, part=(3, 16))) == [order[3]]
     assert sorted(order) == list(range(16)) != order

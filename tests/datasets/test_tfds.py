@@ -276,3 +276,12 @@ def test_inner_sequences_must_agree_too(client, folder):
     assert next(batches)["b"].tolist() == [[[7], [7, 7], [7]]]
     with pytest.raises(sw.InvalidArgumentError, match=r"record 1.*'a' has 1 items.*'b' has 2"):
         next(batches)
+
+
+def test_a_wrong_width_shows_beside_text_that_is_not_chosen(client, folder):
+    action = {"tensor": {"dtype": "int64", "shape": {"dimensions": [2]}}}
+    steps = {"featuresDict": {"features": {"action": action, "order": {"text": {}}}}}
+    records = [example(action=[*range(8)], order=[b"go", b"stop"])]
+    source = write_tfds(folder, {"sequence": {"feature": steps, "length": -1}}, records)
+    with pytest.raises(sw.InvalidArgumentError, match=r"'action' has 4 items.*'order' has 2"):
+        client.dataset(source, ["action"])[0]

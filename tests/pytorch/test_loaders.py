@@ -313,3 +313,31 @@ def test_a_ragged_column_is_padded_as_a_tensor(local, tmp_path, workers):
     floats, numbers = batch["f"].to_padded(), batch["r"].to_padded(fill=-1, length=3)
     assert (floats.dtype, floats.tolist()) == (torch.bfloat16, [[1.5, 0], [2, 3]])
     assert (numbers.dtype, numbers.tolist()) == (torch.int32, [[1, 2, -1], [3, -1, -1]])
+
+
+def test_a_persistent_worker_that_runs_ahead_takes_no_other_workers_place(local, uneven):
+    """Worker 0 starts the second pass before worker 1 has started the first."""
+    from shapewire.torch import Batches
+
+    data, is_ahead = (
+        local.dataset(uneven, NUMBER),
+        torch.multiprocessing.get_context("fork").Event(),
+    )
+
+    class Telling(Batches):
+        def __iter__(self):
+            has_passed, batches = self._current, super().__iter__()
+            if has_passed:
+                is_ahead.set()
+            return batches
+
+    loader = torch.utils.data.DataLoader(
+        Telling(data, 10, 1),
+        batch_size=None,
+        num_workers=2,
+        multiprocessing_context="fork",
+        persistent_workers=True,
+        worker_init_fn=lambda worker: worker and is_ahead.wait(),
+    )
+    next(iter(loader))
+    assert as_a_set(loader) == epoch_of(data, 1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -108,25 +109,30 @@ def with_sequence_checks(
 ) -> list[records_pb2.Feature]:
     """Returns the messages, with the sequences of those that are as a TFDS folder declares them.
 
-    If a sequence's length would rest only on declared widths, one more feature is added as a check:
-    one that has a plain number for each item.
+    If a sequence's length would rest only on declared widths, one more of its features is added as
+    a check: one with a plain number for each item or, if nothing else would check it, any other.
     """
     by_name = {message.name: copy.deepcopy(message) for message in messages}
-    unchecked: set[int] = set()
-    counted: set[int] = set()
-    counters: dict[int, records_pb2.Feature] = {}
+    chosen: dict[int, list[records_pb2.Feature]] = defaultdict(list)
+    others: dict[int, list[records_pb2.Feature]] = defaultdict(list)
     for feature in (feature for feature in declared if feature.sequences):
-        sequence, has_width = feature.sequences[0], len(feature.dimensions) > 1
         if not (own := by_name.get(feature.name)):
-            if not (has_width or feature.encoding or feature.type == STRING):
-                counters[sequence] = feature
+            others[feature.sequences[0]].append(feature)
         elif own == feature_message(feature.name, feature_of(feature)):
             own.sequences.extend(feature.sequences)
-            (unchecked if has_width else counted).add(sequence)
-    checks = [copy.deepcopy(counters[at]) for at in sorted(unchecked - counted) if at in counters]
-    for check in checks:
-        check.is_only_checked = True
-    return [*by_name.values(), *checks]
+            chosen[feature.sequences[0]].append(feature)
+    for sequence, features in chosen.items():
+        if others[sequence] and all(len(feature.dimensions) > 1 for feature in features):
+            check = copy.deepcopy(min(others[sequence], key=_costs))
+            if len(features) == 1 or not any(_costs(check)):
+                check.is_only_checked = True
+                by_name[check.name] = check
+    return list(by_name.values())
+
+
+def _costs(feature: records_pb2.Feature) -> tuple[bool, bool, bool]:
+    """Says in which ways a feature is more than a plain number for each item, the worst first."""
+    return bool(feature.encoding), feature.type == STRING, len(feature.dimensions) > 1
 
 
 def _spec_of(message: records_pb2.Feature) -> FeatureSpec:

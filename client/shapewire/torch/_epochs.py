@@ -59,15 +59,17 @@ class EpochCounter:
         worker = torch.utils.data.get_worker_info()
         # A loader draws one seed for each pass, and adds each worker's id to it.
         seed, workers = (worker.seed - worker.id, worker.num_workers) if worker else (0, 1)
+        self._passes += worker is not None
+        key = seed, workers, self._passes
         with self._count() as count:
             count.has_workers = worker is not None
-            if (seed, workers) in count.open_passes:
-                epoch, to_come = count.open_passes.pop((seed, workers))
+            if key in count.open_passes:
+                epoch, to_come = count.open_passes.pop(key)
             else:
                 epoch, to_come = count.next_epoch, workers
                 count.next_epoch, count.is_named = epoch + 1, False
             if to_come > 1:
-                count.open_passes[seed, workers] = epoch, to_come - 1
+                count.open_passes[key] = epoch, to_come - 1
             if len(count.open_passes) > _MOST_OPEN_PASSES:
                 del count.open_passes[next(iter(count.open_passes))]
             return epoch
@@ -98,7 +100,7 @@ class EpochCounter:
         return counter
 
     def _adopt(self, descriptor: int, maker: int) -> None:
-        self._descriptor, self._maker = descriptor, maker
+        self._descriptor, self._maker, self._passes = descriptor, maker, 0
         weakref.finalize(self, os.close, descriptor)
 
     @contextmanager

@@ -63,7 +63,7 @@ class BlockFetcher:
         numbers = self._charged(block.numbers)
         unfetched = [self._charged(order)]
         # All of a compressed block is decompressed anyway, and picking from it costs more.
-        thins = not self._excerpts.has_compressed
+        thins = not self._excerpts.has_compressed or len(order) == 1
         while unfetched:
             order = unfetched.pop()
             if (portion := (yield from self._start(numbers, order, thins, spare_bytes))) is None:

@@ -71,20 +71,20 @@ class Epoch:
     shard: Shard
 
     @property
-    def count(self) -> int:
+    def even_share(self) -> int:
         """How many items every shard has. The first shards then have one spare item each."""
         return self.items.count // self.shard.total
 
     def blocks(self, start: int, stop: int) -> Blocks:
         """Gives the blocks that hold these positions of the shard's order."""
-        if start < (even_stop := min(stop, self.count)):
+        if start < (even_stop := min(stop, self.even_share)):
             if self.seed is None:
                 yield from self._in_file_order(start, even_stop)
             elif self.items.has_compressed:
                 yield from self._interleaved(start, even_stop)
             else:
                 yield from self._stratified(start, even_stop)
-        if start <= self.count < stop:
+        if start <= self.even_share < stop:
             yield ShuffleBlock(np.array([self._spare_item()]))
 
     def blocks_in_turns(self, turns: Turns, start: int, stop: int) -> Blocks:
@@ -101,7 +101,7 @@ class Epoch:
 
     def _spare_item(self) -> int:
         """Returns this shard's one of the items that the even shares leave over."""
-        after_shares = self.shard.total * self.count + self.shard.number
+        after_shares = self.shard.total * self.even_share + self.shard.number
         if self.seed is None:
             return after_shares
         if not self.items.has_compressed:
@@ -112,7 +112,7 @@ class Epoch:
         return section.start
 
     def _in_file_order(self, start: int, stop: int) -> Blocks:
-        first = self.shard.number * self.count
+        first = self.shard.number * self.even_share
         for section in self._sections(
             range(len(self.items.bounds) - 1), first + start, first + stop
         ):
@@ -127,7 +127,7 @@ class Epoch:
         A lane is one block of one shard. The items are rotated by a random amount and cut into
         strata. Each stratum has one span of neighbouring items for each lane.
         """
-        total, count = self.items.count, self.count
+        total, count = self.items.count, self.even_share
         by_bytes = _ceiling(count * self.items.stored_bytes, total * PLAIN_BLOCK_BYTES)
         blocks = min(count, max(by_bytes, _ceiling(count, BLOCK_ITEMS)))
         lanes, (least, longer) = blocks * self.shard.total, divmod(count, blocks)
@@ -167,8 +167,8 @@ class Epoch:
         # So that no shard always has the same stretch.
         self.items.allowance.hold(8 * self.shard.total)
         stretch = int(self._shuffled(self.shard.total, "stretches")[self.shard.number])
-        passed = self._spares_before_shares() + stretch * self.count
-        sections = self._sections(self._shuffled_excerpts(), passed, passed + self.count)
+        passed = self._spares_before_shares() + stretch * self.even_share
+        sections = self._sections(self._shuffled_excerpts(), passed, passed + self.even_share)
         groups, first = _ceiling(len(sections), INTERLEAVED_FILES), 0
         for group in range(groups):
             own = sorted(

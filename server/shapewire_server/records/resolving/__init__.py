@@ -1,6 +1,6 @@
 """Turns a request's sources into files, their container and their schema, alike for every call.
 
-No other part of the record engine knows of globs, folders or TFDS.
+No other part of the record engine matches a glob, lists a folder, or tells that one is TFDS's.
 """
 
 from __future__ import annotations
