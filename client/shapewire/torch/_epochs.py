@@ -31,7 +31,7 @@ class _Count:
     is_named: bool = False  # Whether `set_epoch` chose `next_epoch`.
     has_workers: bool = False  # Whether the last pass had any.
     # The passes that some workers have yet to join: the epoch, and how many are to come.
-    open_passes: dict[tuple[int, int], tuple[int, int]] = field(default_factory=dict)
+    open_passes: dict[tuple[int, int, int], tuple[int, int]] = field(default_factory=dict)
 
 
 class EpochCounter:
@@ -59,7 +59,7 @@ class EpochCounter:
         worker = torch.utils.data.get_worker_info()
         # A loader draws one seed for each pass, and adds each worker's id to it.
         seed, workers = (worker.seed - worker.id, worker.num_workers) if worker else (0, 1)
-        self._passes += worker is not None
+        self._passes += worker is not None  # Persistent workers keep their seed, so count too.
         key = seed, workers, self._passes
         with self._count() as count:
             count.has_workers = worker is not None
