@@ -97,6 +97,26 @@ def test_calls_in_flight_take_effect_once(tmp_path, how):
         assert (producer.result(), filler.result(), full.size()) == (None, 30, 0)
 
 
+def test_a_server_that_is_slow_to_stop_uses_up_no_retry(stored):
+    full, filled, empty, leased = (
+        stored.client.queue(name, [kind], [[]], capacity=1)
+        for name, kind in (("full", "s32"), ("filled", "string"), ("empty", "s32"), ("out", "s32"))
+    )
+    leased.enqueue([0])
+    with ThreadPoolExecutor() as threads, leased.lease():  # A stopping server waits for its end.
+        producer = threads.submit(full.enqueue_many, [[1, 2]])
+        filler = threads.submit(filled.fill, tfrecord([b"a", b"b"]))
+        consumer = threads.submit(empty.dequeue)
+        wait_until(lambda: stored.metric("queue_waiters") == 3)
+
+        stored.restart(signal.SIGTERM)
+        assert [call.exception() for call in (producer, filler, consumer) if call.done()] == []
+        empty.enqueue([3])
+        assert full.dequeue_many(2)[0].tolist() == [1, 2]
+        assert filled.dequeue_many(2)[0].tolist() == [b"a", b"b"]
+        assert (producer.result(), filler.result(), consumer.result()) == (None, 2, (3,))
+
+
 def test_replies_that_a_kill_took_are_recovered_however_long_it_lasts(tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"

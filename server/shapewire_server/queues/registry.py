@@ -44,7 +44,7 @@ class Registry:
         self._started = time.monotonic()
         self._max_queues = max_queues
         self._queues: dict[str, Queue] = {}
-        self._is_stopping = False
+        self.is_stopping = False
 
     def __iter__(self) -> Iterator[Queue]:
         # `copy` is atomic, so the metrics thread may iterate too.
@@ -71,7 +71,7 @@ class Registry:
             )
         if durable is not False and name not in self._queues and self._may_add():
             self._need_store(name)
-        if name not in self._queues and not self._is_stopping:
+        if name not in self._queues and not self.is_stopping:
             if not self._may_add():
                 raise ResourceExhaustedError(
                     f"the server already has {len(self._queues)} queues (--max-queues); delete some"
@@ -92,8 +92,8 @@ class Registry:
         return queue
 
     def find(self, name: str, queue_id: int = 0) -> Queue:
-        if self._is_stopping:
-            raise _stopping(self.is_durable(name, queue_id))
+        if self.is_stopping:
+            raise stopping_error(self.is_durable(name, queue_id))
         queue = self._queues.get(name)
         if queue and queue_id in (0, queue.id):
             return queue
@@ -111,16 +111,16 @@ class Registry:
 
     def stop(self) -> dict[str, int]:
         """Wakes every waiter. Returns how many elements each queue in memory still had."""
-        self._is_stopping, dropped = True, {}
+        self.is_stopping, dropped = True, {}
         for queue in self:
             if queue.persistence.is_durable:
-                queue.refuse(_stopping(is_durable=True))
+                queue.refuse(stopping_error(is_durable=True))
             else:
-                dropped[queue.name] = queue.end(_stopping(is_durable=False))
+                dropped[queue.name] = queue.end(stopping_error(is_durable=False))
         return dropped
 
     def _may_add(self) -> bool:
-        return len(self._queues) < self._max_queues and not self._is_stopping
+        return len(self._queues) < self._max_queues and not self.is_stopping
 
     def _need_store(self, name: str) -> None:
         if self._open_store and not self.tracker.persistence.is_durable:
@@ -134,7 +134,7 @@ class Registry:
                 ) from None
 
 
-def _stopping(is_durable: bool) -> Error:
+def stopping_error(is_durable: bool) -> Error:
     if is_durable:
         return UnavailableError("the server is stopping, but this queue is stored", retryable=True)
     return UnavailableError("the server is stopping, and its queues in memory end with it")

@@ -31,6 +31,7 @@ from shapewire_server.queues.elements import (
 )
 from shapewire_server.queues.numbering import Numbers
 from shapewire_server.queues.queue import Dequeue, Enqueue, Queue
+from shapewire_server.queues.registry import stopping_error
 from shapewire_server.queues.spec import Sizes
 from shapewire_server.queues.stacking import stack
 from shapewire_server.queues.tracked_requests import Delivery, Enqueuing, Settlement, State
@@ -152,11 +153,13 @@ async def settle(call: GrpcCall) -> queues_pb2.SettleResponse:
     queues, reply = call.queues, queues_pb2.SettleResponse()
     queues.tracker.note_received(request.received)
     if request.request_id:
+        settlement = _SETTLEMENTS.get(request.settlement, Settlement.ASK)
+        is_durable = queues.is_durable(request.queue.name, request.queue.id)
+        if is_durable and settlement is Settlement.ASK and queues.is_stopping:
+            # With an answer, the caller would try again here, and use up its retries.
+            raise stopping_error(is_durable=True)
         outcome = queues.tracker.settle(
-            request.request_id,
-            _SETTLEMENTS.get(request.settlement, Settlement.ASK),
-            request.age_seconds,
-            is_durable=queues.is_durable(request.queue.name, request.queue.id),
+            request.request_id, settlement, request.age_seconds, is_durable=is_durable
         )
         reply = queues_pb2.SettleResponse(**outcome._asdict())
     if request.HasField("queue"):
