@@ -14,10 +14,6 @@ def serve(arguments: Sequence[str]) -> None:
 
 
 def launch(settings: Settings, on_ready: Callable[[str], None]) -> None:
-    load_server()(settings, on_ready)
-
-
-def load_server() -> Callable[[Settings, Callable[[str], None]], None]:
     with explaining_imports():
         from shapewire_server.server import run
-    return run
+    run(settings, on_ready)

@@ -54,16 +54,14 @@ def parse_settings(
         epilog="Each flag has a variable: --data-root is SHAPEWIRE_DATA_ROOT. "
         "Sizes take units: 512MiB, 4GB.",
     )
-    values = {}
-    for flag, metavar, convert, default, text in _FLAGS:
-        name = flag.replace("-", "_")
+    for flag, metavar, convert, _, text in _FLAGS:
         if metavar:
             parser.add_argument(f"--{flag}", metavar=metavar, type=convert, help=text)
         else:
             parser.add_argument(f"--{flag}", action="store_const", const=True, help=text)
-        values[name] = (convert, default)
     given = vars(parser.parse_args(arguments))
-    for name, (convert, default) in values.items():
+    for flag, _, convert, default, _ in _FLAGS:
+        name = flag.replace("-", "_")
         variable = f"SHAPEWIRE_{name.upper()}"
         if given[name] is None and (text := environment.get(variable, "").strip()):
             try:

@@ -99,17 +99,6 @@ class Transfer:
         """Claims the right to finish the transfer. Of its caller and `close`, only one gets it."""
         return self._transfers.unsettled.pop(self, None) is not None
 
-    async def end(self, patience: float | None = None) -> queues_pb2.SettleResponse:
-        """Ends the transfer on the server, which takes back any batch that it holds for it."""
-        self.state = State.RETURNING
-        try:
-            self._last_outcome = await self._settle(queues_pb2.SETTLEMENT_RETURN, patience)
-        except Error:
-            self._rest()
-            raise
-        self._rest()
-        return self._last_outcome
-
     async def give_back(self) -> None:
         """Abandons the transfer for a caller who will never see the reply, even if it arrived."""
         if self.state not in (State.IDLE, State.RETURNING):
@@ -122,11 +111,17 @@ class Transfer:
                 raise
 
     async def abandon(self, patience: float | None = None) -> bool:
-        """Does `end`, but raises no error. Returns whether the server was reached."""
+        """Ends the transfer on the server, which takes back any batch that it holds for it.
+
+        Returns whether the server was reached.
+        """
+        self.state = State.RETURNING
         try:
-            await self.end(patience)
+            self._last_outcome = await self._settle(queues_pb2.SETTLEMENT_RETURN, patience)
         except Error:
+            self._rest()
             return False
+        self._rest()
         return True
 
     def _ask(self) -> None:

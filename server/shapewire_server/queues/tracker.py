@@ -84,14 +84,11 @@ class RequestTracker:
         self._stored.add(request_id, outcome)
 
     def open(self, kind: type[E], request_id: bytes, queue: Queue) -> E:
-        self.check_unused(request_id)
-        self._open[request_id] = tracked = kind(request_id, queue, self._close)
-        return tracked
-
-    def check_unused(self, request_id: bytes) -> None:
         _check_length(request_id)
         if request_id in self._open or self._outcome(request_id) is not None:
             raise FailedPreconditionError("this request id was used before; Settle has its outcome")
+        self._open[request_id] = tracked = kind(request_id, queue, self._close)
+        return tracked
 
     def batch_of(self, request_id: bytes) -> Delivery | None:
         tracked = self._open.get(request_id)

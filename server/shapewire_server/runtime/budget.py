@@ -43,9 +43,9 @@ class MemoryBudget:
         for waiter in waiters:
             waiter.fail(error)
 
-    def take(self, size: int, already_held: int = 0) -> None:
+    def take(self, size: int) -> None:
         with self._lock():
-            self._check_room(size, already_held)
+            self._check_room(size, already_held=0)
             self.used += size
 
     def overdraw(self, size: int) -> None:

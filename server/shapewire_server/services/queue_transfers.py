@@ -5,11 +5,10 @@ from __future__ import annotations
 import asyncio
 import secrets
 from collections.abc import Callable
-from typing import Any, TypeVar
 
 from shapewire._base.buffers import Bytes
 from shapewire._base.limits import CHUNK_BYTES
-from shapewire._base.tasks import Task, complete
+from shapewire._base.tasks import complete
 from shapewire._errors import InvalidArgumentError
 from shapewire._shape.element_types import ELEMENT_TYPES, STRING
 from shapewire._strings import check_offsets
@@ -37,8 +36,6 @@ from shapewire_server.queues.stacking import stack
 from shapewire_server.queues.tracked_requests import Delivery, Enqueuing, Settlement, State
 from shapewire_server.rpc.grpc_call import GrpcCall
 from shapewire_server.runtime.budget import Reservation
-
-T = TypeVar("T")
 
 _REPLY_MARGIN_SECONDS = 0.05
 _LONGEST_SECONDS = 1e9
@@ -231,7 +228,10 @@ async def _lay_out(
         )
     reply = queues_pb2.Dequeued()
     pieces: list[Bytes] = []
-    stacked = await _run(call, effort, stack, queue.spec, block_rows, taken, call.allowance)
+    if effort <= _BLOCKS_ON_THE_LOOP:
+        stacked = complete(stack(queue.spec, block_rows, taken, call.allowance))
+    else:
+        stacked = await call.work.run(stack, queue.spec, block_rows, taken, call.allowance)
     for name, component in zip(queue.spec.types, stacked, strict=True):
         sizes = outer + component.sizes
         reply.components.append(values_info(name, sizes, component.string_bytes))
@@ -260,12 +260,6 @@ async def _read_bytes(call: GrpcCall, size: int) -> memoryview:
     if isinstance(frame, bytes) and len(frame) - size > _FRAME_SLACK_BYTES:
         return data.copy().data
     return data.data
-
-
-async def _run(call: GrpcCall, effort: int, job: Callable[..., Task[T]], *args: Any) -> T:
-    if effort <= _BLOCKS_ON_THE_LOOP:
-        return complete(job(*args))
-    return await call.work.run(job, *args)
 
 
 def _seconds(name: str, value: float) -> float:
