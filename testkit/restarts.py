@@ -4,6 +4,7 @@ import signal
 from contextlib import ExitStack, contextmanager
 
 import shapewire as sw
+from shapewire._base.limits import DEFAULT_GRACE_SECONDS
 from testkit.support import serving
 
 
@@ -21,7 +22,10 @@ class Restartable:
 
     def stop(self, how=signal.SIGKILL):
         self.server.process.send_signal(how)
-        assert self.server.process.wait(20) == (-how if how == signal.SIGKILL else 0)
+        # A call that arrives just as it stops listening can hold it for the whole grace period.
+        assert self.server.process.wait(DEFAULT_GRACE_SECONDS + 20) == (
+            -how if how == signal.SIGKILL else 0
+        )
         self._running.close()
 
     def restart(self, how=signal.SIGKILL):

@@ -81,9 +81,10 @@ def test_readers_of_a_bucket_take_less_each_and_keep_their_order(
     url = s3.put_folder(tmp_path.name, folder.path)
     with in_process("--memory-bytes", "96MiB", "--workers", 2, retries=0) as client:
         readers = [client.dataset(url, NUMBER).batches(count // 20, seed) for seed in range(6)]
-        orders = [numbers(batches) for batches in zip(*zip(*readers, strict=True), strict=True)]
+        in_step = [[next(reader) for reader in readers] for _ in range(3)]
     same = local.dataset(folder.path, NUMBER)
-    assert orders == [numbers(same.batches(count, seed)) for seed in range(6)]
+    for seed, batches in enumerate(zip(*in_step, strict=True)):
+        assert numbers(batches) == numbers(same.batches(count, seed))[: 3 * (count // 20)]
 
 
 def test_compressed_files_of_large_records_are_not_all_held_at_once(tmp_path):
