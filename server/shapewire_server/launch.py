@@ -14,6 +14,11 @@ def serve(arguments: Sequence[str]) -> None:
 
 
 def launch(settings: Settings, on_ready: Callable[[str], None]) -> None:
+    load_server()(settings, on_ready)
+
+
+def load_server() -> Callable[[Settings, Callable[[str], None]], None]:
+    """Imports the server, or says what the installation lacks. The Makefile checks a build so."""
     with explaining_imports():
         from shapewire_server.server import run
-    run(settings, on_ready)
+    return run
