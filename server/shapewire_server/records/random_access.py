@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import AsyncIterator, Callable, Iterator
 
 import numpy as np
 
-from shapewire._base.tasks import Pause
+from shapewire._base.tasks import Pause, Task
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError, quote
 from shapewire._strings import Offsets
 from shapewire._wire.shards import Shard, Turns
@@ -20,6 +21,7 @@ from shapewire_server.records.items.orders import Epoch, ShuffleBlock
 from shapewire_server.records.runs import Run
 from shapewire_server.records.selection import RecordSelection
 from shapewire_server.runtime.feed import Feed
+from shapewire_server.runtime.pool import Job, each
 from shapewire_server.runtime.scope import Scope
 
 _SMALL_BLOCKS_AHEAD = 2  # For each busy worker.
@@ -57,15 +59,16 @@ def read_epoch(
 
 def read_chosen(
     scope: Scope, excerpts: Excerpts, columns: ColumnReader, numbers: Offsets
-) -> AsyncIterator[Run]:
-    def portions() -> Iterator[Portion | Pause]:
-        _check_chosen(excerpts, numbers)
-        block = ShuffleBlock(*np.unique(numbers, return_inverse=True))
-        yield from BlockFetcher(excerpts, scope).portions(block)
-
-    # With room for two, one job both gives the usual single portion and ends.
-    arrived = _arrived(scope, portions(), lambda: 2 if scope.budget.is_ample else 0)
-    return Decoding(scope, columns).runs_at_once(arrived, len(numbers))
+) -> Task[AsyncIterator[Run]]:
+    _check_chosen(excerpts, numbers)
+    block = ShuffleBlock(*np.unique(numbers, return_inverse=True))
+    portions, decoding = BlockFetcher(excerpts, scope).portions(block), Decoding(scope, columns)
+    while not isinstance(first := next(portions), RecordSelection | Job):
+        yield first
+    if isinstance(first, RecordSelection) and len(first) == len(numbers):
+        return decoding.runs_at_once(each([[first]]), len(numbers))  # This saves a hand-over.
+    arrived = _arrived(scope, itertools.chain([first], portions), lambda: 0)
+    return decoding.runs_at_once(arrived, len(numbers))
 
 
 async def _arrived(

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator
+
 import numpy as np
 
+from shapewire._base.tasks import Task
 from shapewire._wire.features import FeatureSpec
 from shapewire.v1 import datasets_pb2
 from shapewire_server.records import random_access
@@ -11,6 +14,7 @@ from shapewire_server.records.describing import describe
 from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.records.examples.readers import reader_for
 from shapewire_server.records.items.excerpts import Excerpts
+from shapewire_server.records.runs import Run
 from shapewire_server.rpc.call import Call, Service
 from shapewire_server.services.records import send_runs
 
@@ -37,8 +41,12 @@ async def take_records(call: Call) -> None:
     request = await call.stream.header(datasets_pb2.TakeRequest)
     call.allowance.hold(_BYTES_PER_NUMBER * request.count)
     numbers = (await call.stream.read(8 * request.count)).view(np.int64)
-    excerpts, features, columns = await call.work.run(_prepare, call, request)
-    await send_runs(call, features, random_access.read_chosen(call, excerpts, columns, numbers))
+
+    def start() -> Task[tuple[list[FeatureSpec], AsyncIterator[Run]]]:
+        excerpts, features, columns = _prepare(call, request)
+        return features, (yield from random_access.read_chosen(call, excerpts, columns, numbers))
+
+    await send_runs(call, *await call.work.run(start))
 
 
 def _prepare(

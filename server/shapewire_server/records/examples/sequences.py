@@ -41,7 +41,7 @@ class SequenceCheck:
     def check(self, buffers: Sequence[ByteArray]) -> None:
         """Raises ItemError for a record in which two features disagree."""
         for one, other in self._pairs:
-            if np.array_equal(buffers[one.buffer], buffers[other.buffer]):
+            if buffers[one.buffer].tobytes() == buffers[other.buffer].tobytes():
                 continue
             ones, others = (np.diff(buffers[level.buffer].view(np.int64)) for level in (one, other))
             at = record = first_true(ones != others) or 0

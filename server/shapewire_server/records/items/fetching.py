@@ -31,6 +31,7 @@ _SMALL_RECORD_BYTES = 3 * KIB
 _TABLE_BYTES_PER_RECORD = 72
 _LEAST_PORTION_BYTES = 1 * MIB
 _KEPT_FREE_BYTES = 128 * MIB  # For decoding, and for calls that have yet to start.
+_LEAST_CHARGED_BYTES = 64 * KIB  # Less is within what every open call is allowed.
 _LARGEST_GAP_BYTES = 256 * KIB  # Between a portion's records, which lie among those of others.
 
 Portion: TypeAlias = RecordSelection | Job[RecordSelection]  # A job if it has yet to arrive.
@@ -90,7 +91,7 @@ class BlockFetcher:
             is_wanted[order] = True
             numbers = self._charged(numbers[is_wanted])
             order = self._charged(np.cumsum(is_wanted)[order] - 1)
-        extents = self._scope.allowance.allocate(2 * 8 * len(numbers)).view(np.int64).reshape(2, -1)
+        extents = self._charged(np.empty(2 * len(numbers), np.int64)).reshape(2, -1)
         files = yield from self._locate(numbers, extents)
         size = excerpts.stored_bytes * len(numbers) // max(1, excerpts.count) if spare_bytes else 0
         brings_all = 0 < size <= min(spare_bytes, room, _SMALL_RECORD_BYTES * len(numbers))
@@ -196,6 +197,8 @@ class BlockFetcher:
 
     def _charged(self, array: Offsets) -> Offsets:
         """Returns a view that counts against the budget for as long as it lives."""
+        if array.nbytes < _LEAST_CHARGED_BYTES:
+            return array
         return self._scope.allowance.adopt(array.view(np.uint8).data).view(np.int64)
 
 
