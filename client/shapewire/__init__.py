@@ -27,7 +27,7 @@ from shapewire._errors import (
     UnavailableError,
     UnimplementedError,
 )
-from shapewire._features import Column, Feature, Ragged
+from shapewire._features import Column, Feature, Image, Ragged
 from shapewire._features.arrow import to_arrow
 from shapewire._literal import Literal
 from shapewire._literal.tensor_proto import to_tensor_proto
@@ -59,6 +59,7 @@ __all__ = [
     "Feature",
     "FeatureInfo",
     "FileInfo",
+    "Image",
     "InternalError",
     "InvalidArgumentError",
     "Layout",

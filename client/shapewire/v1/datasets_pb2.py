@@ -22,11 +22,12 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from shapewire.v1 import images_pb2 as shapewire_dot_v1_dot_images__pb2
 from shapewire.v1 import records_pb2 as shapewire_dot_v1_dot_records__pb2
 from shapewire.v1 import stream_pb2 as shapewire_dot_v1_dot_stream__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bshapewire/v1/datasets.proto\x12\x0cshapewire.v1\x1a\x1ashapewire/v1/records.proto\x1a\x19shapewire/v1/stream.proto\"t\n\x0e\x44\x61tasetRequest\x12%\n\x07sources\x18\x01 \x03(\x0b\x32\x14.shapewire.v1.Source\x12\r\n\x05split\x18\x02 \x01(\t\x12\x18\n\x10has_own_features\x18\x03 \x01(\x08\x12\x12\n\nlists_only\x18\x04 \x01(\x08\"\x93\x03\n\x12\x44\x61tasetDescription\x12\x15\n\rindexed_bytes\x18\x01 \x01(\x04\x12\'\n\x08\x65xcerpts\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Excerpt\x12\x0f\n\x07is_tfds\x18\x03 \x01(\x08\x12\'\n\x08\x66\x65\x61tures\x18\x04 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\x45\n\x0blabel_names\x18\x05 \x03(\x0b\x32\x30.shapewire.v1.DatasetDescription.LabelNamesEntry\x12?\n\x08left_out\x18\x06 \x03(\x0b\x32-.shapewire.v1.DatasetDescription.LeftOutEntry\x1aK\n\x0fLabelNamesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.shapewire.v1.LabelNames:\x02\x38\x01\x1a.\n\x0cLeftOutEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x1b\n\nLabelNames\x12\r\n\x05names\x18\x01 \x03(\t\"\xe0\x01\n\x07\x45xcerpt\x12$\n\x06source\x18\x01 \x01(\x0b\x32\x14.shapewire.v1.Source\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x0f\n\x07version\x18\x03 \x01(\x10\x12\x15\n\ris_compressed\x18\x04 \x01(\x08\x12\x14\n\x0crecord_count\x18\x05 \x01(\x04\x12\r\n\x05start\x18\x06 \x01(\x04\x12\x0c\n\x04stop\x18\x07 \x01(\x04\x12\x0c\n\x04name\x18\x08 \x01(\t\x12\x16\n\x0e\x63ontent_digest\x18\t \x01(\x0c\x12\x11\n\tcontainer\x18\n \x01(\t\x12\r\n\x05split\x18\x0b \x01(\t\"\xad\x02\n\x0c\x45pochRequest\x12\'\n\x08\x65xcerpts\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.Excerpt\x12\'\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\x11\n\x04seed\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\x12\x13\n\x0bshard_index\x18\x05 \x01(\r\x12\x13\n\x0bshard_count\x18\x06 \x01(\r\x12\r\n\x05start\x18\x07 \x01(\x04\x12\x0c\n\x04stop\x18\x08 \x01(\x04\x12\x12\n\nbatch_size\x18\t \x01(\x04\x12\x1d\n\x15takes_narrow_integers\x18\n \x01(\x08\x12\x12\n\nturn_index\x18\x0b \x01(\r\x12\x12\n\nturn_count\x18\x0c \x01(\rB\x07\n\x05_seed\"n\n\x0bTakeRequest\x12\'\n\x08\x65xcerpts\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.Excerpt\x12\'\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\r\n\x05\x63ount\x18\x03 \x01(\x04\"\x8b\x01\n\x16\x44\x65scribeDatasetRequest\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.shapewire.v1.DatasetRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"\x90\x01\n\x17\x44\x65scribeDatasetResponse\x12\x30\n\x06header\x18\x01 \x01(\x0b\x32 .shapewire.v1.DatasetDescription\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"\x83\x01\n\x10ReadEpochRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x1a.shapewire.v1.EpochRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"k\n\x11ReadEpochResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"\x84\x01\n\x12TakeRecordsRequest\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.TakeRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"m\n\x13TakeRecordsResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End2\x98\x02\n\x08\x44\x61tasets\x12\x62\n\x0f\x44\x65scribeDataset\x12$.shapewire.v1.DescribeDatasetRequest\x1a%.shapewire.v1.DescribeDatasetResponse(\x01\x30\x01\x12P\n\tReadEpoch\x12\x1e.shapewire.v1.ReadEpochRequest\x1a\x1f.shapewire.v1.ReadEpochResponse(\x01\x30\x01\x12V\n\x0bTakeRecords\x12 .shapewire.v1.TakeRecordsRequest\x1a!.shapewire.v1.TakeRecordsResponse(\x01\x30\x01\x42(\n\x0cshapewire.v1Z\x18shapewire/v1;shapewirev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bshapewire/v1/datasets.proto\x12\x0cshapewire.v1\x1a\x19shapewire/v1/images.proto\x1a\x1ashapewire/v1/records.proto\x1a\x19shapewire/v1/stream.proto\"t\n\x0e\x44\x61tasetRequest\x12%\n\x07sources\x18\x01 \x03(\x0b\x32\x14.shapewire.v1.Source\x12\r\n\x05split\x18\x02 \x01(\t\x12\x18\n\x10has_own_features\x18\x03 \x01(\x08\x12\x12\n\nlists_only\x18\x04 \x01(\x08\"\x95\x04\n\x12\x44\x61tasetDescription\x12\x15\n\rindexed_bytes\x18\x01 \x01(\x04\x12\'\n\x08\x65xcerpts\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Excerpt\x12\x0f\n\x07is_tfds\x18\x03 \x01(\x08\x12\'\n\x08\x66\x65\x61tures\x18\x04 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\x45\n\x0blabel_names\x18\x05 \x03(\x0b\x32\x30.shapewire.v1.DatasetDescription.LabelNamesEntry\x12?\n\x08left_out\x18\x06 \x03(\x0b\x32-.shapewire.v1.DatasetDescription.LeftOutEntry\x12<\n\x06images\x18\x07 \x03(\x0b\x32,.shapewire.v1.DatasetDescription.ImagesEntry\x1aK\n\x0fLabelNamesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.shapewire.v1.LabelNames:\x02\x38\x01\x1a.\n\x0cLeftOutEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x42\n\x0bImagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.shapewire.v1.Image:\x02\x38\x01\"\x1b\n\nLabelNames\x12\r\n\x05names\x18\x01 \x03(\t\"\xe0\x01\n\x07\x45xcerpt\x12$\n\x06source\x18\x01 \x01(\x0b\x32\x14.shapewire.v1.Source\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x0f\n\x07version\x18\x03 \x01(\x10\x12\x15\n\ris_compressed\x18\x04 \x01(\x08\x12\x14\n\x0crecord_count\x18\x05 \x01(\x04\x12\r\n\x05start\x18\x06 \x01(\x04\x12\x0c\n\x04stop\x18\x07 \x01(\x04\x12\x0c\n\x04name\x18\x08 \x01(\t\x12\x16\n\x0e\x63ontent_digest\x18\t \x01(\x0c\x12\x11\n\tcontainer\x18\n \x01(\t\x12\r\n\x05split\x18\x0b \x01(\t\"\xc3\x02\n\x0c\x45pochRequest\x12\'\n\x08\x65xcerpts\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.Excerpt\x12\'\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\x11\n\x04seed\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\x12\x13\n\x0bshard_index\x18\x05 \x01(\r\x12\x13\n\x0bshard_count\x18\x06 \x01(\r\x12\r\n\x05start\x18\x07 \x01(\x04\x12\x0c\n\x04stop\x18\x08 \x01(\x04\x12\x12\n\nbatch_size\x18\t \x01(\x04\x12\x1d\n\x15takes_narrow_integers\x18\n \x01(\x08\x12\x12\n\nturn_index\x18\x0b \x01(\r\x12\x12\n\nturn_count\x18\x0c \x01(\r\x12\x14\n\x0cskip_damaged\x18\r \x01(\x08\x42\x07\n\x05_seed\"n\n\x0bTakeRequest\x12\'\n\x08\x65xcerpts\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.Excerpt\x12\'\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\r\n\x05\x63ount\x18\x03 \x01(\x04\"\x8b\x01\n\x16\x44\x65scribeDatasetRequest\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.shapewire.v1.DatasetRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"\x90\x01\n\x17\x44\x65scribeDatasetResponse\x12\x30\n\x06header\x18\x01 \x01(\x0b\x32 .shapewire.v1.DatasetDescription\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"\x83\x01\n\x10ReadEpochRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x1a.shapewire.v1.EpochRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"k\n\x11ReadEpochResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"\x84\x01\n\x12TakeRecordsRequest\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.TakeRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"m\n\x13TakeRecordsResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End2\x98\x02\n\x08\x44\x61tasets\x12\x62\n\x0f\x44\x65scribeDataset\x12$.shapewire.v1.DescribeDatasetRequest\x1a%.shapewire.v1.DescribeDatasetResponse(\x01\x30\x01\x12P\n\tReadEpoch\x12\x1e.shapewire.v1.ReadEpochRequest\x1a\x1f.shapewire.v1.ReadEpochResponse(\x01\x30\x01\x12V\n\x0bTakeRecords\x12 .shapewire.v1.TakeRecordsRequest\x1a!.shapewire.v1.TakeRecordsResponse(\x01\x30\x01\x42(\n\x0cshapewire.v1Z\x18shapewire/v1;shapewirev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,34 +39,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DATASETDESCRIPTION_LABELNAMESENTRY']._serialized_options = b'8\001'
   _globals['_DATASETDESCRIPTION_LEFTOUTENTRY']._loaded_options = None
   _globals['_DATASETDESCRIPTION_LEFTOUTENTRY']._serialized_options = b'8\001'
-  _globals['_DATASETREQUEST']._serialized_start=100
-  _globals['_DATASETREQUEST']._serialized_end=216
-  _globals['_DATASETDESCRIPTION']._serialized_start=219
-  _globals['_DATASETDESCRIPTION']._serialized_end=622
-  _globals['_DATASETDESCRIPTION_LABELNAMESENTRY']._serialized_start=499
-  _globals['_DATASETDESCRIPTION_LABELNAMESENTRY']._serialized_end=574
-  _globals['_DATASETDESCRIPTION_LEFTOUTENTRY']._serialized_start=576
-  _globals['_DATASETDESCRIPTION_LEFTOUTENTRY']._serialized_end=622
-  _globals['_LABELNAMES']._serialized_start=624
-  _globals['_LABELNAMES']._serialized_end=651
-  _globals['_EXCERPT']._serialized_start=654
-  _globals['_EXCERPT']._serialized_end=878
-  _globals['_EPOCHREQUEST']._serialized_start=881
-  _globals['_EPOCHREQUEST']._serialized_end=1182
-  _globals['_TAKEREQUEST']._serialized_start=1184
-  _globals['_TAKEREQUEST']._serialized_end=1294
-  _globals['_DESCRIBEDATASETREQUEST']._serialized_start=1297
-  _globals['_DESCRIBEDATASETREQUEST']._serialized_end=1436
-  _globals['_DESCRIBEDATASETRESPONSE']._serialized_start=1439
-  _globals['_DESCRIBEDATASETRESPONSE']._serialized_end=1583
-  _globals['_READEPOCHREQUEST']._serialized_start=1586
-  _globals['_READEPOCHREQUEST']._serialized_end=1717
-  _globals['_READEPOCHRESPONSE']._serialized_start=1719
-  _globals['_READEPOCHRESPONSE']._serialized_end=1826
-  _globals['_TAKERECORDSREQUEST']._serialized_start=1829
-  _globals['_TAKERECORDSREQUEST']._serialized_end=1961
-  _globals['_TAKERECORDSRESPONSE']._serialized_start=1963
-  _globals['_TAKERECORDSRESPONSE']._serialized_end=2072
-  _globals['_DATASETS']._serialized_start=2075
-  _globals['_DATASETS']._serialized_end=2355
+  _globals['_DATASETDESCRIPTION_IMAGESENTRY']._loaded_options = None
+  _globals['_DATASETDESCRIPTION_IMAGESENTRY']._serialized_options = b'8\001'
+  _globals['_DATASETREQUEST']._serialized_start=127
+  _globals['_DATASETREQUEST']._serialized_end=243
+  _globals['_DATASETDESCRIPTION']._serialized_start=246
+  _globals['_DATASETDESCRIPTION']._serialized_end=779
+  _globals['_DATASETDESCRIPTION_LABELNAMESENTRY']._serialized_start=588
+  _globals['_DATASETDESCRIPTION_LABELNAMESENTRY']._serialized_end=663
+  _globals['_DATASETDESCRIPTION_LEFTOUTENTRY']._serialized_start=665
+  _globals['_DATASETDESCRIPTION_LEFTOUTENTRY']._serialized_end=711
+  _globals['_DATASETDESCRIPTION_IMAGESENTRY']._serialized_start=713
+  _globals['_DATASETDESCRIPTION_IMAGESENTRY']._serialized_end=779
+  _globals['_LABELNAMES']._serialized_start=781
+  _globals['_LABELNAMES']._serialized_end=808
+  _globals['_EXCERPT']._serialized_start=811
+  _globals['_EXCERPT']._serialized_end=1035
+  _globals['_EPOCHREQUEST']._serialized_start=1038
+  _globals['_EPOCHREQUEST']._serialized_end=1361
+  _globals['_TAKEREQUEST']._serialized_start=1363
+  _globals['_TAKEREQUEST']._serialized_end=1473
+  _globals['_DESCRIBEDATASETREQUEST']._serialized_start=1476
+  _globals['_DESCRIBEDATASETREQUEST']._serialized_end=1615
+  _globals['_DESCRIBEDATASETRESPONSE']._serialized_start=1618
+  _globals['_DESCRIBEDATASETRESPONSE']._serialized_end=1762
+  _globals['_READEPOCHREQUEST']._serialized_start=1765
+  _globals['_READEPOCHREQUEST']._serialized_end=1896
+  _globals['_READEPOCHRESPONSE']._serialized_start=1898
+  _globals['_READEPOCHRESPONSE']._serialized_end=2005
+  _globals['_TAKERECORDSREQUEST']._serialized_start=2008
+  _globals['_TAKERECORDSREQUEST']._serialized_end=2140
+  _globals['_TAKERECORDSRESPONSE']._serialized_start=2142
+  _globals['_TAKERECORDSRESPONSE']._serialized_end=2251
+  _globals['_DATASETS']._serialized_start=2254
+  _globals['_DATASETS']._serialized_end=2534
 # @@protoc_insertion_point(module_scope)

@@ -1,3 +1,4 @@
+from shapewire.v1 import images_pb2 as _images_pb2
 from shapewire.v1 import records_pb2 as _records_pb2
 from shapewire.v1 import stream_pb2 as _stream_pb2
 from google.protobuf.internal import containers as _containers
@@ -20,7 +21,7 @@ class DatasetRequest(_message.Message):
     def __init__(self, sources: _Optional[_Iterable[_Union[_stream_pb2.Source, _Mapping]]] = ..., split: _Optional[str] = ..., has_own_features: bool = ..., lists_only: bool = ...) -> None: ...
 
 class DatasetDescription(_message.Message):
-    __slots__ = ("indexed_bytes", "excerpts", "is_tfds", "features", "label_names", "left_out")
+    __slots__ = ("indexed_bytes", "excerpts", "is_tfds", "features", "label_names", "left_out", "images")
     class LabelNamesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -35,19 +36,28 @@ class DatasetDescription(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class ImagesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: _images_pb2.Image
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_images_pb2.Image, _Mapping]] = ...) -> None: ...
     INDEXED_BYTES_FIELD_NUMBER: _ClassVar[int]
     EXCERPTS_FIELD_NUMBER: _ClassVar[int]
     IS_TFDS_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     LABEL_NAMES_FIELD_NUMBER: _ClassVar[int]
     LEFT_OUT_FIELD_NUMBER: _ClassVar[int]
+    IMAGES_FIELD_NUMBER: _ClassVar[int]
     indexed_bytes: int
     excerpts: _containers.RepeatedCompositeFieldContainer[Excerpt]
     is_tfds: bool
     features: _containers.RepeatedCompositeFieldContainer[_records_pb2.Feature]
     label_names: _containers.MessageMap[str, LabelNames]
     left_out: _containers.ScalarMap[str, str]
-    def __init__(self, indexed_bytes: _Optional[int] = ..., excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., is_tfds: bool = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., label_names: _Optional[_Mapping[str, LabelNames]] = ..., left_out: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    images: _containers.MessageMap[str, _images_pb2.Image]
+    def __init__(self, indexed_bytes: _Optional[int] = ..., excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., is_tfds: bool = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., label_names: _Optional[_Mapping[str, LabelNames]] = ..., left_out: _Optional[_Mapping[str, str]] = ..., images: _Optional[_Mapping[str, _images_pb2.Image]] = ...) -> None: ...
 
 class LabelNames(_message.Message):
     __slots__ = ("names",)
@@ -82,7 +92,7 @@ class Excerpt(_message.Message):
     def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., size: _Optional[int] = ..., version: _Optional[int] = ..., is_compressed: bool = ..., record_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., name: _Optional[str] = ..., content_digest: _Optional[bytes] = ..., container: _Optional[str] = ..., split: _Optional[str] = ...) -> None: ...
 
 class EpochRequest(_message.Message):
-    __slots__ = ("excerpts", "features", "seed", "epoch", "shard_index", "shard_count", "start", "stop", "batch_size", "takes_narrow_integers", "turn_index", "turn_count")
+    __slots__ = ("excerpts", "features", "seed", "epoch", "shard_index", "shard_count", "start", "stop", "batch_size", "takes_narrow_integers", "turn_index", "turn_count", "skip_damaged")
     EXCERPTS_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
@@ -95,6 +105,7 @@ class EpochRequest(_message.Message):
     TAKES_NARROW_INTEGERS_FIELD_NUMBER: _ClassVar[int]
     TURN_INDEX_FIELD_NUMBER: _ClassVar[int]
     TURN_COUNT_FIELD_NUMBER: _ClassVar[int]
+    SKIP_DAMAGED_FIELD_NUMBER: _ClassVar[int]
     excerpts: _containers.RepeatedCompositeFieldContainer[Excerpt]
     features: _containers.RepeatedCompositeFieldContainer[_records_pb2.Feature]
     seed: int
@@ -107,7 +118,8 @@ class EpochRequest(_message.Message):
     takes_narrow_integers: bool
     turn_index: int
     turn_count: int
-    def __init__(self, excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., seed: _Optional[int] = ..., epoch: _Optional[int] = ..., shard_index: _Optional[int] = ..., shard_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., batch_size: _Optional[int] = ..., takes_narrow_integers: bool = ..., turn_index: _Optional[int] = ..., turn_count: _Optional[int] = ...) -> None: ...
+    skip_damaged: bool
+    def __init__(self, excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., seed: _Optional[int] = ..., epoch: _Optional[int] = ..., shard_index: _Optional[int] = ..., shard_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., batch_size: _Optional[int] = ..., takes_narrow_integers: bool = ..., turn_index: _Optional[int] = ..., turn_count: _Optional[int] = ..., skip_damaged: bool = ...) -> None: ...
 
 class TakeRequest(_message.Message):
     __slots__ = ("excerpts", "features", "count")

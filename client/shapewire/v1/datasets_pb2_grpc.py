@@ -78,9 +78,9 @@ class DatasetsServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ReadEpoch(self, request_iterator, context):
-        """Gives part of one shard's epoch, in runs as ReadRecords does. Runs have only
-        `count`, `tensors` and `position`. An epoch has each record once, in file order
-        or shuffled.
+        """Gives part of one shard's epoch, in runs as ReadRecords does. Runs have no
+        `fingerprint` or `cursor`. An epoch has each record once, in file order or
+        shuffled.
 
         INVALID_ARGUMENT: as in ReadRecords, a record does not fit the features.
         """

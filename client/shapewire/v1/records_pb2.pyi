@@ -1,3 +1,4 @@
+from shapewire.v1 import images_pb2 as _images_pb2
 from shapewire.v1 import stream_pb2 as _stream_pb2
 from shapewire.v1 import xla_data_pb2 as _xla_data_pb2
 from google.protobuf.internal import containers as _containers
@@ -20,7 +21,7 @@ ENCODING_TENSOR_PROTO: Encoding
 ENCODING_RAW_WITH_SHAPE: Encoding
 
 class Feature(_message.Message):
-    __slots__ = ("name", "type", "dimensions", "encoding", "compression", "default_array", "default_strings", "is_feature_list", "row_lengths", "sequences", "is_only_checked")
+    __slots__ = ("name", "type", "dimensions", "encoding", "compression", "default_array", "default_strings", "is_feature_list", "row_lengths", "sequences", "is_only_checked", "image")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
@@ -32,6 +33,7 @@ class Feature(_message.Message):
     ROW_LENGTHS_FIELD_NUMBER: _ClassVar[int]
     SEQUENCES_FIELD_NUMBER: _ClassVar[int]
     IS_ONLY_CHECKED_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
     name: str
     type: str
     dimensions: _containers.RepeatedScalarFieldContainer[int]
@@ -43,7 +45,8 @@ class Feature(_message.Message):
     row_lengths: int
     sequences: _containers.RepeatedScalarFieldContainer[int]
     is_only_checked: bool
-    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., dimensions: _Optional[_Iterable[int]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., default_array: _Optional[_Union[_xla_data_pb2.Literal, _Mapping]] = ..., default_strings: _Optional[_Union[_stream_pb2.StringTensor, _Mapping]] = ..., is_feature_list: bool = ..., row_lengths: _Optional[int] = ..., sequences: _Optional[_Iterable[int]] = ..., is_only_checked: bool = ...) -> None: ...
+    image: _images_pb2.Image
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., dimensions: _Optional[_Iterable[int]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., default_array: _Optional[_Union[_xla_data_pb2.Literal, _Mapping]] = ..., default_strings: _Optional[_Union[_stream_pb2.StringTensor, _Mapping]] = ..., is_feature_list: bool = ..., row_lengths: _Optional[int] = ..., sequences: _Optional[_Iterable[int]] = ..., is_only_checked: bool = ..., image: _Optional[_Union[_images_pb2.Image, _Mapping]] = ...) -> None: ...
 
 class RecordsRequest(_message.Message):
     __slots__ = ("sources", "features", "shard_index", "shard_count", "skip_damaged", "cursor", "batch_size", "takes_narrow_integers", "split")
@@ -106,6 +109,14 @@ class ParseExamplesHeader(_message.Message):
     features: _containers.RepeatedCompositeFieldContainer[Feature]
     input: _stream_pb2.StringsInfo
     def __init__(self, features: _Optional[_Iterable[_Union[Feature, _Mapping]]] = ..., input: _Optional[_Union[_stream_pb2.StringsInfo, _Mapping]] = ...) -> None: ...
+
+class DecodeImagesHeader(_message.Message):
+    __slots__ = ("image", "input")
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    image: _images_pb2.Image
+    input: _stream_pb2.StringsInfo
+    def __init__(self, image: _Optional[_Union[_images_pb2.Image, _Mapping]] = ..., input: _Optional[_Union[_stream_pb2.StringsInfo, _Mapping]] = ...) -> None: ...
 
 class InspectRecordsHeader(_message.Message):
     __slots__ = ("sources", "split")
@@ -200,6 +211,26 @@ class ParseExamplesRequest(_message.Message):
     def __init__(self, header: _Optional[_Union[ParseExamplesHeader, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ..., header_piece: _Optional[bytes] = ...) -> None: ...
 
 class ParseExamplesResponse(_message.Message):
+    __slots__ = ("header", "chunk", "end")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    header: RecordRun
+    chunk: bytes
+    end: _stream_pb2.End
+    def __init__(self, header: _Optional[_Union[RecordRun, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ...) -> None: ...
+
+class DecodeImagesStreamRequest(_message.Message):
+    __slots__ = ("header", "chunk", "end")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    header: DecodeImagesHeader
+    chunk: bytes
+    end: _stream_pb2.End
+    def __init__(self, header: _Optional[_Union[DecodeImagesHeader, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ...) -> None: ...
+
+class DecodeImagesStreamResponse(_message.Message):
     __slots__ = ("header", "chunk", "end")
     HEADER_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]

@@ -54,6 +54,11 @@ class RecordsStub(object):
                 request_serializer=shapewire_dot_v1_dot_records__pb2.ParseExamplesRequest.SerializeToString,
                 response_deserializer=shapewire_dot_v1_dot_records__pb2.ParseExamplesResponse.FromString,
                 _registered_method=True)
+        self.DecodeImagesStream = channel.stream_stream(
+                '/shapewire.v1.Records/DecodeImagesStream',
+                request_serializer=shapewire_dot_v1_dot_records__pb2.DecodeImagesStreamRequest.SerializeToString,
+                response_deserializer=shapewire_dot_v1_dot_records__pb2.DecodeImagesStreamResponse.FromString,
+                _registered_method=True)
 
 
 class RecordsServicer(object):
@@ -98,6 +103,14 @@ class RecordsServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DecodeImagesStream(self, request_iterator, context):
+        """Decodes images that the caller sends. The reply is as ParseExamples's would be
+        for one feature that has an image in each record. Image lists the errors.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RecordsServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -115,6 +128,11 @@ def add_RecordsServicer_to_server(servicer, server):
                     servicer.ParseExamples,
                     request_deserializer=shapewire_dot_v1_dot_records__pb2.ParseExamplesRequest.FromString,
                     response_serializer=shapewire_dot_v1_dot_records__pb2.ParseExamplesResponse.SerializeToString,
+            ),
+            'DecodeImagesStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.DecodeImagesStream,
+                    request_deserializer=shapewire_dot_v1_dot_records__pb2.DecodeImagesStreamRequest.FromString,
+                    response_serializer=shapewire_dot_v1_dot_records__pb2.DecodeImagesStreamResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -203,6 +221,33 @@ class Records(object):
             '/shapewire.v1.Records/ParseExamples',
             shapewire_dot_v1_dot_records__pb2.ParseExamplesRequest.SerializeToString,
             shapewire_dot_v1_dot_records__pb2.ParseExamplesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DecodeImagesStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/shapewire.v1.Records/DecodeImagesStream',
+            shapewire_dot_v1_dot_records__pb2.DecodeImagesStreamRequest.SerializeToString,
+            shapewire_dot_v1_dot_records__pb2.DecodeImagesStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,
