@@ -34,7 +34,7 @@ setup(
             [f"{NATIVE}/module.cc"],
             depends=sorted(glob(f"{NATIVE}/*.h")),
             cxx_std=17,
-            extra_compile_args=["-O3", "-Wall", "-Wextra"],
+            extra_compile_args=["-O3", "-ffp-contract=off", "-Wall", "-Wextra"],
             optional=True,
         )
     ],

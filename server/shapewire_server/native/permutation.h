@@ -7,15 +7,26 @@
 
 namespace shapewire {
 
-// Fisher and Yates's shuffle from the top down, by SplitMix64. A draw below n is the high half of
-// the number times n.
-inline void permute(uint64_t state, OutputNumbers items) {
-  for (size_t count = items.size; count > 1; --count) {
+struct SplitMix64 {
+  uint64_t state;
+
+  uint64_t next() {
     uint64_t mixed = state += 0x9e3779b97f4a7c15;
     mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
     mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
-    mixed ^= mixed >> 31;
-    std::swap(items[count - 1], items[size_t(static_cast<unsigned __int128>(mixed) * count >> 64)]);
+    return mixed ^ mixed >> 31;
+  }
+
+  size_t below(size_t count) {
+    return size_t(static_cast<unsigned __int128>(next()) * count >> 64);
+  }
+};
+
+// Fisher and Yates's shuffle, from the top down.
+inline void permute(uint64_t state, OutputNumbers items) {
+  SplitMix64 numbers{state};
+  for (size_t count = items.size; count > 1; --count) {
+    std::swap(items[count - 1], items[numbers.below(count)]);
   }
 }
 
