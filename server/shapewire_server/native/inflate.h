@@ -38,7 +38,6 @@ class Inflater {
 
   // Inflates one element. Returns the outcome, and how many bytes it wrote.
   std::pair<Outcome, size_t> inflate(Input rest, bool take_zlib, bool take_gzip, Output out) {
-    constexpr int kSuccess = 0, kInsufficientSpace = 3;
     bool is_gzip = rest.size && rest[0] == 0x1f;
     if (!(is_gzip ? take_gzip : take_zlib)) return {kNotPlainlyGood, 0};
     size_t size = 0;
@@ -55,7 +54,17 @@ class Inflater {
     return {rest.size ? kNotPlainlyGood : kWhole, size};
   }
 
+  // Says whether the ZLIB stream at the start of `stream` is good, and fills `out` exactly.
+  bool fill_from_zlib(Input stream, Output out) {
+    size_t read, written;
+    int result =
+        library_.zlib(state_.get(), stream.data, stream.size, out.data, out.size, &read, &written);
+    return result == kSuccess && written == out.size;
+  }
+
  private:
+  static constexpr int kSuccess = 0, kInsufficientSpace = 3;
+
   const Libdeflate& library_;
   std::unique_ptr<void, void (*)(void*)> state_;
 };
