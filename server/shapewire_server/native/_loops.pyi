@@ -160,6 +160,59 @@ class Libdeflate:
         /,
     ) -> tuple[int, bool]: ...
 
+class ImageFault(Enum):
+    NONE = 0
+    CUT = 1
+    BAD_HEADER = 2
+    BAD_DATA = 3
+    UNSUPPORTED = 4
+
+class ImagePlan:
+    def __init__(
+        self,
+        *,
+        height: int,
+        width: int,
+        channels: int,
+        sample_bytes: int,
+        fit: int,
+        min_scale: float,
+        max_scale: float,
+        flips: bool,
+        method: int,
+        antialias: bool,
+        takes_float_pixels: bool,
+    ) -> None: ...
+
+class ImageWriter:
+    def __init__(self, plan: ImagePlan, key: int, library: Libdeflate, /) -> None: ...
+    def write(
+        self,
+        samples: _Input,
+        height: int,
+        width: int,
+        channels: int,
+        is_inks: bool,
+        item: int,
+        out: _Output,
+        /,
+    ) -> None: ...
+    def write_pngs(
+        self,
+        data: _Input,
+        starts: _Numbers,
+        ends: _Numbers,
+        items: _Numbers,
+        out: _Output,
+        offsets: _Numbers,
+        /,
+    ) -> tuple[int, ImageFault]: ...
+
+def read_image_headers(
+    data: _Input, starts: _Numbers, ends: _Numbers, table: _Numbers, /
+) -> None: ...
+def tidy_jpeg(file: _Input, usual: _Input, /) -> tuple[ImageFault, bytes]: ...
+
 class Crc32c:
     def __init__(self, crc32c_extend: int, /) -> None: ...
     def extend(self, crc: int, data: _Input, /) -> int: ...

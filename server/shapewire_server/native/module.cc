@@ -9,7 +9,9 @@
 #include "crc32c.h"
 #include "example_survey.h"
 #include "hlo_tokens.h"
+#include "images.h"
 #include "inflate.h"
+#include "jpeg_tidy.h"
 #include "nested_values.h"
 #include "permutation.h"
 #include "record_pass.h"
@@ -79,6 +81,48 @@ static py::tuple run_pass(const shapewire::RecordPass& pass, const std::vector<R
     arrays.append(py::array_t<uint8_t>(size, data, owner));
   }
   return py::make_tuple(result.fault, result.record, result.misfit, arrays);
+}
+
+// Returns the fault, and the tidied JPEG if there is none.
+static py::tuple tidy_jpeg(shapewire::Input file, shapewire::Input usual) {
+  shapewire::jpeg::Tidier tidier(file);
+  shapewire::ImageFault fault;
+  {
+    py::gil_scoped_release no_gil;
+    fault = tidier.run(usual);
+  }
+  return py::make_tuple(fault, py::bytes(tidier.tidy));
+}
+
+static void bind_images(py::module_& m) {
+  using namespace shapewire;
+  const py::call_guard<py::gil_scoped_release> no_gil;
+
+  py::enum_<ImageFault>(m, "ImageFault")
+      .value("NONE", ImageFault::kNone)
+      .value("CUT", ImageFault::kCut)
+      .value("BAD_HEADER", ImageFault::kBadHeader)
+      .value("BAD_DATA", ImageFault::kBadData)
+      .value("UNSUPPORTED", ImageFault::kUnsupported);
+  // Fit and ResizeMethod have the numbers of their namesakes in images.proto.
+  py::class_<ImagePlan>(m, "ImagePlan")
+      .def(py::init([](size_t height, size_t width, size_t channels, int sample_bytes, int fit,
+                       double min_scale, double max_scale, bool flips, int method, bool antialias,
+                       bool takes_float_pixels) {
+             return ImagePlan{height, width, channels, SampleType(sample_bytes / 2), Fit(fit),
+                              min_scale, max_scale, flips, ResizeMethod(method), antialias,
+                              takes_float_pixels};
+           }),
+           py::kw_only(), py::arg("height"), py::arg("width"), py::arg("channels"),
+           py::arg("sample_bytes"), py::arg("fit"), py::arg("min_scale"), py::arg("max_scale"),
+           py::arg("flips"), py::arg("method"), py::arg("antialias"),
+           py::arg("takes_float_pixels"));
+  py::class_<ImageWriter>(m, "ImageWriter")
+      .def(py::init<const ImagePlan&, uint64_t, const Libdeflate&>(), py::keep_alive<1, 4>())
+      .def("write", &ImageWriter::write, no_gil)
+      .def("write_pngs", &ImageWriter::write_pngs, no_gil);
+  m.def("read_image_headers", &read_image_headers, no_gil);
+  m.def("tidy_jpeg", &tidy_jpeg);
 }
 
 PYBIND11_MODULE(_loops, m) {
@@ -195,6 +239,7 @@ PYBIND11_MODULE(_loops, m) {
   py::class_<Libdeflate>(m, "Libdeflate")
       .def(py::init<uintptr_t, uintptr_t, uintptr_t, uintptr_t>())
       .def("inflate", &inflate_elements, no_gil);
+  bind_images(m);
 
   py::class_<Crc32c>(m, "Crc32c")
       .def(py::init<uintptr_t>())

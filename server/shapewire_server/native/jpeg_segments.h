@@ -1,0 +1,103 @@
+// A JPEG's segments, and what its header says. libjpeg-turbo decodes the pixels.
+#pragma once
+
+#include "image_header.h"
+
+namespace shapewire::jpeg {
+
+constexpr std::string_view kSignature = "\xff\xd8\xff";
+
+enum Marker : uint8_t {
+  kBaselineFrame = 0xc0,
+  kExtendedFrame = 0xc1,
+  kProgressiveFrame = 0xc2,
+  kHuffmanTables = 0xc4,
+  kFirstRestart = 0xd0,
+  kEnd = 0xd9,
+  kScan = 0xda,
+  kRestartInterval = 0xdd,
+  kJfif = 0xe0,
+  kAdobe = 0xee,
+};
+
+struct Segment {
+  uint8_t marker = 0;
+  Input content;
+
+  bool is_frame() const { return marker >> 4 == 0xc && (marker == kBaselineFrame || marker & 3); }
+  bool is_restart() const { return marker >> 3 == kFirstRestart >> 3; }
+  bool is_adobe() const { return marker == kAdobe && content.size >= 12 && starts_with("Adobe"); }
+  bool starts_with(std::string_view start) const {
+    return as_text(content).substr(0, start.size()) == start;
+  }
+};
+
+class SegmentReader {
+ public:
+  explicit SegmentReader(Input file) : rest_(slice(file, 2, int64_t(file.size))) {}
+
+  // Takes the bytes before the next marker: coded data, or junk.
+  Input take_until_marker() {
+    size_t at = 0;
+    while ((at = as_text(rest_).find('\xff', at)) != std::string_view::npos) {
+      size_t code = as_text(rest_).find_first_not_of('\xff', at);
+      if (code == std::string_view::npos || rest_[code]) return take(at);
+      at = code;
+    }
+    return take(rest_.size);
+  }
+
+  // Passes over all before the next marker, and reads its segment. Returns false if that is cut.
+  bool next(Segment& segment) {
+    take_until_marker();
+    while (rest_.size && rest_[0] == 0xff) take(1);
+    if (!rest_.size) return false;
+    segment = {take(1)[0], {}};
+    bool stands_alone =
+        segment.marker == 1 || (kFirstRestart <= segment.marker && segment.marker <= kEnd);
+    if (stands_alone) return true;
+    size_t size = rest_.size < 2 ? 0 : big_endian<2>(take(2).data);
+    if (size < 2 || size - 2 > rest_.size) return false;
+    segment.content = take(size - 2);
+    return true;
+  }
+
+ private:
+  Input take(size_t size) {
+    Input taken{rest_.data, size};
+    rest_ = {rest_.data + size, rest_.size - size};
+    return taken;
+  }
+
+  Input rest_;
+};
+
+// Counts the scans only of a progressive image, since each of those can be tiny and yet slow.
+inline ImageFault read_header(Input file, ImageHeader& header) {
+  SegmentReader reader(file);
+  bool is_progressive = false;
+  for (Segment segment; reader.next(segment);) {
+    Input fields = segment.content;
+    if (segment.is_frame()) {
+      if (header.width || fields.size < 6) return ImageFault::kBadHeader;
+      header.height = big_endian<2>(&fields[1]), header.width = big_endian<2>(&fields[3]);
+      header.bits = fields[0], header.channels = fields[5];
+      is_progressive = (segment.marker & 3) == 2;
+      if (!header.height || !header.width) return ImageFault::kBadHeader;
+      bool has_known_channels =
+          header.channels == 1 || header.channels == 3 || header.channels == 4;
+      bool is_lossless_or_layered = (segment.marker & 7) > 2;
+      if (header.bits != 8 || !has_known_channels || is_lossless_or_layered)
+        return ImageFault::kUnsupported;
+    } else if (segment.marker == kScan || segment.marker == kEnd) {
+      header.scans += segment.marker == kScan;
+      if (!header.width || !header.scans) return ImageFault::kBadHeader;
+      if (!is_progressive || segment.marker == kEnd) return ImageFault::kNone;
+    } else if (segment.is_adobe() && !header.scans) {
+      header.has_adobe_marker = true;
+    }
+  }
+  return ImageFault::kCut;
+}
+
+}  // namespace shapewire::jpeg
