@@ -82,6 +82,10 @@ class Records(ABC):
     def place(self, index: int) -> str:
         """Names a record for an error."""
 
+    @abstractmethod
+    def item_numbers(self) -> Offsets:
+        """Returns the number of each: in its data set if it has one, or else in its file."""
+
     def count_within(self, size: int, added_each: int) -> int:
         """Counts the records that fit in `size` bytes, if each takes `added_each` more."""
         counts = range(1, len(self) + 1)
@@ -139,6 +143,9 @@ class RecordRange(Records):
     def place(self, index: int) -> str:
         offset = self.base_offset + int(self.starts[index]) - self.framing.header
         return self.origin.place(self.numbers[index], offset)
+
+    def item_numbers(self) -> Offsets:
+        return np.array(self.numbers)
 
 
 @dataclass(frozen=True)

@@ -8,18 +8,25 @@ from typing import Any
 import numpy as np
 
 from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
-from shapewire._errors import Error, InvalidArgumentError
+from shapewire._errors import DataLossError, Error, InvalidArgumentError
 from shapewire._strings import Offsets, StringTensor, offsets_of, trusted_strings
 from shapewire_server.native import _loops
 
 
 class ItemError(Exception):
-    """One item of a batch is bad. The caller knows what the user calls that item."""
+    """One item of a batch is bad. The caller knows what the user calls that item.
 
-    def __init__(self, index: int | np.integer[Any], error: Error) -> None:
+    Attributes:
+        is_skippable: Whether the fault is the item's own, as damage is, and not the request's.
+    """
+
+    def __init__(
+        self, index: int | np.integer[Any], error: Error, *, is_skippable: bool = False
+    ) -> None:
         super().__init__(index, error)
         self.index = int(index)
         self.error = error
+        self.is_skippable = is_skippable or isinstance(error, DataLossError)
 
 
 def bad_item(index: int, message: str) -> ItemError:
