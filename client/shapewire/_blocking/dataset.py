@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from shapewire import aio
 from shapewire._errors import Error
-from shapewire._features import Feature
+from shapewire._features import Feature, Image
+from shapewire._records.plan import OnSkip
 from shapewire._rpc.coroutines import run
 
 
@@ -30,6 +31,26 @@ class Dataset:
     def label_names(self) -> dict[str, list[str]]:
         """For each of a TFDS folder's class labels, the name of each class."""
         return self._core.label_names
+
+    @property
+    def images(self) -> dict[str, Image]:
+        """For each feature that a TFDS folder declares as images, their size, channels and type."""
+        return self._core.images
+
+    def decode(self, images: Mapping[str, Image] | None = None) -> Dataset:
+        """The same records, with these features decoded. By default, all of `images`.
+
+        Any string feature can be decoded. An image's height, width and channels follow the
+        feature's own sizes. Where its size is neither given nor declared, the column is a Ragged
+        whose `rows()` are the records' images.
+
+        Example:
+            >>> data = client.dataset("examples/data/shapes", split="train")
+            >>> cropped = data.decode({"image": sw.Image((16, 16), fit="random_crop", flip=True)})
+            >>> next(cropped.batches(8, seed=0))["image"].shape
+            (8, 16, 16, 3)
+        """
+        return Dataset(self._core.decode(images))
 
     def __len__(self) -> int:
         return len(self._core)
@@ -70,6 +91,8 @@ class Dataset:
         *,
         part: tuple[int, int] | None = None,
         interleave: bool = False,
+        skip_damaged: bool = False,
+        on_skip: OnSkip = None,
     ) -> Batches:
         """Each record once an epoch. No batch holds records of two epochs.
 
@@ -85,6 +108,9 @@ class Dataset:
                 parts may differ by a batch.
             interleave: Gives a part every `count`-th batch in place of a stretch, so that workers
                 who take turns keep the order. Each then decompresses all of a compressed file.
+            skip_damaged: Drops a record whose checksum is wrong or whose image cannot be decoded,
+                and tells `on_skip`. With no `on_skip`, each report is a DataWarning. The record's
+                batch is one short, and may be empty, so every shard still has as many batches.
 
         Raises:
             InvalidArgumentError: The state is of other files or settings. It says what differs.
@@ -107,6 +133,8 @@ class Dataset:
                 state,
                 part=part,
                 interleave=interleave,
+                skip_damaged=skip_damaged,
+                on_skip=on_skip,
             )
         )
 

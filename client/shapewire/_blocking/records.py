@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Generator, Mapping, Sequence
 
 from shapewire import aio
+from shapewire._base.buffers import Array
 from shapewire._blocking.dataset import Dataset
-from shapewire._features import Column, Feature
+from shapewire._features import Column, Feature, Image, Ragged
 from shapewire._records.info import FileInfo, RecordsInfo
 from shapewire._records.plan import OnSkip
 from shapewire._rpc.coroutines import drive, run
 from shapewire._sources import Sources
 from shapewire._strings import StringsLike, StringTensor
+
+_AS_STORED = Image()
 
 
 class RecordMethods:
@@ -110,6 +113,25 @@ class RecordMethods:
             {'id': array([0, 1, 2], dtype=uint8)}
         """
         return run(self._core.parse_examples(items, features, timeout=timeout))
+
+    def decode_images(
+        self, items: StringsLike, image: Image = _AS_STORED, *, timeout: float | None = None
+    ) -> Array | Ragged:
+        """Encoded images as an array or, with no size, as a Ragged whose `rows()` are they.
+
+        The array's shape is `(*items.shape, height, width, channels)`.
+
+        Raises:
+            DataLossError: An item is no image, or is cut or damaged. The message has its number.
+            InvalidArgumentError: It is animated, or has 16 bits and `image` names no `dtype`.
+            ResourceExhaustedError: It has over 2^28 pixels.
+
+        Example:
+            >>> encoded = client.dataset("examples/data/shapes", split="test").take([0, 1])["image"]
+            >>> client.decode_images(encoded, sw.Image((8, 8), channels=1)).shape
+            (2, 8, 8, 1)
+        """
+        return run(self._core.decode_images(items, image, timeout=timeout))
 
     def inspect_records(
         self,

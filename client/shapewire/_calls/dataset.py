@@ -11,13 +11,12 @@ from typing import Any, Self
 
 from shapewire._calls import Calls
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError, quote
-from shapewire._features import Column, Feature
-from shapewire._records.batches import Batcher
+from shapewire._features import Column, Feature, Image
 from shapewire._records.contents import Contents
+from shapewire._records.plan import OnSkip, SkipReporter
 from shapewire._records.position import Position
-from shapewire._records.reading import read_one_batch, read_runs
+from shapewire._records.reading import read_epoch, read_one_batch
 from shapewire._rpc.coroutines import closing_in_any_order
-from shapewire._rpc.retries import Deadline
 from shapewire._rpc.session import Session
 
 
@@ -38,6 +37,15 @@ class Dataset:
     def label_names(self) -> dict[str, list[str]]:
         """For each of a TFDS folder's class labels, the name of each class."""
         return self._contents.label_names
+
+    @property
+    def images(self) -> dict[str, Image]:
+        """For each feature that a TFDS folder declares as images, their size, channels and type."""
+        return dict(self._contents.images)
+
+    def decode(self, images: Mapping[str, Image] | None = None) -> Dataset:
+        """The same records, with these features decoded. By default, all of `images`."""
+        return Dataset(self._client, self._contents.decoding(images))
 
     def __len__(self) -> int:
         return self._contents.count
@@ -80,12 +88,15 @@ class Dataset:
         *,
         part: tuple[int, int] | None = None,
         interleave: bool = False,
+        skip_damaged: bool = False,
+        on_skip: OnSkip = None,
     ) -> Batches:
         """Each record once an epoch, shuffled if there is a seed."""
         position = Position(
             self._contents, batch_size, seed, epochs, shard, part, interleave, drop_remainder, state
         )
-        return Batches(self._client._session, self._contents, position)
+        report = SkipReporter(skip_damaged, on_skip)
+        return Batches(self._client._session, self._contents, position, report)
 
     async def _records(self, indices: Iterable[int]) -> list[Any]:
         numbers = self._contents.numbers(indices)
@@ -95,7 +106,10 @@ class Dataset:
 class Batches:
     """An iterator that can say where it is. After an error, it tries the same batch again."""
 
-    def __init__(self, session: Session, contents: Contents, position: Position) -> None:
+    def __init__(
+        self, session: Session, contents: Contents, position: Position, report: SkipReporter
+    ) -> None:
+        self._report = report
         self._session = session
         self._contents = contents
         self._position = position
@@ -122,7 +136,7 @@ class Batches:
             if self._is_closed:
                 raise StopAsyncIteration
             if self._reading is None:
-                self._reading = _read_on(self._session, self._position)
+                self._reading = _read_on(self._session, self._position, self._report)
             try:
                 batch = self._contents.batch(await anext(self._reading))
             except BaseException:
@@ -150,12 +164,12 @@ class Batches:
         return self._in_use
 
 
-async def _read_on(session: Session, position: Position) -> AsyncGenerator[list[Column], None]:
+async def _read_on(
+    session: Session, position: Position, report: SkipReporter
+) -> AsyncGenerator[list[Column], None]:
     """Gives the batches from `position` on. Whoever takes one counts it there."""
     with closing_in_any_order():
-        while plan := position.next_plan(private=session.is_private):
-            batcher = Batcher(plan.batch_sizes)
-            async with aclosing(read_runs(session, plan, Deadline(None))) as runs:
-                async for columns, count in runs:
-                    for batch in batcher.add(columns, count):
-                        yield batch
+        while plan := position.next_plan(report, private=session.is_private):
+            async with aclosing(read_epoch(session, plan)) as batches:
+                async for batch in batches:
+                    yield batch

@@ -6,15 +6,17 @@ import functools
 import math
 import operator
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from shapewire._base.buffers import Array, shaped
 from shapewire._calls import Calls
 from shapewire._calls.dataset import Dataset
 from shapewire._errors import (
     DataLossError,
     InvalidArgumentError,
 )
-from shapewire._features import Column, Feature
+from shapewire._features import Column, Feature, Image, Ragged
 from shapewire._records.contents import Contents, dataset_request
 from shapewire._records.info import FileInfo, RecordsInfo, file_info, records_info
 from shapewire._records.plan import OnSkip, RecordsPlan, feature_messages
@@ -23,10 +25,13 @@ from shapewire._rpc.retries import Deadline
 from shapewire._shape import whole_number
 from shapewire._sources import Sources
 from shapewire._strings import StringsLike, StringTensor
-from shapewire._wire.features import FeatureSpec, specs_of
+from shapewire._wire.features import RAW_RECORD, FeatureSpec, specs_of
+from shapewire._wire.images import ImageSpec, image_message
 from shapewire._wire.streams import StreamReader
 from shapewire._wire.tensors import strings_info, tensor_bytes
 from shapewire.v1 import datasets_pb2, records_pb2
+
+_AS_STORED = Image()
 
 
 class RecordCalls(Calls):
@@ -111,6 +116,24 @@ class RecordCalls(Calls):
             timeout,
         )
         return _by_name(specs, columns)
+
+    async def decode_images(
+        self, items: StringsLike, image: Image = _AS_STORED, *, timeout: float | None = None
+    ) -> Array | Ragged:
+        """Encoded images as an array or, with no size, as a Ragged whose `rows()` are they."""
+        strings, message = StringTensor.from_values(items), image_message(image)
+        column = replace(RAW_RECORD, image=ImageSpec.of(message)).decoded
+        header = records_pb2.DecodeImagesHeader(image=message, input=strings_info(strings))
+        (images,) = await self._exchange(
+            "Records/DecodeImagesStream",
+            lambda: [header, *tensor_bytes(strings)],
+            functools.partial(read_one_batch, [column], strings.size),
+            timeout,
+        )
+        assert not isinstance(images, StringTensor)
+        return (
+            images if isinstance(images, Ragged) else shaped(images, strings.shape + column.sizes)
+        )
 
     async def inspect_records(
         self,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -17,37 +17,54 @@ _MOST_GROWTH = 64
 
 
 class Batcher:
-    """Makes a batch of each of `sizes` in turn."""
+    """Makes a batch of each of `sizes` in turn.
 
-    def __init__(self, sizes: Iterable[int]) -> None:
+    Args:
+        empty: Gives the columns of a batch whose records were all skipped.
+    """
+
+    def __init__(self, sizes: Iterable[int], empty: Callable[[], list[Column]] = list) -> None:
         self._sizes = iter(sizes)
+        self._empty = empty
         self._unfinished: list[_GrowingColumn] = []
-        self._size = self._count = 0  # Of the unfinished batch: wanted, and so far.
+        self._count = self._lacking = 0  # Of the unfinished batch: so far, and to come.
 
     def add(self, columns: Sequence[Column], count: int) -> Iterator[list[Column]]:
         start = 0
         while start < count:
-            if not self._count:
-                self._size = next(self._sizes, 0)
-            if not self._size:
-                raise DataLossError("the reply has more records than were asked for")
-            stop = min(count, start + self._size - self._count)
+            stop = start + self._take_room(count - start)
             rows = [c if stop - start == count else rows_of(c, start, stop) for c in columns]
-            if stop - start == self._size:
+            if not (self._lacking or self._unfinished):
                 yield rows
             else:
                 self._count += stop - start
                 self._unfinished = self._unfinished or list(map(_GrowingColumn, rows))
                 for column, more in zip(self._unfinished, rows, strict=True):
-                    column.add(more, self._size / self._count)
-                if self._count == self._size:
+                    column.add(more, 1 + self._lacking / self._count)
+                if not self._lacking:
                     yield from self.remainder()
             start = stop
+
+    def skip(self, count: int) -> Iterator[list[Column]]:
+        """Leaves the places of `count` records empty."""
+        while count:
+            count -= self._take_room(count)
+            if not self._lacking:
+                yield from self.remainder() if self._unfinished else [self._empty()]
 
     def remainder(self) -> Iterator[list[Column]]:
         unfinished, self._unfinished, self._count = self._unfinished, [], 0
         if unfinished:
             yield [column.finished() for column in unfinished]
+
+    def _take_room(self, most: int) -> int:
+        """Takes up to `most` places in the unfinished batch, or else in the next."""
+        self._lacking = self._lacking or next(self._sizes, 0)
+        if not self._lacking:
+            raise DataLossError("the reply has more records than were asked for")
+        taken = min(most, self._lacking)
+        self._lacking -= taken
+        return taken
 
 
 class _GrowingColumn:

@@ -12,20 +12,24 @@ import numpy as np
 
 from shapewire._base.secret import Secret
 from shapewire._errors import (
+    Error,
     InvalidArgumentError,
     OutOfRangeError,
     UnauthenticatedError,
+    located,
     quote,
     quote_all,
     shortened,
 )
-from shapewire._features import Column, Feature, Ragged
+from shapewire._features import Column, Feature, Image, Ragged
 from shapewire._features.feature import feature_of
 from shapewire._literal.conversion import refuse_masked
 from shapewire._records.plan import checked_split, feature_messages, listed, path_message
+from shapewire._shape.element_types import STRING
 from shapewire._sources import Sources
 from shapewire._strings import Offsets, StringTensor, offsets_of
 from shapewire._wire.features import sent_features, specs_of, with_sequence_checks
+from shapewire._wire.images import image_message, image_of
 from shapewire._wire.streams import Part
 from shapewire._wire.tensors import offsets_bytes
 from shapewire._wire.urls import without_secrets
@@ -44,23 +48,62 @@ class Contents:
         description: datasets_pb2.DatasetDescription,
         wanted: _Wanted,
         signed_urls: Secret[tuple[str, ...]] | None = None,
+        decoded: Mapping[str, Image] | None = None,
     ) -> None:
         self._signed_urls = signed_urls or _take_secrets(description)
         self.features = _chosen(description, wanted)
         messages = [] if self.features is None else feature_messages(self.features)
         self.messages = with_sequence_checks(messages, description.features)
-        self.specs = sent_features(specs_of(self.messages))
+        self._description, self._decoded = description, dict(decoded or {})
+        for message in self.messages:
+            if image := self._decoded.get(message.name):
+                try:
+                    message.image.CopyFrom(image_message(image, self.images.get(message.name)))
+                except Error as error:
+                    raise located(error, f"feature {quote(message.name)}") from None
+        self._stored = sent_features(specs_of(self.messages))
+        self.specs = [feature.decoded for feature in self._stored]
         self.label_names = {
             name: list(labels.names) for name, labels in sorted(description.label_names.items())
         }
-        self._description = description
         self._bounds = offsets_of(
             np.array([s.stop - s.start for s in description.excerpts], np.int64)
         )
         self.count = int(self._bounds[-1])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Contents, (self._description, self.features, self._signed_urls)
+        return Contents, (self._description, self.features, self._signed_urls, self._decoded)
+
+    @cached_property
+    def images(self) -> dict[str, Image]:
+        """The images that the folder declares, among the features that are read as strings."""
+        declared = self._description.images
+        return {
+            message.name: image_of(declared[message.name])
+            for message in self.messages
+            if message.name in declared and message.type == STRING and not message.is_only_checked
+        }
+
+    def decoding(self, images: Mapping[str, Image] | None) -> Contents:
+        """Returns the same contents, with these features decoded too."""
+        if images is None and not (images := self.images):
+            raise InvalidArgumentError(
+                "no feature is declared as an image; name some, as in decode({'image': sw.Image()})"
+            )
+        if not isinstance(images, Mapping) or not all(
+            isinstance(i, Image) for i in images.values()
+        ):
+            raise InvalidArgumentError(f"wanted a dict of Images, but got {quote(str(images))}")
+        for name in images:
+            if name not in (self.features or ()):
+                raise _no_feature(name, self.features or ())
+        decoded = self._decoded | dict(images)
+        return Contents(self._description, self.features, self._signed_urls, decoded)
+
+    def check_not_random(self) -> None:
+        for feature in self._stored:
+            if feature.image:
+                feature.image.check_not_random()
 
     @cached_property
     def excerpts(self) -> Sequence[datasets_pb2.Excerpt]:
@@ -194,10 +237,14 @@ def _chosen(
         )
     for name in wanted or ():
         if name not in known:
-            raise InvalidArgumentError(
-                f"there is no feature {quote(str(name))}; it has {quote_all(known)}"
-            )
+            raise _no_feature(name, known)
     return {name: feature_of(known[name]) for name in wanted or known}
+
+
+def _no_feature(name: object, known: Iterable[str]) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"there is no feature {quote(str(name))}; it has {quote_all(known)}"
+    )
 
 
 def _rows(column: Column, count: int) -> list[Any]:

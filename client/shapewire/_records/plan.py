@@ -47,8 +47,7 @@ class RecordsPlan:
         split: str | None = None,
         private: bool,
     ) -> None:
-        if on_skip and not skip_damaged:
-            raise InvalidArgumentError("on_skip needs skip_damaged=True")
+        self.report = SkipReporter(skip_damaged, on_skip)
         part, named = shard_of(shard), list(_expanded(files, private))
         if not named:
             raise InvalidArgumentError("the list of sources is empty")
@@ -62,7 +61,6 @@ class RecordsPlan:
             else as_source(file, private=private, name=f"source {at}" if len(named) > 1 else "")
             for at in places
         ]
-        self._on_skip = on_skip
         self.features: Sequence[FeatureSpec] = sent_features(specs_of(messages))
         self.repeatable = all(source.repeatable for source in self._sources)
         self.request = records_pb2.RecordsRequest(
@@ -105,7 +103,17 @@ class RecordsPlan:
         is_at_hand = all(isinstance(chunks, list) for chunks in uploads)
         return list(in_order()) if is_at_hand else in_order()
 
-    def report(self, dropped: Iterable[str]) -> None:
+
+class SkipReporter:
+    """Tells the caller what a read has skipped: through `on_skip`, or else by a warning."""
+
+    def __init__(self, skip_damaged: bool, on_skip: OnSkip) -> None:
+        if on_skip and not skip_damaged:
+            raise InvalidArgumentError("on_skip needs skip_damaged=True")
+        self.skips = bool(skip_damaged)
+        self._on_skip = on_skip
+
+    def __call__(self, dropped: Iterable[str]) -> None:
         for message in dropped:
             if self._on_skip:
                 self._on_skip(DataLossError(message))

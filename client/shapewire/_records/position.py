@@ -17,7 +17,7 @@ from typing import Any
 
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError, quote
 from shapewire._records.contents import Contents
-from shapewire._records.plan import shard_of
+from shapewire._records.plan import SkipReporter, shard_of
 from shapewire._shape import whole_number
 from shapewire._wire.features import FeatureSpec
 from shapewire._wire.shards import ShardBatches
@@ -55,6 +55,8 @@ class Position:
         self._contents = contents
         self._batch_size = whole_number("batch_size", batch_size, 1)
         self._seed = None if seed is None else whole_number("seed", seed, 0, (1 << 64) - 1)
+        if seed is None:
+            contents.check_not_random()
         self._shard, self._part = shard_of(shard), shard_of(part, "part")
         self._drop_remainder = bool(drop_remainder)
         self._first_epoch, self._end_epoch = _bounds_of(epochs)
@@ -75,7 +77,7 @@ class Position:
             raise InvalidArgumentError(f"{cause}, so endless epochs would give none")
         self.epoch, self.batch = (self._first_epoch, 0) if state is None else self._place_in(state)
 
-    def next_plan(self, *, private: bool) -> EpochPlan | None:
+    def next_plan(self, report: SkipReporter, *, private: bool) -> EpochPlan | None:
         """Asks for the next batches, to the end of their epoch if one request can. None ends."""
         epoch, batch = self.epoch, self.batch
         if batch == len(self._batches):
@@ -92,6 +94,7 @@ class Position:
             shard_count=self._shard.total,
             batch_size=self._batch_size,
             takes_narrow_integers=not private,
+            skip_damaged=report.skips,
         )
         in_shard, rest = self._in_shard, self._batches[batch:]
         if self._interleave and len(rest) > 1:
@@ -102,7 +105,7 @@ class Position:
             request.stop = (batch + len(rest) - 1) * self._batch_size + in_shard.size_of(rest[-1])
         else:
             request.start, request.stop = map(in_shard.start_of, (rest[0], rest[-1] + 1))
-        return EpochPlan(self._contents, request, map(in_shard.size_of, rest))
+        return EpochPlan(self._contents, request, map(in_shard.size_of, rest), report)
 
     def state(self) -> dict[str, Any]:
         place = {"version": self._version, "epoch": self.epoch, "batch": self.batch}
@@ -156,20 +159,27 @@ class EpochPlan:
     repeatable = True
 
     def __init__(
-        self, contents: Contents, request: datasets_pb2.EpochRequest, batch_sizes: Iterator[int]
+        self,
+        contents: Contents,
+        request: datasets_pb2.EpochRequest,
+        batch_sizes: Iterator[int],
+        report: SkipReporter,
     ) -> None:
+        self.report = report
         self.batch_sizes = batch_sizes
         self.features: Sequence[FeatureSpec] = contents.specs
         self._request = request
+
+    @property
+    def position(self) -> int:
+        """Just after the last record that has arrived, or was skipped."""
+        return self._request.start
 
     def parts(self) -> list[Part]:
         return [copy.deepcopy(self._request)]
 
     def note(self, run: records_pb2.RecordRun) -> None:
         self._request.start = run.position
-
-    def report(self, dropped: Iterable[str]) -> None:
-        """Does nothing, since a data set skips nothing."""
 
 
 def _version_of(state: object) -> int:

@@ -11,7 +11,8 @@ from typing import Protocol, TypeVar
 from shapewire._errors import DataLossError, Error
 from shapewire._features import Column
 from shapewire._records.batches import Batcher
-from shapewire._records.plan import RecordsPlan
+from shapewire._records.plan import RecordsPlan, SkipReporter
+from shapewire._records.position import EpochPlan
 from shapewire._rpc.coroutines import closing_in_any_order
 from shapewire._rpc.retries import Deadline
 from shapewire._rpc.session import Session
@@ -29,12 +30,11 @@ class Plan(Protocol):
     method: str
     features: Sequence[FeatureSpec]
     repeatable: bool
+    report: SkipReporter
 
     def parts(self) -> Iterable[Part]: ...
 
     def note(self, run: records_pb2.RecordRun) -> None: ...
-
-    def report(self, dropped: Iterable[str]) -> None: ...
 
 
 async def read_one_batch(
@@ -71,6 +71,19 @@ async def read_batches(
             yield as_batch(batch)
     if failure:
         raise failure
+
+
+async def read_epoch(session: Session, plan: EpochPlan) -> AsyncGenerator[list[Column], None]:
+    """Gives the plan's batches. A record that was skipped leaves its batch one short."""
+    batcher, position = Batcher(plan.batch_sizes, Receiver(plan.features).empty), plan.position
+    with closing_in_any_order():
+        async with aclosing(read_runs(session, plan, Deadline(None))) as runs:
+            async for columns, count in runs:
+                skipped, position = plan.position - position - count, plan.position
+                for batch in itertools.chain(batcher.skip(skipped), batcher.add(columns, count)):
+                    yield batch
+    for batch in batcher.skip(plan.position - position):
+        yield batch
 
 
 async def read_runs(

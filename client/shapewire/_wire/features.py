@@ -22,6 +22,7 @@ from shapewire._literal.proto import read_literal_proto
 from shapewire._shape import FREE, INT64_MAX, bounds_of, is_dynamic, is_row_major, spell
 from shapewire._shape.element_types import ELEMENT_TYPES, STRING, type_name_of
 from shapewire._strings import StringTensor, string_dimensions, strings_from_message
+from shapewire._wire.images import ImageSpec
 from shapewire.v1 import records_pb2, stream_pb2
 
 Values: TypeAlias = ByteArray | StringTensor  # Elements in a row: their bytes, or their strings.
@@ -77,6 +78,15 @@ class FeatureSpec(ColumnType):
     row_lengths: int = 0
     sequences: tuple[int, ...] = ()  # Those whose lengths its leading sizes are.
     is_only_checked: bool = False
+    image: ImageSpec | None = None  # How to decode its strings.
+
+    @cached_property
+    def decoded(self) -> FeatureSpec:
+        """The column that is sent: its images, if it has them, and otherwise itself."""
+        if not self.image:
+            return self
+        dimensions = self.dimensions + self.image.dimensions
+        return FeatureSpec(self.image.type_name, dimensions, name=self.name)
 
 
 RAW_RECORD = FeatureSpec(STRING, ())  # The one column of a read with no features.
@@ -138,7 +148,6 @@ def _costs(feature: records_pb2.Feature) -> tuple[bool, bool, bool]:
 def _spec_of(message: records_pb2.Feature) -> FeatureSpec:
     if message.encoding not in records_pb2.Encoding.values():
         raise InvalidArgumentError(f"encoding {message.encoding} is not a value of Encoding")
-    known = string_dimensions([size for size in message.dimensions if size != FREE])
     spec = FeatureSpec(
         type_name_of(message.type),
         tuple(message.dimensions),
@@ -149,12 +158,14 @@ def _spec_of(message: records_pb2.Feature) -> FeatureSpec:
         row_lengths=message.row_lengths,
         sequences=tuple(message.sequences[: len(message.dimensions)]),
         is_only_checked=message.is_only_checked,
+        image=ImageSpec.of(message.image) if message.HasField("image") else None,
     )
     encoding = ENCODINGS[spec.encoding]
-    if len(message.dimensions) >= MAX_RANK or (spec.is_ragged and 0 in known):
-        raise InvalidArgumentError(f"{spec} has too many dimensions, or ragged rows of nothing")
-    if spec.item_size * math.prod(size for size in known if size) > INT64_MAX:
-        raise InvalidArgumentError(f"the sizes of {spec} are too large to count in 63 bits")
+    _check_sizes(spec)
+    if spec.image:
+        if spec.type_name != STRING:
+            raise InvalidArgumentError(f"only strings can be decoded as images, but it is {spec}")
+        _check_sizes(spec.decoded)
     _check_free_sizes(spec, encoding)
     if not spec.encoding and spec.type_name in ("c64", "c128"):
         raise InvalidArgumentError(
@@ -167,6 +178,14 @@ def _spec_of(message: records_pb2.Feature) -> FeatureSpec:
     if message.WhichOneof("default_value"):
         return replace(spec, default=_default(message, spec))
     return spec
+
+
+def _check_sizes(column: ColumnType) -> None:
+    known = string_dimensions([size for size in column.dimensions if size != FREE])
+    if len(column.dimensions) >= MAX_RANK or (column.is_ragged and 0 in known):
+        raise InvalidArgumentError(f"{column} has too many dimensions, or ragged rows of nothing")
+    if column.item_size * math.prod(size for size in known if size) > INT64_MAX:
+        raise InvalidArgumentError(f"the sizes of {column} are too large to count in 63 bits")
 
 
 def _check_free_sizes(spec: FeatureSpec, encoding: Encoding) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from shapewire._base.limits import KIB, MIB
 from shapewire_server.formats.record_ranges import Records, between
+from shapewire_server.records.codecs.contract import RunReader
 
 _BYTES_PER_RECORD = 16  # So that empty records count too.
 _USUAL_BYTES = 4 * MIB
@@ -24,23 +25,22 @@ class Cutter:
 
     Only a batch that is too large for one worker's memory is cut into several inputs.
 
-    Args:
-        added_bytes: What decoding adds to each record's size.
-
     Attributes:
         position: Where the first record that is in no input yet comes in the read.
     """
 
     def __init__(
-        self, position: int, batch_size: int, added_bytes: int, memory_bytes: int, cap: int
+        self, position: int, batch_size: int, columns: RunReader, memory_bytes: int, cap: int
     ) -> None:
         self.position = position
         self.most_bytes = min(cap, max(_LEAST_BYTES, min(_MOST_BYTES, memory_bytes // 32)))
         self._usual_bytes = min(
             self.most_bytes, max(_LEAST_BYTES, min(_USUAL_BYTES, memory_bytes // 1024))
         )
+        if columns.may_swell:  # Its stored size is then no guide, so a run is one batch.
+            self._usual_bytes = 0
         self._batch_size = batch_size
-        self._added_bytes = added_bytes + _BYTES_PER_RECORD
+        self._added_bytes = columns.fixed_bytes + _BYTES_PER_RECORD
         self._ranges: list[Records] = []
         self._count = self._bytes = 0
 

@@ -7,8 +7,8 @@ from contextlib import aclosing
 
 from shapewire._errors import Error
 from shapewire_server.formats.record_ranges import Damage, Records
+from shapewire_server.records.codecs.contract import RunReader
 from shapewire_server.records.cutting import Cutter, RunInput
-from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.records.runs import Decoded, Decoder, Run
 from shapewire_server.runtime.pool import Job
 from shapewire_server.runtime.scope import Scope
@@ -27,17 +27,20 @@ class Decoding:
     def __init__(
         self,
         scope: Scope,
-        columns: ColumnReader,
+        columns: RunReader,
         position: int = 0,
         batch_size: int = 1,
         *,
         skip_damaged: bool = False,
+        way_on: str = "",
     ) -> None:
         self._scope = scope
         self._cutter = Cutter(
-            position, batch_size, columns.fixed_bytes, scope.budget.total, scope.allowance.limit
+            position, batch_size, columns, scope.budget.total, scope.allowance.limit
         )
-        self._decoder = Decoder(columns, scope.allowance, skip_damaged, self._cutter.most_bytes)
+        self._decoder = Decoder(
+            columns, scope.allowance, skip_damaged, self._cutter.most_bytes, way_on
+        )
         self._inputs_taken = 0
 
     def pace(self) -> int:

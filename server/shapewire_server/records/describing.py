@@ -80,6 +80,8 @@ def _stated(resolved: Resolved, request: DatasetRequest) -> Task[DatasetDescript
             schema = resolved.tfds.schema()
             description.features.extend(schema.features)
             description.left_out.update(schema.left_out)
+            for feature, image in schema.images.items():
+                description.images[feature].CopyFrom(image)
             for feature, names in resolved.tfds.label_names(schema):
                 description.label_names[feature].names.extend(names)
     names = [file.content.name for file in resolved.files if isinstance(file.content, PinnedFile)]

@@ -13,8 +13,8 @@ from shapewire._strings import Offsets
 from shapewire._wire.shards import Shard, Turns
 from shapewire.v1 import datasets_pb2
 from shapewire_server.formats.spans import first_true
+from shapewire_server.records.codecs.contract import RunReader
 from shapewire_server.records.decoding import Decoding
-from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.records.items.excerpts import Excerpts
 from shapewire_server.records.items.fetching import BlockFetcher, Portion
 from shapewire_server.records.items.orders import Epoch, ShuffleBlock
@@ -28,7 +28,7 @@ _SMALL_BLOCKS_AHEAD = 2  # For each busy worker.
 
 
 def read_epoch(
-    scope: Scope, excerpts: Excerpts, columns: ColumnReader, request: datasets_pb2.EpochRequest
+    scope: Scope, excerpts: Excerpts, columns: RunReader, request: datasets_pb2.EpochRequest
 ) -> AsyncIterator[Run]:
     seed = request.seed if request.HasField("seed") else None
     epoch = Epoch(excerpts, seed, request.epoch, Shard.of(request.shard_index, request.shard_count))
@@ -40,7 +40,14 @@ def read_epoch(
             f"the order has {length} records, and so no positions from {request.start} to "
             f"{request.stop}"
         )
-    decoding = Decoding(scope, columns, request.start, batch_size)
+    decoding = Decoding(
+        scope,
+        columns,
+        request.start,
+        batch_size,
+        skip_damaged=request.skip_damaged,
+        way_on="skip_damaged would pass over it",
+    )
 
     def portions() -> Iterator[Portion | Pause]:
         fetcher = BlockFetcher(excerpts, scope)
@@ -58,7 +65,7 @@ def read_epoch(
 
 
 def read_chosen(
-    scope: Scope, excerpts: Excerpts, columns: ColumnReader, numbers: Offsets
+    scope: Scope, excerpts: Excerpts, columns: RunReader, numbers: Offsets
 ) -> Task[AsyncIterator[Run]]:
     _check_chosen(excerpts, numbers)
     block = ShuffleBlock(*np.unique(numbers, return_inverse=True))

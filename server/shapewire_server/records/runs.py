@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from shapewire._base.buffers import ByteArray
 from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, Error, ResourceExhaustedError, located
 from shapewire_server.formats.record_ranges import Damage, Records, between, count_of
 from shapewire_server.formats.spans import ItemError
+from shapewire_server.records.codecs.contract import RunReader
 from shapewire_server.records.cutting import RunInput
-from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.runtime.allowance import Allowance
 
 _RUNS_PER_JOB = 256
@@ -43,10 +43,11 @@ class Decoded:
 
 @dataclass(frozen=True)
 class Decoder:
-    columns: ColumnReader
+    columns: RunReader
     allowance: Allowance
     skip_damaged: bool
     most_bytes: int  # After this much output, a job leaves the rest of its input to another.
+    way_on: str = ""  # Ends the error for a record that could have been skipped.
 
     def decode(self, run_input: RunInput) -> Task[Decoded]:
         """Decodes the input in one try, or after a fault in as many as it takes."""
@@ -56,18 +57,18 @@ class Decoder:
             if size > self.most_bytes or len(decoded.runs) >= _RUNS_PER_JOB:
                 decoded.rest = RunInput(position, ranges)
                 break
-            run, error = yield from self._good_start(position, ranges, reach)
-            if isinstance(error, ResourceExhaustedError) and decoded.runs:
-                size, error = self.most_bytes + 1, None  # It may fit once those have gone.
+            run, fault = yield from self._good_start(position, ranges, reach)
+            if fault and isinstance(fault.error, ResourceExhaustedError) and decoded.runs:
+                size, fault = self.most_bytes + 1, None  # It may fit once those have gone.
             passed = run.count
             if run.count:
                 decoded.runs.append(run)
                 size += sum(map(len, run.buffers))
-            if error:
+            if fault:
                 (bad,) = between(ranges, passed, passed + 1)
                 passed += 1
-                damage = Damage(located(error, bad.place(0)), "the record")
-                self._note(decoded, damage, position + passed, bad)
+                damage = Damage(located(fault.error, bad.place(0)), "the record")
+                self._note(decoded, damage, fault.is_skippable, Run(position + passed, bad))
             # Trying all the rest again after each bad record would take quadratic time.
             position, ranges, reach = position + passed, between(ranges, passed), 2 * run.count + 1
             yield None
@@ -75,30 +76,33 @@ class Decoder:
 
     def report(self, position: int, damage: Damage) -> Decoded:
         decoded = Decoded()
-        self._note(decoded, damage, position, None)
+        self._note(decoded, damage, isinstance(damage.error, DataLossError), Run(position))
         return decoded
 
     def _good_start(
         self, position: int, ranges: list[Records], reach: int
-    ) -> Task[tuple[Run, Error | None]]:
+    ) -> Task[tuple[Run, ItemError | None]]:
         """Decodes up to `reach` good records, and says what is wrong with the next, if anything."""
-        count, error = min(reach, count_of(ranges)), None
+        count, fault = min(reach, count_of(ranges)), None
         while count:
             some, memory = between(ranges, 0, count), self.allowance.for_batch()
             try:
                 buffers = yield from self.columns.read(some, memory)
             except ItemError as bad:  # An earlier record may be bad too.
-                count, error = bad.index, bad.error
+                count, fault = bad.index, ItemError(0, bad.error, is_skippable=bad.is_skippable)
             except ResourceExhaustedError as shortage:  # Too large together, but fewer may fit.
-                count, error = count // 2, shortage.with_traceback(None) if count == 1 else None
+                fault = ItemError(0, shortage.with_traceback(None)) if count == 1 else None
+                count //= 2
             else:
-                return Run(position + count, some[-1], count, buffers, memory=memory), error
+                return Run(position + count, some[-1], count, buffers, memory=memory), fault
             memory.release_all()
-        return Run(position), error
+        return Run(position), fault
 
-    def _note(self, decoded: Decoded, damage: Damage, position: int, last: Records | None) -> None:
-        if self.skip_damaged and isinstance(damage.error, DataLossError):
+    def _note(self, decoded: Decoded, damage: Damage, is_skippable: bool, past_it: Run) -> None:
+        if self.skip_damaged and is_skippable:
             report = f"{damage.error}; skipped {damage.dropped}"
-            decoded.runs.append(Run(position, last, dropped=[report]))
+            decoded.runs.append(replace(past_it, dropped=[report]))
+        elif self.way_on and is_skippable:
+            decoded.failure = type(damage.error)(f"{damage.error.message}; {self.way_on}")
         else:
             decoded.failure = damage.error

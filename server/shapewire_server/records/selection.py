@@ -28,6 +28,7 @@ class Table:
     is_in_memory: bool
     read: Callable[[int, Allowance], ByteArray]
     place: Callable[[int], str]
+    item_numbers: Callable[[slice], Offsets]
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class RecordSelection(Records):
             is_in_memory=True,
             read=lambda row, _: np.asarray(items.item(row)),
             place=lambda row: f"item {row}",
+            item_numbers=lambda rows: np.arange(rows.start, rows.stop),
         )
         return cls.of(table)
 
@@ -81,3 +83,6 @@ class RecordSelection(Records):
 
     def place(self, index: int) -> str:
         return self.table.place(self.rows[index])
+
+    def item_numbers(self) -> Offsets:
+        return self.table.item_numbers(slice(self.rows.start, self.rows.stop))

@@ -10,8 +10,8 @@ from shapewire._base.tasks import Task
 from shapewire._wire.features import FeatureSpec
 from shapewire.v1 import datasets_pb2
 from shapewire_server.records import random_access
+from shapewire_server.records.codecs.contract import RunReader
 from shapewire_server.records.describing import describe
-from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.records.examples.readers import reader_for
 from shapewire_server.records.items.excerpts import Excerpts
 from shapewire_server.records.runs import Run
@@ -31,7 +31,8 @@ async def describe_dataset(call: Call) -> None:
 
 async def read_epoch(call: Call) -> None:
     request = await call.stream.header(datasets_pb2.EpochRequest)
-    excerpts, features, columns = await call.work.run(_prepare, call, request)
+    draws = (request.seed, request.epoch) if request.HasField("seed") else None
+    excerpts, features, columns = await call.work.run(_prepare, call, request, draws)
     call.return_admission()
     runs = random_access.read_epoch(call, excerpts, columns, request)
     await send_runs(call, features, runs, narrows=request.takes_narrow_integers)
@@ -50,10 +51,12 @@ async def take_records(call: Call) -> None:
 
 
 def _prepare(
-    call: Call, request: datasets_pb2.EpochRequest | datasets_pb2.TakeRequest
-) -> tuple[Excerpts, list[FeatureSpec], ColumnReader]:
+    call: Call,
+    request: datasets_pb2.EpochRequest | datasets_pb2.TakeRequest,
+    draws: tuple[int, int] | None = None,
+) -> tuple[Excerpts, list[FeatureSpec], RunReader]:
     excerpts = Excerpts(request.excerpts, call.settings, call.catalog, call.allowance)
-    return excerpts, *reader_for(request.features, call.allowance)
+    return excerpts, *reader_for(request.features, call.allowance, draws)
 
 
 DATASETS = Service(

@@ -9,10 +9,11 @@ from shapewire._wire.columns import NARROWED_BYTES, Announcer
 from shapewire._wire.features import FeatureSpec
 from shapewire._wire.streams import OwnedBuffers
 from shapewire._wire.tensors import row_major_info
-from shapewire.v1 import records_pb2
+from shapewire.v1 import records_pb2, stream_pb2
 from shapewire_server.formats.numbers import narrowest
+from shapewire_server.records.codecs.contract import RunReader
 from shapewire_server.records.decoding import Decoding
-from shapewire_server.records.examples.readers import reader_for
+from shapewire_server.records.examples.readers import image_reader_for, reader_for
 from shapewire_server.records.inspection import inspect_files
 from shapewire_server.records.runs import Run
 from shapewire_server.records.selection import RecordSelection
@@ -34,7 +35,6 @@ async def read_records(call: Call) -> None:
 
     def describe(run: Run, header: records_pb2.RecordRun) -> None:
         header.fingerprint = read.fingerprint
-        header.dropped.extend(run.dropped)
         if cursor := read.cursor_after(run):
             header.cursor.CopyFrom(cursor)
 
@@ -48,11 +48,22 @@ async def parse_examples(call: Call) -> None:
     if not header.features:
         raise InvalidArgumentError("the request has no features")
     features, columns = await call.work.run(reader_for, header.features, call.allowance)
-    offsets = await receive_offsets(call, header.input)
-    call.allowance.hold(header.input.data_bytes)
-    items = RecordSelection.of_strings(await call.stream.borrow(header.input.data_bytes), offsets)
-    runs = Decoding(call, columns).runs_at_once(each([[items]]), len(items))
-    await send_runs(call, features, runs)
+    await send_runs(call, features, await _runs_of_upload(call, header.input, columns))
+
+
+async def decode_images_stream(call: Call) -> None:
+    header = await call.stream.header(records_pb2.DecodeImagesHeader)
+    features, columns = image_reader_for(header.image)
+    await send_runs(call, features, await _runs_of_upload(call, header.input, columns))
+
+
+async def _runs_of_upload(
+    call: Call, strings: stream_pb2.StringsInfo, columns: RunReader
+) -> AsyncIterable[Run]:
+    offsets = await receive_offsets(call, strings)
+    call.allowance.hold(strings.data_bytes)
+    items = RecordSelection.of_strings(await call.stream.borrow(strings.data_bytes), offsets)
+    return Decoding(call, columns).runs_at_once(each([[items]]), len(items))
 
 
 async def inspect_records(call: Call) -> None:
@@ -78,6 +89,7 @@ async def send_runs(
     async for run in runs:
         header = announcer.header(run.count, run.buffers)
         header.position = run.position
+        header.dropped.extend(run.dropped)
         describe(run, header)
         buffers = list(run.buffers)
         for tensor, at in announcer.wide if narrows and run.count else ():
@@ -97,5 +109,6 @@ RECORDS = Service(
         "ReadRecords": read_records,
         "InspectRecords": inspect_records,
         "ParseExamples": parse_examples,
+        "DecodeImagesStream": decode_images_stream,
     },
 )

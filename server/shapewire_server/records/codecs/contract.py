@@ -15,9 +15,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from shapewire._base.buffers import Array, ByteArray
+from shapewire._base.tasks import Task
 from shapewire._shape import FREE
 from shapewire._strings import Offsets
 from shapewire._wire.features import ColumnType, FeatureSpec, Values
+from shapewire_server.formats.record_ranges import Records
 from shapewire_server.formats.spans import Spans, bad_item, first_true
 from shapewire_server.native._loops import Form
 from shapewire_server.runtime.allowance import Allowance
@@ -72,6 +74,25 @@ class Codec(ABC):
     def infer(self, values: Spans, was_compressed: bool) -> ColumnType | None:
         """Returns the type of each bytes value, if they plainly have this encoding."""
         return None
+
+
+class RunReader(ABC):
+    """Reads the same columns from any records, on any number of threads at once.
+
+    Attributes:
+        fixed_bytes: What one item adds to the columns, whatever its stored size.
+        may_swell: Whether an item may add many times its stored size beyond that.
+    """
+
+    fixed_bytes: int
+    may_swell = False
+
+    @abstractmethod
+    def read(self, ranges: Sequence[Records], allowance: Allowance) -> Task[list[ByteArray]]:
+        """Returns the buffers, as `_wire/columns.py` orders them, still charged to `allowance`.
+
+        Raises ItemError for a bad item, though not always for the first.
+        """
 
 
 def lengths_key(feature: FeatureSpec, suffix: str) -> FeatureSpec:

@@ -16,6 +16,7 @@ from shapewire._wire.features import RAW_RECORD, FeatureSpec, sent_features
 from shapewire_server.formats.record_ranges import Records, between, count_of
 from shapewire_server.formats.spans import ItemError
 from shapewire_server.native._loops import Misfit, RecordFault
+from shapewire_server.records.codecs.contract import RunReader
 from shapewire_server.records.examples.faults import explain_lack, explain_list
 from shapewire_server.records.examples.finishing import LackError, finish_deferred, nest
 from shapewire_server.records.examples.lists import not_an_example
@@ -27,12 +28,8 @@ _READ_BUFFER_BYTES = 256 * KIB  # RangeReader's, in native/record_range.h.
 _INDEX_BYTES = 64  # At most, for one key of one record: its offsets, splits and presence.
 
 
-class ColumnReader:
-    """Reads the same features from any number of ranges, on any number of threads at once.
-
-    Attributes:
-        fixed_bytes: What one record adds to the columns, whatever its own size.
-    """
+class ColumnReader(RunReader):
+    """Reads features as they are stored, and so leaves images encoded."""
 
     def __init__(self, features: Sequence[FeatureSpec], *, all_deferred: bool = False) -> None:
         """With no features, the one column is the records themselves."""
@@ -50,10 +47,6 @@ class ColumnReader:
         self._growth = 1.0
 
     def read(self, ranges: Sequence[Records], allowance: Allowance) -> Task[list[ByteArray]]:
-        """Returns the buffers, as `_wire/columns.py` orders them, still charged to `allowance`.
-
-        Raises ItemError for a bad record, though not always for the first.
-        """
         used = self._quick
         fault, index, misfit, buffers = self._run(used, ranges, allowance)
         if fault == RecordFault.NOT_AS_PLANNED and self._thorough is not used:

@@ -12,8 +12,11 @@ import numpy as np
 from shapewire._base.limits import MAX_FEATURES
 from shapewire._errors import Error, located, quote
 from shapewire._strings import StringTensor, offsets_of
-from shapewire._wire.features import FeatureSpec, sent_features, specs_of
-from shapewire.v1 import records_pb2
+from shapewire._wire.features import RAW_RECORD, FeatureSpec, sent_features, specs_of
+from shapewire._wire.images import ImageSpec
+from shapewire.v1 import images_pb2, records_pb2
+from shapewire_server.records.codecs.contract import RunReader
+from shapewire_server.records.codecs.image import ImageReader
 from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.runtime.allowance import Allowance, Unmetered
 
@@ -21,9 +24,35 @@ _SMALL = 256  # Bytes of a message, or elements of a default.
 
 
 def reader_for(
+    messages: Sequence[records_pb2.Feature],
+    allowance: Allowance,
+    draws: tuple[int, int] | None = None,
+) -> tuple[list[FeatureSpec], RunReader]:
+    """Returns the columns that a read sends, and their reader.
+
+    Args:
+        draws: The seed and the epoch, for random crops and flips.
+    """
+    return with_images(*stored_reader_for(messages, allowance), draws)
+
+
+def image_reader_for(message: images_pb2.Image) -> tuple[list[FeatureSpec], RunReader]:
+    """Is `reader_for`, for records that are each one image."""
+    return with_images([replace(RAW_RECORD, image=ImageSpec.of(message))], ColumnReader([]))
+
+
+def with_images(
+    features: list[FeatureSpec], stored: RunReader, draws: tuple[int, int] | None = None
+) -> tuple[list[FeatureSpec], RunReader]:
+    if not any(feature.image for feature in features):
+        return features, stored
+    return [feature.decoded for feature in features], ImageReader(stored, features, draws)
+
+
+def stored_reader_for(
     messages: Sequence[records_pb2.Feature], allowance: Allowance
 ) -> tuple[list[FeatureSpec], ColumnReader]:
-    """Returns the features whose columns a read sends, and their reader.
+    """Is `reader_for`, with images left encoded.
 
     A short call would spend most of its time on this, so the last few readers are remembered,
     unless they have large defaults.

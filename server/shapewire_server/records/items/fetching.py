@@ -189,10 +189,13 @@ class BlockFetcher:
             record = int(numbers[at]) - excerpts.first_in_file(file.excerpt)
             return Origin(file.pinned.name).place(record, int(extents[0, at]))
 
+        def item_numbers(rows: slice) -> Offsets:
+            return numbers[order[rows]]
+
         native = _loops.Holders(tuple(holders), bool(framing.footer))
         is_in_memory = len(fetched) == len(files)
         return RecordSelection.of(
-            Table(native, which, starts, ends, totals, is_in_memory, read, place)
+            Table(native, which, starts, ends, totals, is_in_memory, read, place, item_numbers)
         )
 
     def _charged(self, array: Offsets) -> Offsets:

@@ -16,7 +16,7 @@ from shapewire._features.feature import feature_message
 from shapewire._shape import FREE, spell
 from shapewire._shape.element_types import ELEMENT_TYPES, STRING, type_name_of
 from shapewire._wire.features import specs_of
-from shapewire.v1 import records_pb2
+from shapewire.v1 import images_pb2, records_pb2
 
 _ENCODINGS = {"none": (None, None), "bytes": ("raw", None), "zlib": ("raw", "ZLIB")}
 _TFDS_PACKAGE = "tensorflow_datasets."
@@ -30,6 +30,7 @@ class Schema:
     features: list[records_pb2.Feature] = field(default_factory=list)
     label_files: dict[str, str] = field(default_factory=dict)  # Where class names may be.
     left_out: dict[str, str] = field(default_factory=dict)
+    images: dict[str, images_pb2.Image] = field(default_factory=dict)
 
 
 def read_features(root: Any) -> Schema:
@@ -100,9 +101,22 @@ def _add_leaf(found: Schema, node: Any, within: _Within, python_class: str) -> N
         found.left_out[name] = f"a {python_class.rpartition('.')[2][:100]}: {error}"
         return
     found.features.append(message)
+    if image := _image(node):
+        found.images[name] = image
     if "classLabel" in node or "label" in node.get("image", {}):
         stem = "-".join(part.replace("/", ".") for part in within.path)
         found.label_files[name] = f"{stem}.labels.txt"
+
+
+def _image(node: Any) -> images_pb2.Image | None:
+    """Returns how an image, or each frame of a video, is declared. None for anything else."""
+    declared = node.get("image") or node.get("video") or {}
+    sizes = _sizes(declared)[1 if "video" in node else 0 :]
+    if len(sizes) != 3:  # An animated GIF has a fourth.
+        return None
+    height, width = sizes[:2] if min(sizes[:2]) > 0 else (0, 0)
+    type_name = type_name_of(declared.get("dtype") or "uint8")
+    return images_pb2.Image(height=height, width=width, channels=max(0, sizes[2]), type=type_name)
 
 
 def _leaf(node: Any, lengths: tuple[int, ...]) -> Feature:
