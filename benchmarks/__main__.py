@@ -4,7 +4,7 @@ import argparse
 import os
 from functools import partial
 
-from benchmarks import literals, pipelines, queues, records, strings, weights
+from benchmarks import images, literals, pipelines, queues, records, strings, weights
 from benchmarks.episodes import episodes
 from benchmarks.harness import OURS, in_a_new_process
 from benchmarks.latency import latency, small_call
@@ -14,6 +14,8 @@ WORKLOADS = {name: partial(records.data_set, data) for name, data in records.DAT
 WORKLOADS |= {
     workload.__name__: workload
     for workload in (
+        images.photos,
+        images.pngs,
         episodes,
         literals.packed,
         literals.text,

@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -127,3 +128,21 @@ def server(*flags):
 def client_of(*flags):
     with server(*flags) as (address, _), sw.connect(address) as client:
         yield client
+
+
+@contextmanager
+def beside_a_busy_thread():
+    """Pure Python, so that it gives up the GIL only when it is made to."""
+    is_over = threading.Event()
+
+    def spin():
+        while not is_over.is_set():
+            sum(range(100))
+
+    thread = threading.Thread(target=spin)
+    thread.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        thread.join()

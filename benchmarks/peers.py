@@ -39,6 +39,16 @@ def serve_tensorflow():
     running.join()
 
 
+def serve_data():
+    import tensorflow as tf
+
+    service = tf.data.experimental.service
+    dispatcher = service.DispatchServer()
+    worker = service.WorkerServer(service.WorkerConfig(dispatcher.target.partition("://")[2]))
+    print(dispatcher.target, flush=True)
+    worker.join()
+
+
 def serve_bare():
     import uvloop
 

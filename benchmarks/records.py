@@ -1,15 +1,23 @@
 """Four sharded data sets to batches, beside tf.data in this process."""
 
 import gzip
-import threading
 from collections.abc import Callable
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
 import shapewire as sw
-from benchmarks.harness import LOCAL, OURS, REMOTE, Row, both_ways, client_of, draining, race
+from benchmarks.harness import (
+    LOCAL,
+    OURS,
+    REMOTE,
+    Row,
+    beside_a_busy_thread,
+    both_ways,
+    client_of,
+    draining,
+    race,
+)
 
 SHARDS = 8
 IN_ORDER, IN_PARALLEL = "tf.data, reading in order", "tf.data, reading in parallel"
@@ -89,7 +97,7 @@ def data_set(data, folder, scale, rounds):
         yield from _rows(data.title, len(labels), timings, data.targets)
         yield from _out_of_order(data, local.dataset(folder, features), contenders, labels, rounds)
         if scale == 1:
-            with _busy_thread():
+            with beside_a_busy_thread():
                 timings = race(contenders, 1)
             yield from _rows(
                 f"{data.title}, beside a busy thread", len(labels), timings, (None, None)
@@ -176,21 +184,3 @@ def _check_every_value(batches, shards):
         for name, column in columns.items():
             if not np.array_equal(np.ravel(batch[name]), column[batch["label"]].ravel()):
                 raise AssertionError(f"{name} has a wrong value")
-
-
-@contextmanager
-def _busy_thread():
-    """Pure Python, so that it gives up the GIL only when it is made to."""
-    is_over = threading.Event()
-
-    def spin():
-        while not is_over.is_set():
-            sum(range(100))
-
-    thread = threading.Thread(target=spin)
-    thread.start()
-    try:
-        yield
-    finally:
-        is_over.set()
-        thread.join()

@@ -136,19 +136,37 @@ void mix_rows(const Pixels& pixels, const Taps& down, size_t y, float* sums) {
   }
 }
 
+// Columns are mixed in this many rows at once, which share the weights and hide each other's waits.
+constexpr size_t kBand = 4;
+
+struct Band {
+  size_t stride;
+  std::vector<float> samples;
+
+  explicit Band(size_t length) : stride(length + 4), samples(kBand * stride) {}
+  float* row(size_t at) { return &samples[at * stride]; }
+};
+
 // A `kCount` of 0 takes any number of taps. The usual small ones gain much by being unrolled.
 template <size_t kCount>
-void mix_columns(const float* row, size_t channels, const Taps& across, float* out) {
-  const size_t count = kCount ? kCount : across.count;
-  const float* weights = across.weights.data();
+void mix_columns(Band& from, size_t channels, const Taps& across, Band& to) {
+  const size_t count = kCount ? kCount : across.count, stride = from.stride, out_stride = to.stride;
+  const float *weights = across.weights.data(), *samples = from.row(0);
+  float* out = to.row(0);
   for (size_t start : across.starts) {
-    auto term = [&](size_t tap) {
-      const float* pixel = row + (start + tap) * channels;
-      return weights[tap] * load<Pixel>(reinterpret_cast<const uint8_t*>(pixel));
+    const float* pixel = samples + start * channels;
+    auto at = [&](size_t row) {
+      return load<Pixel>(reinterpret_cast<const uint8_t*>(pixel + row * stride));
     };
-    Pixel sum = term(0);
-    for (size_t tap = 1; tap < count; ++tap) sum += term(tap);
-    std::memcpy(out, &sum, sizeof sum);
+    Pixel sums[kBand];
+    for (size_t row = 0; row < kBand; ++row) sums[row] = weights[0] * at(row);
+    for (size_t tap = 1; tap < count; ++tap) {
+      pixel += channels;
+      for (size_t row = 0; row < kBand; ++row) sums[row] += weights[tap] * at(row);
+    }
+    for (size_t row = 0; row < kBand; ++row) {
+      std::memcpy(out + row * out_stride, &sums[row], sizeof(Pixel));
+    }
     out += channels, weights += count;
   }
 }
@@ -170,17 +188,19 @@ void round_row(const float* __restrict row, size_t length, Sample* __restrict ou
 template <class Sample>
 void mix(const Pixels& pixels, const Taps& down, const Taps& across, Canvas canvas) {
   size_t channels = pixels.channels;
-  std::vector<float> tall(pixels.width * channels + 4), done(canvas.width * channels + 4);
-  for (size_t y = 0; y < canvas.height; ++y) {
-    mix_rows<Sample>(pixels, down, y, tall.data());
+  Band mixed_down(pixels.width * channels), done(canvas.width * channels);
+  for (size_t top = 0; top < canvas.height; top += kBand) {
+    size_t rows = std::min(kBand, canvas.height - top);
+    for (size_t y = 0; y < rows; ++y) mix_rows<Sample>(pixels, down, top + y, mixed_down.row(y));
     switch (across.count) {
-      case 2: mix_columns<2>(tall.data(), channels, across, done.data()); break;
-      case 3: mix_columns<3>(tall.data(), channels, across, done.data()); break;
-      case 4: mix_columns<4>(tall.data(), channels, across, done.data()); break;
-      default: mix_columns<0>(tall.data(), channels, across, done.data());
+      case 2: mix_columns<2>(mixed_down, channels, across, done); break;
+      case 3: mix_columns<3>(mixed_down, channels, across, done); break;
+      default: mix_columns<0>(mixed_down, channels, across, done);
     }
-    auto* out = reinterpret_cast<Sample*>(canvas.data + y * canvas.stride);
-    round_row(done.data(), canvas.width * channels, out);
+    for (size_t y = 0; y < rows; ++y) {
+      auto* out = reinterpret_cast<Sample*>(canvas.data + (top + y) * canvas.stride);
+      round_row(done.row(y), canvas.width * channels, out);
+    }
   }
 }
 
