@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from shapewire.v1 import stream_pb2 as shapewire_dot_v1_dot_stream__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18shapewire/v1/dumps.proto\x12\x0cshapewire.v1\x1a\x19shapewire/v1/stream.proto\"\xcf\x01\n\nLoadHeader\x12$\n\x06source\x18\x01 \x01(\x0b\x32\x14.shapewire.v1.Source\x12.\n\x0b\x63ompression\x18\x02 \x01(\x0e\x32\x19.shapewire.v1.Compression\x12\x0e\n\x06\x66ormat\x18\x03 \x01(\t\x12\x16\n\x0eleave_in_place\x18\x05 \x01(\x08\x12\x15\n\rallow_missing\x18\x06 \x01(\x08\x12\x17\n\x0fskip_unreadable\x18\x07 \x01(\x08J\x04\x08\x04\x10\x05R\rwith_metadata\"\x82\x02\n\x0bNamedTensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x06tensor\x18\x02 \x01(\x0b\x32\x18.shapewire.v1.TensorInfo\x12\x18\n\x10missing_elements\x18\x03 \x01(\x04\x12\x0e\n\x06\x66ormat\x18\x04 \x01(\t\x12\x17\n\x0fleft_out_reason\x18\x05 \x01(\t\x12\r\n\x05notes\x18\x06 \x03(\t\x12\x16\n\x0emetadata_bytes\x18\x07 \x01(\x04\x12(\n\x05place\x18\x08 \x01(\x0b\x32\x19.shapewire.v1.TensorPlace\x12\'\n\x04\x66ile\x18\t \x01(\x0b\x32\x19.shapewire.v1.IndexedFile\"T\n\x0bIndexedFile\x12$\n\x06source\x18\x01 \x01(\x0b\x32\x14.shapewire.v1.Source\x12\x0e\n\x06\x66ormat\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\"G\n\x0bTensorPlace\x12#\n\x06pieces\x18\x01 \x03(\x0b\x32\x13.shapewire.v1.Piece\x12\x13\n\x0bis_verbatim\x18\x02 \x01(\x08\"\xb2\x01\n\x05Piece\x12\x0e\n\x06\x65nding\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x0c\n\x04size\x18\x03 \x01(\x04\x12\x15\n\x08\x63hecksum\x18\x04 \x01(\x07H\x00\x88\x01\x01\x12\x1a\n\rinflated_size\x18\x05 \x01(\x04H\x01\x88\x01\x01\x12\x14\n\x0cslice_starts\x18\x06 \x03(\x03\x12\x13\n\x0bslice_sizes\x18\x07 \x03(\x03\x42\x0b\n\t_checksumB\x10\n\x0e_inflated_size\"b\n\x0b\x46\x65tchHeader\x12\'\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.IndexedFile\x12*\n\x07tensors\x18\x02 \x03(\x0b\x32\x19.shapewire.v1.NamedTensor\"f\n\x0bLoadRequest\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x18.shapewire.v1.LoadHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"h\n\x0cLoadResponse\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.NamedTensor\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"~\n\x0c\x46\x65tchRequest\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.FetchHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"i\n\rFetchResponse\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.NamedTensor\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End2\x90\x01\n\x05\x44umps\x12\x41\n\x04Load\x12\x19.shapewire.v1.LoadRequest\x1a\x1a.shapewire.v1.LoadResponse(\x01\x30\x01\x12\x44\n\x05\x46\x65tch\x12\x1a.shapewire.v1.FetchRequest\x1a\x1b.shapewire.v1.FetchResponse(\x01\x30\x01\x42(\n\x0cshapewire.v1Z\x18shapewire/v1;shapewirev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18shapewire/v1/dumps.proto\x12\x0cshapewire.v1\x1a\x19shapewire/v1/stream.proto\"\xf4\x01\n\nLoadHeader\x12$\n\x06source\x18\x01 \x01(\x0b\x32\x14.shapewire.v1.Source\x12.\n\x0b\x63ompression\x18\x02 \x01(\x0e\x32\x19.shapewire.v1.Compression\x12\x0e\n\x06\x66ormat\x18\x03 \x01(\t\x12\x16\n\x0eleave_in_place\x18\x05 \x01(\x08\x12\x15\n\rallow_missing\x18\x06 \x01(\x08\x12\x17\n\x0fskip_unreadable\x18\x07 \x01(\x08\x12\r\n\x05names\x18\x08 \x01(\t\x12\x14\n\x0cwith_aliases\x18\t \x01(\x08J\x04\x08\x04\x10\x05R\rwith_metadata\"\x91\x02\n\x0bNamedTensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x06tensor\x18\x02 \x01(\x0b\x32\x18.shapewire.v1.TensorInfo\x12\x18\n\x10missing_elements\x18\x03 \x01(\x04\x12\x0e\n\x06\x66ormat\x18\x04 \x01(\t\x12\x17\n\x0fleft_out_reason\x18\x05 \x01(\t\x12\r\n\x05notes\x18\x06 \x03(\t\x12\x16\n\x0emetadata_bytes\x18\x07 \x01(\x04\x12(\n\x05place\x18\x08 \x01(\x0b\x32\x19.shapewire.v1.TensorPlace\x12\'\n\x04\x66ile\x18\t \x01(\x0b\x32\x19.shapewire.v1.IndexedFile\x12\r\n\x05\x61lias\x18\n \x01(\t\"|\n\x0bIndexedFile\x12$\n\x06source\x18\x01 \x01(\x0b\x32\x14.shapewire.v1.Source\x12\x0e\n\x06\x66ormat\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12&\n\tunchecked\x18\x04 \x01(\x0b\x32\x13.shapewire.v1.Piece\"G\n\x0bTensorPlace\x12#\n\x06pieces\x18\x01 \x03(\x0b\x32\x13.shapewire.v1.Piece\x12\x13\n\x0bis_verbatim\x18\x02 \x01(\x08\"\xe5\x01\n\x05Piece\x12\x0e\n\x06\x65nding\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x0c\n\x04size\x18\x03 \x01(\x04\x12\x15\n\x08\x63hecksum\x18\x04 \x01(\x07H\x00\x88\x01\x01\x12\x1a\n\rinflated_size\x18\x05 \x01(\x04H\x01\x88\x01\x01\x12\x14\n\x0cslice_starts\x18\x06 \x03(\x03\x12\x13\n\x0bslice_sizes\x18\x07 \x03(\x03\x12\r\n\x05shard\x18\x08 \x01(\t\x12\x15\n\rshard_version\x18\t \x01(\t\x12\x0b\n\x03key\x18\n \x01(\x0c\x42\x0b\n\t_checksumB\x10\n\x0e_inflated_size\"b\n\x0b\x46\x65tchHeader\x12\'\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.IndexedFile\x12*\n\x07tensors\x18\x02 \x03(\x0b\x32\x19.shapewire.v1.NamedTensor\"6\n\x0eListRunsHeader\x12$\n\x06source\x18\x01 \x01(\x0b\x32\x14.shapewire.v1.Source\"V\n\tModuleRun\x12\x11\n\tmodule_id\x18\x01 \x01(\x04\x12\x13\n\x0bmodule_name\x18\x02 \x01(\t\x12\x0e\n\x06number\x18\x03 \x01(\x04\x12\x11\n\tfile_name\x18\x04 \x01(\t\"f\n\x0bLoadRequest\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x18.shapewire.v1.LoadHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"h\n\x0cLoadResponse\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.NamedTensor\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"~\n\x0c\x46\x65tchRequest\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.FetchHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"i\n\rFetchResponse\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.NamedTensor\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"n\n\x0fListRunsRequest\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.shapewire.v1.ListRunsHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"j\n\x10ListRunsResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.ModuleRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End2\xdf\x01\n\x05\x44umps\x12\x41\n\x04Load\x12\x19.shapewire.v1.LoadRequest\x1a\x1a.shapewire.v1.LoadResponse(\x01\x30\x01\x12\x44\n\x05\x46\x65tch\x12\x1a.shapewire.v1.FetchRequest\x1a\x1b.shapewire.v1.FetchResponse(\x01\x30\x01\x12M\n\x08ListRuns\x12\x1d.shapewire.v1.ListRunsRequest\x1a\x1e.shapewire.v1.ListRunsResponse(\x01\x30\x01\x42(\n\x0cshapewire.v1Z\x18shapewire/v1;shapewirev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,25 +34,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\014shapewire.v1Z\030shapewire/v1;shapewirev1'
   _globals['_LOADHEADER']._serialized_start=70
-  _globals['_LOADHEADER']._serialized_end=277
-  _globals['_NAMEDTENSOR']._serialized_start=280
-  _globals['_NAMEDTENSOR']._serialized_end=538
-  _globals['_INDEXEDFILE']._serialized_start=540
-  _globals['_INDEXEDFILE']._serialized_end=624
-  _globals['_TENSORPLACE']._serialized_start=626
-  _globals['_TENSORPLACE']._serialized_end=697
-  _globals['_PIECE']._serialized_start=700
-  _globals['_PIECE']._serialized_end=878
-  _globals['_FETCHHEADER']._serialized_start=880
-  _globals['_FETCHHEADER']._serialized_end=978
-  _globals['_LOADREQUEST']._serialized_start=980
-  _globals['_LOADREQUEST']._serialized_end=1082
-  _globals['_LOADRESPONSE']._serialized_start=1084
-  _globals['_LOADRESPONSE']._serialized_end=1188
-  _globals['_FETCHREQUEST']._serialized_start=1190
-  _globals['_FETCHREQUEST']._serialized_end=1316
-  _globals['_FETCHRESPONSE']._serialized_start=1318
-  _globals['_FETCHRESPONSE']._serialized_end=1423
-  _globals['_DUMPS']._serialized_start=1426
-  _globals['_DUMPS']._serialized_end=1570
+  _globals['_LOADHEADER']._serialized_end=314
+  _globals['_NAMEDTENSOR']._serialized_start=317
+  _globals['_NAMEDTENSOR']._serialized_end=590
+  _globals['_INDEXEDFILE']._serialized_start=592
+  _globals['_INDEXEDFILE']._serialized_end=716
+  _globals['_TENSORPLACE']._serialized_start=718
+  _globals['_TENSORPLACE']._serialized_end=789
+  _globals['_PIECE']._serialized_start=792
+  _globals['_PIECE']._serialized_end=1021
+  _globals['_FETCHHEADER']._serialized_start=1023
+  _globals['_FETCHHEADER']._serialized_end=1121
+  _globals['_LISTRUNSHEADER']._serialized_start=1123
+  _globals['_LISTRUNSHEADER']._serialized_end=1177
+  _globals['_MODULERUN']._serialized_start=1179
+  _globals['_MODULERUN']._serialized_end=1265
+  _globals['_LOADREQUEST']._serialized_start=1267
+  _globals['_LOADREQUEST']._serialized_end=1369
+  _globals['_LOADRESPONSE']._serialized_start=1371
+  _globals['_LOADRESPONSE']._serialized_end=1475
+  _globals['_FETCHREQUEST']._serialized_start=1477
+  _globals['_FETCHREQUEST']._serialized_end=1603
+  _globals['_FETCHRESPONSE']._serialized_start=1605
+  _globals['_FETCHRESPONSE']._serialized_end=1710
+  _globals['_LISTRUNSREQUEST']._serialized_start=1712
+  _globals['_LISTRUNSREQUEST']._serialized_end=1822
+  _globals['_LISTRUNSRESPONSE']._serialized_start=1824
+  _globals['_LISTRUNSRESPONSE']._serialized_end=1930
+  _globals['_DUMPS']._serialized_start=1933
+  _globals['_DUMPS']._serialized_end=2156
 # @@protoc_insertion_point(module_scope)

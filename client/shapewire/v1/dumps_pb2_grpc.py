@@ -45,6 +45,11 @@ class DumpsStub(object):
                 request_serializer=shapewire_dot_v1_dot_dumps__pb2.FetchRequest.SerializeToString,
                 response_deserializer=shapewire_dot_v1_dot_dumps__pb2.FetchResponse.FromString,
                 _registered_method=True)
+        self.ListRuns = channel.stream_stream(
+                '/shapewire.v1.Dumps/ListRuns',
+                request_serializer=shapewire_dot_v1_dot_dumps__pb2.ListRunsRequest.SerializeToString,
+                response_deserializer=shapewire_dot_v1_dot_dumps__pb2.ListRunsResponse.FromString,
+                _registered_method=True)
 
 
 class DumpsServicer(object):
@@ -55,17 +60,18 @@ class DumpsServicer(object):
         """Gives a file's tensors in file order, each as a header and its bytes. The
         reply has at least one tensor.
 
-        These formats have an index: checkpoint, safetensors, npy, npz,
-        serialized_literal and unoptimized_snapshot_framed. For them,
-        --max-tensor-bytes applies to each tensor. If such a file is named by a path
-        and is not compressed, the server reads it a tensor at a time. It holds any
-        other file whole.
+        These formats have an index: checkpoint, checkpoint_v1, keras, safetensors,
+        sharded_safetensors, npy, npz, serialized_literal and
+        unoptimized_snapshot_framed. For them, --max-tensor-bytes applies to each
+        tensor. If such a file is named by a path and is not compressed, the server
+        reads it a tensor at a time. It holds any other file whole.
 
         INVALID_ARGUMENT: the file is in none of the formats, fits more than one,
         is broken, or holds no tensor; or it has a gap that `allow_missing` or
         `skip_unreadable` has not allowed.
-        DATA_LOSS: a checkpoint lacks a shard, is cut, or fails a checksum; or an
-        npz archive lists fewer members than it states.
+        DATA_LOSS: a shard is missing; a checkpoint is cut, or fails a checksum; a
+        Keras file is damaged; or an archive lists fewer members than it states.
+        FAILED_PRECONDITION: it is a Keras file, and the server lacks the keras extra.
         RESOURCE_EXHAUSTED: it has more than 100,000 tensors.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -83,6 +89,19 @@ class DumpsServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListRuns(self, request_iterator, context):
+        """Lists the snapshots in a folder that XLA's --xla_dump_to wrote, a header for
+        each, in the order of their runs. Then come the modules that have none. No
+        file is read. The reply is empty if the path is not such a folder.
+
+        INVALID_ARGUMENT: the folder mixes the runs of several processes, or has a
+        snapshot whose name is of an unknown form.
+        RESOURCE_EXHAUSTED: it has more than 100,000 snapshots.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_DumpsServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -95,6 +114,11 @@ def add_DumpsServicer_to_server(servicer, server):
                     servicer.Fetch,
                     request_deserializer=shapewire_dot_v1_dot_dumps__pb2.FetchRequest.FromString,
                     response_serializer=shapewire_dot_v1_dot_dumps__pb2.FetchResponse.SerializeToString,
+            ),
+            'ListRuns': grpc.stream_stream_rpc_method_handler(
+                    servicer.ListRuns,
+                    request_deserializer=shapewire_dot_v1_dot_dumps__pb2.ListRunsRequest.FromString,
+                    response_serializer=shapewire_dot_v1_dot_dumps__pb2.ListRunsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -152,6 +176,33 @@ class Dumps(object):
             '/shapewire.v1.Dumps/Fetch',
             shapewire_dot_v1_dot_dumps__pb2.FetchRequest.SerializeToString,
             shapewire_dot_v1_dot_dumps__pb2.FetchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRuns(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/shapewire.v1.Dumps/ListRuns',
+            shapewire_dot_v1_dot_dumps__pb2.ListRunsRequest.SerializeToString,
+            shapewire_dot_v1_dot_dumps__pb2.ListRunsResponse.FromString,
             options,
             channel_credentials,
             insecure,

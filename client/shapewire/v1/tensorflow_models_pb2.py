@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from shapewire.v1 import tensorflow_data_pb2 as shapewire_dot_v1_dot_tensorflow__data__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$shapewire/v1/tensorflow_models.proto\x12\x0cshapewire.v1\x1a\"shapewire/v1/tensorflow_data.proto\"0\n\x0f\x43heckpointState\x12\x1d\n\x15model_checkpoint_path\x18\x01 \x01(\x0c\"\x8c\x01\n\x0c\x42undleHeader\x12\x12\n\nnum_shards\x18\x01 \x01(\x05\x12\x12\n\nendianness\x18\x02 \x01(\x05\x12\x33\n\x07version\x18\x03 \x01(\x0b\x32\".shapewire.v1.BundleHeader.Version\x1a\x1f\n\x07Version\x12\x14\n\x0cmin_consumer\x18\x02 \x01(\x05\"\xc8\x02\n\x0b\x42undleEntry\x12%\n\x05\x64type\x18\x01 \x01(\x0e\x32\x16.shapewire.v1.DataType\x12-\n\x05shape\x18\x02 \x01(\x0b\x32\x1e.shapewire.v1.TensorShapeProto\x12\x10\n\x08shard_id\x18\x03 \x01(\x05\x12\x0e\n\x06offset\x18\x04 \x01(\x03\x12\x0c\n\x04size\x18\x05 \x01(\x03\x12\x0e\n\x06\x63rc32c\x18\x06 \x01(\x07\x12/\n\x06slices\x18\x07 \x03(\x0b\x32\x1f.shapewire.v1.BundleEntry.Slice\x1a\x37\n\x06\x45xtent\x12\r\n\x05start\x18\x01 \x01(\x03\x12\x13\n\x06length\x18\x02 \x01(\x03H\x00\x88\x01\x01\x42\t\n\x07_length\x1a\x39\n\x05Slice\x12\x30\n\x06\x65xtent\x18\x01 \x03(\x0b\x32 .shapewire.v1.BundleEntry.Extent\"}\n\nSavedModel\x12\x37\n\x0bmeta_graphs\x18\x02 \x03(\x0b\x32\".shapewire.v1.SavedModel.MetaGraph\x1a\x36\n\tMetaGraph\x12)\n\tgraph_def\x18\x02 \x01(\x0b\x32\x16.shapewire.v1.GraphDef\"\xa3\x02\n\x08GraphDef\x12#\n\x04node\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.NodeDef\x12/\n\x07library\x18\x02 \x01(\x0b\x32\x1e.shapewire.v1.GraphDef.Library\x1a\x19\n\tSignature\x12\x0c\n\x04name\x18\x01 \x01(\t\x1ah\n\x08\x46unction\x12\x33\n\tsignature\x18\x01 \x01(\x0b\x32 .shapewire.v1.GraphDef.Signature\x12\'\n\x08node_def\x18\x03 \x03(\x0b\x32\x15.shapewire.v1.NodeDef\x1a<\n\x07Library\x12\x31\n\x08\x66unction\x18\x01 \x03(\x0b\x32\x1f.shapewire.v1.GraphDef.Function\"\xcc\x01\n\x07NodeDef\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02op\x18\x02 \x01(\t\x12-\n\x04\x61ttr\x18\x05 \x03(\x0b\x32\x1f.shapewire.v1.NodeDef.Attribute\x1a\x32\n\x05Value\x12)\n\x06tensor\x18\x08 \x01(\x0b\x32\x19.shapewire.v1.TensorProto\x1a\x44\n\tAttribute\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.shapewire.v1.NodeDef.ValueB(\n\x0cshapewire.v1Z\x18shapewire/v1;shapewirev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$shapewire/v1/tensorflow_models.proto\x12\x0cshapewire.v1\x1a\"shapewire/v1/tensorflow_data.proto\"0\n\x0f\x43heckpointState\x12\x1d\n\x15model_checkpoint_path\x18\x01 \x01(\x0c\"\x8c\x01\n\x0c\x42undleHeader\x12\x12\n\nnum_shards\x18\x01 \x01(\x05\x12\x12\n\nendianness\x18\x02 \x01(\x05\x12\x33\n\x07version\x18\x03 \x01(\x0b\x32\".shapewire.v1.BundleHeader.Version\x1a\x1f\n\x07Version\x12\x14\n\x0cmin_consumer\x18\x02 \x01(\x05\"\xc8\x02\n\x0b\x42undleEntry\x12%\n\x05\x64type\x18\x01 \x01(\x0e\x32\x16.shapewire.v1.DataType\x12-\n\x05shape\x18\x02 \x01(\x0b\x32\x1e.shapewire.v1.TensorShapeProto\x12\x10\n\x08shard_id\x18\x03 \x01(\x05\x12\x0e\n\x06offset\x18\x04 \x01(\x03\x12\x0c\n\x04size\x18\x05 \x01(\x03\x12\x0e\n\x06\x63rc32c\x18\x06 \x01(\x07\x12/\n\x06slices\x18\x07 \x03(\x0b\x32\x1f.shapewire.v1.BundleEntry.Slice\x1a\x37\n\x06\x45xtent\x12\r\n\x05start\x18\x01 \x01(\x03\x12\x13\n\x06length\x18\x02 \x01(\x03H\x00\x88\x01\x01\x42\t\n\x07_length\x1a\x39\n\x05Slice\x12\x30\n\x06\x65xtent\x18\x01 \x03(\x0b\x32 .shapewire.v1.BundleEntry.Extent\"\x82\x02\n\x14TrackableObjectGraph\x12\x41\n\x05nodes\x18\x01 \x03(\x0b\x32\x32.shapewire.v1.TrackableObjectGraph.TrackableObject\x1aK\n\x10SerializedTensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tfull_name\x18\x02 \x01(\t\x12\x16\n\x0e\x63heckpoint_key\x18\x03 \x01(\t\x1aZ\n\x0fTrackableObject\x12G\n\nattributes\x18\x02 \x03(\x0b\x32\x33.shapewire.v1.TrackableObjectGraph.SerializedTensor\"\xc2\x03\n\x11SavedTensorSlices\x12\x32\n\x04meta\x18\x01 \x01(\x0b\x32$.shapewire.v1.SavedTensorSlices.Meta\x12\x33\n\x04\x64\x61ta\x18\x02 \x01(\x0b\x32%.shapewire.v1.SavedTensorSlices.Slice\x1a\x9b\x01\n\x06Tensor\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12-\n\x05shape\x18\x02 \x01(\x0b\x32\x1e.shapewire.v1.TensorShapeProto\x12$\n\x04type\x18\x03 \x01(\x0e\x32\x16.shapewire.v1.DataType\x12.\n\x05slice\x18\x04 \x03(\x0b\x32\x1f.shapewire.v1.BundleEntry.Slice\x1at\n\x04Meta\x12\x36\n\x06tensor\x18\x01 \x03(\x0b\x32&.shapewire.v1.SavedTensorSlices.Tensor\x12\x34\n\x08versions\x18\x02 \x01(\x0b\x32\".shapewire.v1.BundleHeader.Version\x1a\x30\n\x05Slice\x12\'\n\x04\x64\x61ta\x18\x03 \x01(\x0b\x32\x19.shapewire.v1.TensorProto\"}\n\nSavedModel\x12\x37\n\x0bmeta_graphs\x18\x02 \x03(\x0b\x32\".shapewire.v1.SavedModel.MetaGraph\x1a\x36\n\tMetaGraph\x12)\n\tgraph_def\x18\x02 \x01(\x0b\x32\x16.shapewire.v1.GraphDef\"\xa3\x02\n\x08GraphDef\x12#\n\x04node\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.NodeDef\x12/\n\x07library\x18\x02 \x01(\x0b\x32\x1e.shapewire.v1.GraphDef.Library\x1a\x19\n\tSignature\x12\x0c\n\x04name\x18\x01 \x01(\t\x1ah\n\x08\x46unction\x12\x33\n\tsignature\x18\x01 \x01(\x0b\x32 .shapewire.v1.GraphDef.Signature\x12\'\n\x08node_def\x18\x03 \x03(\x0b\x32\x15.shapewire.v1.NodeDef\x1a<\n\x07Library\x12\x31\n\x08\x66unction\x18\x01 \x03(\x0b\x32\x1f.shapewire.v1.GraphDef.Function\"\xcc\x01\n\x07NodeDef\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02op\x18\x02 \x01(\t\x12-\n\x04\x61ttr\x18\x05 \x03(\x0b\x32\x1f.shapewire.v1.NodeDef.Attribute\x1a\x32\n\x05Value\x12)\n\x06tensor\x18\x08 \x01(\x0b\x32\x19.shapewire.v1.TensorProto\x1a\x44\n\tAttribute\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.shapewire.v1.NodeDef.ValueB(\n\x0cshapewire.v1Z\x18shapewire/v1;shapewirev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,22 +45,36 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_BUNDLEENTRY_EXTENT']._serialized_end=553
   _globals['_BUNDLEENTRY_SLICE']._serialized_start=555
   _globals['_BUNDLEENTRY_SLICE']._serialized_end=612
-  _globals['_SAVEDMODEL']._serialized_start=614
-  _globals['_SAVEDMODEL']._serialized_end=739
-  _globals['_SAVEDMODEL_METAGRAPH']._serialized_start=685
-  _globals['_SAVEDMODEL_METAGRAPH']._serialized_end=739
-  _globals['_GRAPHDEF']._serialized_start=742
-  _globals['_GRAPHDEF']._serialized_end=1033
-  _globals['_GRAPHDEF_SIGNATURE']._serialized_start=840
-  _globals['_GRAPHDEF_SIGNATURE']._serialized_end=865
-  _globals['_GRAPHDEF_FUNCTION']._serialized_start=867
-  _globals['_GRAPHDEF_FUNCTION']._serialized_end=971
-  _globals['_GRAPHDEF_LIBRARY']._serialized_start=973
-  _globals['_GRAPHDEF_LIBRARY']._serialized_end=1033
-  _globals['_NODEDEF']._serialized_start=1036
-  _globals['_NODEDEF']._serialized_end=1240
-  _globals['_NODEDEF_VALUE']._serialized_start=1120
-  _globals['_NODEDEF_VALUE']._serialized_end=1170
-  _globals['_NODEDEF_ATTRIBUTE']._serialized_start=1172
-  _globals['_NODEDEF_ATTRIBUTE']._serialized_end=1240
+  _globals['_TRACKABLEOBJECTGRAPH']._serialized_start=615
+  _globals['_TRACKABLEOBJECTGRAPH']._serialized_end=873
+  _globals['_TRACKABLEOBJECTGRAPH_SERIALIZEDTENSOR']._serialized_start=706
+  _globals['_TRACKABLEOBJECTGRAPH_SERIALIZEDTENSOR']._serialized_end=781
+  _globals['_TRACKABLEOBJECTGRAPH_TRACKABLEOBJECT']._serialized_start=783
+  _globals['_TRACKABLEOBJECTGRAPH_TRACKABLEOBJECT']._serialized_end=873
+  _globals['_SAVEDTENSORSLICES']._serialized_start=876
+  _globals['_SAVEDTENSORSLICES']._serialized_end=1326
+  _globals['_SAVEDTENSORSLICES_TENSOR']._serialized_start=1003
+  _globals['_SAVEDTENSORSLICES_TENSOR']._serialized_end=1158
+  _globals['_SAVEDTENSORSLICES_META']._serialized_start=1160
+  _globals['_SAVEDTENSORSLICES_META']._serialized_end=1276
+  _globals['_SAVEDTENSORSLICES_SLICE']._serialized_start=1278
+  _globals['_SAVEDTENSORSLICES_SLICE']._serialized_end=1326
+  _globals['_SAVEDMODEL']._serialized_start=1328
+  _globals['_SAVEDMODEL']._serialized_end=1453
+  _globals['_SAVEDMODEL_METAGRAPH']._serialized_start=1399
+  _globals['_SAVEDMODEL_METAGRAPH']._serialized_end=1453
+  _globals['_GRAPHDEF']._serialized_start=1456
+  _globals['_GRAPHDEF']._serialized_end=1747
+  _globals['_GRAPHDEF_SIGNATURE']._serialized_start=1554
+  _globals['_GRAPHDEF_SIGNATURE']._serialized_end=1579
+  _globals['_GRAPHDEF_FUNCTION']._serialized_start=1581
+  _globals['_GRAPHDEF_FUNCTION']._serialized_end=1685
+  _globals['_GRAPHDEF_LIBRARY']._serialized_start=1687
+  _globals['_GRAPHDEF_LIBRARY']._serialized_end=1747
+  _globals['_NODEDEF']._serialized_start=1750
+  _globals['_NODEDEF']._serialized_end=1954
+  _globals['_NODEDEF_VALUE']._serialized_start=1834
+  _globals['_NODEDEF_VALUE']._serialized_end=1884
+  _globals['_NODEDEF_ATTRIBUTE']._serialized_start=1886
+  _globals['_NODEDEF_ATTRIBUTE']._serialized_end=1954
 # @@protoc_insertion_point(module_scope)

@@ -57,6 +57,57 @@ class BundleEntry(_message.Message):
     slices: _containers.RepeatedCompositeFieldContainer[BundleEntry.Slice]
     def __init__(self, dtype: _Optional[_Union[_tensorflow_data_pb2.DataType, str]] = ..., shape: _Optional[_Union[_tensorflow_data_pb2.TensorShapeProto, _Mapping]] = ..., shard_id: _Optional[int] = ..., offset: _Optional[int] = ..., size: _Optional[int] = ..., crc32c: _Optional[int] = ..., slices: _Optional[_Iterable[_Union[BundleEntry.Slice, _Mapping]]] = ...) -> None: ...
 
+class TrackableObjectGraph(_message.Message):
+    __slots__ = ("nodes",)
+    class SerializedTensor(_message.Message):
+        __slots__ = ("name", "full_name", "checkpoint_key")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        FULL_NAME_FIELD_NUMBER: _ClassVar[int]
+        CHECKPOINT_KEY_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        full_name: str
+        checkpoint_key: str
+        def __init__(self, name: _Optional[str] = ..., full_name: _Optional[str] = ..., checkpoint_key: _Optional[str] = ...) -> None: ...
+    class TrackableObject(_message.Message):
+        __slots__ = ("attributes",)
+        ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+        attributes: _containers.RepeatedCompositeFieldContainer[TrackableObjectGraph.SerializedTensor]
+        def __init__(self, attributes: _Optional[_Iterable[_Union[TrackableObjectGraph.SerializedTensor, _Mapping]]] = ...) -> None: ...
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.RepeatedCompositeFieldContainer[TrackableObjectGraph.TrackableObject]
+    def __init__(self, nodes: _Optional[_Iterable[_Union[TrackableObjectGraph.TrackableObject, _Mapping]]] = ...) -> None: ...
+
+class SavedTensorSlices(_message.Message):
+    __slots__ = ("meta", "data")
+    class Tensor(_message.Message):
+        __slots__ = ("name", "shape", "type", "slice")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        SHAPE_FIELD_NUMBER: _ClassVar[int]
+        TYPE_FIELD_NUMBER: _ClassVar[int]
+        SLICE_FIELD_NUMBER: _ClassVar[int]
+        name: bytes
+        shape: _tensorflow_data_pb2.TensorShapeProto
+        type: _tensorflow_data_pb2.DataType
+        slice: _containers.RepeatedCompositeFieldContainer[BundleEntry.Slice]
+        def __init__(self, name: _Optional[bytes] = ..., shape: _Optional[_Union[_tensorflow_data_pb2.TensorShapeProto, _Mapping]] = ..., type: _Optional[_Union[_tensorflow_data_pb2.DataType, str]] = ..., slice: _Optional[_Iterable[_Union[BundleEntry.Slice, _Mapping]]] = ...) -> None: ...
+    class Meta(_message.Message):
+        __slots__ = ("tensor", "versions")
+        TENSOR_FIELD_NUMBER: _ClassVar[int]
+        VERSIONS_FIELD_NUMBER: _ClassVar[int]
+        tensor: _containers.RepeatedCompositeFieldContainer[SavedTensorSlices.Tensor]
+        versions: BundleHeader.Version
+        def __init__(self, tensor: _Optional[_Iterable[_Union[SavedTensorSlices.Tensor, _Mapping]]] = ..., versions: _Optional[_Union[BundleHeader.Version, _Mapping]] = ...) -> None: ...
+    class Slice(_message.Message):
+        __slots__ = ("data",)
+        DATA_FIELD_NUMBER: _ClassVar[int]
+        data: _tensorflow_data_pb2.TensorProto
+        def __init__(self, data: _Optional[_Union[_tensorflow_data_pb2.TensorProto, _Mapping]] = ...) -> None: ...
+    META_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    meta: SavedTensorSlices.Meta
+    data: SavedTensorSlices.Slice
+    def __init__(self, meta: _Optional[_Union[SavedTensorSlices.Meta, _Mapping]] = ..., data: _Optional[_Union[SavedTensorSlices.Slice, _Mapping]] = ...) -> None: ...
+
 class SavedModel(_message.Message):
     __slots__ = ("meta_graphs",)
     class MetaGraph(_message.Message):

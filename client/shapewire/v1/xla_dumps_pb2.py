@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from shapewire.v1 import xla_data_pb2 as shapewire_dot_v1_dot_xla__data__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cshapewire/v1/xla_dumps.proto\x12\x0cshapewire.v1\x1a\x1bshapewire/v1/xla_data.proto\"\x08\n\x06Unread\"h\n\x08HloProto\x12+\n\nhlo_module\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.HloModule\x12/\n\x11\x62uffer_assignment\x18\x03 \x01(\x0b\x32\x14.shapewire.v1.Unread\"m\n\tHloModule\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x16\x65ntry_computation_name\x18\x02 \x01(\t\x12\x32\n\x0c\x63omputations\x18\x03 \x03(\x0b\x32\x1c.shapewire.v1.HloComputation\"D\n\x0eHloComputation\x12\x32\n\x0cinstructions\x18\x02 \x03(\x0b\x32\x1c.shapewire.v1.HloInstruction\"V\n\x0eHloInstruction\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06opcode\x18\x02 \x01(\t\x12&\n\x07literal\x18\x08 \x01(\x0b\x32\x15.shapewire.v1.Literal\"\x97\x03\n\x0bHloSnapshot\x12.\n\x03hlo\x18\x01 \x01(\x0b\x32!.shapewire.v1.HloSnapshot.Program\x12(\n\targuments\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Literal\x12%\n\x06result\x18\x03 \x01(\x0b\x32\x15.shapewire.v1.Literal\x12\x1a\n\x12\x65xecution_platform\x18\x04 \x01(\t\x1a\\\n\x0cProgramShape\x12\'\n\nparameters\x18\x01 \x03(\x0b\x32\x13.shapewire.v1.Shape\x12#\n\x06result\x18\x02 \x01(\x0b\x32\x13.shapewire.v1.Shape\x1aL\n\x06Module\x12\x42\n\x12host_program_shape\x18\x04 \x01(\x0b\x32&.shapewire.v1.HloSnapshot.ProgramShape\x1a?\n\x07Program\x12\x34\n\nhlo_module\x18\x01 \x01(\x0b\x32 .shapewire.v1.HloSnapshot.Module\"\x80\x01\n\x16HloUnoptimizedSnapshot\x12(\n\nhlo_module\x18\x01 \x01(\x0b\x32\x14.shapewire.v1.Unread\x12+\n\npartitions\x18\x02 \x03(\x0b\x32\x17.shapewire.v1.HloInputs\x12\x0f\n\x07version\x18\x03 \x01(\x05\"u\n\tHloInputs\x12(\n\targuments\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.Literal\x12>\n\x15\x61rguments_descriptors\x18\x02 \x03(\x0b\x32\x1f.shapewire.v1.LiteralDescriptor\"0\n\x11LiteralDescriptor\x12\x1b\n\x13\x61rgument_size_bytes\x18\x02 \x01(\x04\"O\n\x14RunHloModuleLiterals\x12\x37\n\niterations\x18\x01 \x03(\x0b\x32#.shapewire.v1.RunHloModuleIteration\"\x99\x01\n\x15RunHloModuleIteration\x12(\n\targuments\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Literal\x12%\n\x06result\x18\x03 \x01(\x0b\x32\x15.shapewire.v1.Literal\x12/\n\x10reference_result\x18\x04 \x01(\x0b\x32\x15.shapewire.v1.LiteralB(\n\x0cshapewire.v1Z\x18shapewire/v1;shapewirev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cshapewire/v1/xla_dumps.proto\x12\x0cshapewire.v1\x1a\x1bshapewire/v1/xla_data.proto\"\x08\n\x06Unread\"h\n\x08HloProto\x12+\n\nhlo_module\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.HloModule\x12/\n\x11\x62uffer_assignment\x18\x03 \x01(\x0b\x32\x14.shapewire.v1.Unread\"m\n\tHloModule\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1e\n\x16\x65ntry_computation_name\x18\x02 \x01(\t\x12\x32\n\x0c\x63omputations\x18\x03 \x03(\x0b\x32\x1c.shapewire.v1.HloComputation\"D\n\x0eHloComputation\x12\x32\n\x0cinstructions\x18\x02 \x03(\x0b\x32\x1c.shapewire.v1.HloInstruction\"V\n\x0eHloInstruction\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06opcode\x18\x02 \x01(\t\x12&\n\x07literal\x18\x08 \x01(\x0b\x32\x15.shapewire.v1.Literal\"\xdb\x05\n\x0bHloSnapshot\x12.\n\x03hlo\x18\x01 \x01(\x0b\x32!.shapewire.v1.HloSnapshot.Program\x12(\n\targuments\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Literal\x12%\n\x06result\x18\x03 \x01(\x0b\x32\x15.shapewire.v1.Literal\x12\x1a\n\x12\x65xecution_platform\x18\x04 \x01(\t\x1a\\\n\x0cProgramShape\x12\'\n\nparameters\x18\x01 \x03(\x0b\x32\x13.shapewire.v1.Shape\x12#\n\x06result\x18\x02 \x01(\x0b\x32\x13.shapewire.v1.Shape\x1a\x1b\n\x08Metadata\x12\x0f\n\x07op_name\x18\x02 \x01(\t\x1am\n\x0bInstruction\x12\x0e\n\x06opcode\x18\x02 \x01(\t\x12\x34\n\x08metadata\x18\x07 \x01(\x0b\x32\".shapewire.v1.HloSnapshot.Metadata\x12\x18\n\x10parameter_number\x18\t \x01(\x03\x1aX\n\x0b\x43omputation\x12\x0c\n\x04name\x18\x01 \x01(\t\x12;\n\x0cinstructions\x18\x02 \x03(\x0b\x32%.shapewire.v1.HloSnapshot.Instruction\x1a\xa9\x01\n\x06Module\x12\x1e\n\x16\x65ntry_computation_name\x18\x02 \x01(\t\x12;\n\x0c\x63omputations\x18\x03 \x03(\x0b\x32%.shapewire.v1.HloSnapshot.Computation\x12\x42\n\x12host_program_shape\x18\x04 \x01(\x0b\x32&.shapewire.v1.HloSnapshot.ProgramShape\x1a?\n\x07Program\x12\x34\n\nhlo_module\x18\x01 \x01(\x0b\x32 .shapewire.v1.HloSnapshot.Module\"\x8c\x01\n\x16HloUnoptimizedSnapshot\x12\x34\n\nhlo_module\x18\x01 \x01(\x0b\x32 .shapewire.v1.HloSnapshot.Module\x12+\n\npartitions\x18\x02 \x03(\x0b\x32\x17.shapewire.v1.HloInputs\x12\x0f\n\x07version\x18\x03 \x01(\x05\"u\n\tHloInputs\x12(\n\targuments\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.Literal\x12>\n\x15\x61rguments_descriptors\x18\x02 \x03(\x0b\x32\x1f.shapewire.v1.LiteralDescriptor\"0\n\x11LiteralDescriptor\x12\x1b\n\x13\x61rgument_size_bytes\x18\x02 \x01(\x04\"O\n\x14RunHloModuleLiterals\x12\x37\n\niterations\x18\x01 \x03(\x0b\x32#.shapewire.v1.RunHloModuleIteration\"\x99\x01\n\x15RunHloModuleIteration\x12(\n\targuments\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Literal\x12%\n\x06result\x18\x03 \x01(\x0b\x32\x15.shapewire.v1.Literal\x12/\n\x10reference_result\x18\x04 \x01(\x0b\x32\x15.shapewire.v1.LiteralB(\n\x0cshapewire.v1Z\x18shapewire/v1;shapewirev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,21 +44,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HLOINSTRUCTION']._serialized_start=372
   _globals['_HLOINSTRUCTION']._serialized_end=458
   _globals['_HLOSNAPSHOT']._serialized_start=461
-  _globals['_HLOSNAPSHOT']._serialized_end=868
+  _globals['_HLOSNAPSHOT']._serialized_end=1192
   _globals['_HLOSNAPSHOT_PROGRAMSHAPE']._serialized_start=633
   _globals['_HLOSNAPSHOT_PROGRAMSHAPE']._serialized_end=725
-  _globals['_HLOSNAPSHOT_MODULE']._serialized_start=727
-  _globals['_HLOSNAPSHOT_MODULE']._serialized_end=803
-  _globals['_HLOSNAPSHOT_PROGRAM']._serialized_start=805
-  _globals['_HLOSNAPSHOT_PROGRAM']._serialized_end=868
-  _globals['_HLOUNOPTIMIZEDSNAPSHOT']._serialized_start=871
-  _globals['_HLOUNOPTIMIZEDSNAPSHOT']._serialized_end=999
-  _globals['_HLOINPUTS']._serialized_start=1001
-  _globals['_HLOINPUTS']._serialized_end=1118
-  _globals['_LITERALDESCRIPTOR']._serialized_start=1120
-  _globals['_LITERALDESCRIPTOR']._serialized_end=1168
-  _globals['_RUNHLOMODULELITERALS']._serialized_start=1170
-  _globals['_RUNHLOMODULELITERALS']._serialized_end=1249
-  _globals['_RUNHLOMODULEITERATION']._serialized_start=1252
-  _globals['_RUNHLOMODULEITERATION']._serialized_end=1405
+  _globals['_HLOSNAPSHOT_METADATA']._serialized_start=727
+  _globals['_HLOSNAPSHOT_METADATA']._serialized_end=754
+  _globals['_HLOSNAPSHOT_INSTRUCTION']._serialized_start=756
+  _globals['_HLOSNAPSHOT_INSTRUCTION']._serialized_end=865
+  _globals['_HLOSNAPSHOT_COMPUTATION']._serialized_start=867
+  _globals['_HLOSNAPSHOT_COMPUTATION']._serialized_end=955
+  _globals['_HLOSNAPSHOT_MODULE']._serialized_start=958
+  _globals['_HLOSNAPSHOT_MODULE']._serialized_end=1127
+  _globals['_HLOSNAPSHOT_PROGRAM']._serialized_start=1129
+  _globals['_HLOSNAPSHOT_PROGRAM']._serialized_end=1192
+  _globals['_HLOUNOPTIMIZEDSNAPSHOT']._serialized_start=1195
+  _globals['_HLOUNOPTIMIZEDSNAPSHOT']._serialized_end=1335
+  _globals['_HLOINPUTS']._serialized_start=1337
+  _globals['_HLOINPUTS']._serialized_end=1454
+  _globals['_LITERALDESCRIPTOR']._serialized_start=1456
+  _globals['_LITERALDESCRIPTOR']._serialized_end=1504
+  _globals['_RUNHLOMODULELITERALS']._serialized_start=1506
+  _globals['_RUNHLOMODULELITERALS']._serialized_end=1585
+  _globals['_RUNHLOMODULEITERATION']._serialized_start=1588
+  _globals['_RUNHLOMODULEITERATION']._serialized_end=1741
 # @@protoc_insertion_point(module_scope)

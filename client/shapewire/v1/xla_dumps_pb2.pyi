@@ -53,11 +53,36 @@ class HloSnapshot(_message.Message):
         parameters: _containers.RepeatedCompositeFieldContainer[_xla_data_pb2.Shape]
         result: _xla_data_pb2.Shape
         def __init__(self, parameters: _Optional[_Iterable[_Union[_xla_data_pb2.Shape, _Mapping]]] = ..., result: _Optional[_Union[_xla_data_pb2.Shape, _Mapping]] = ...) -> None: ...
+    class Metadata(_message.Message):
+        __slots__ = ("op_name",)
+        OP_NAME_FIELD_NUMBER: _ClassVar[int]
+        op_name: str
+        def __init__(self, op_name: _Optional[str] = ...) -> None: ...
+    class Instruction(_message.Message):
+        __slots__ = ("opcode", "metadata", "parameter_number")
+        OPCODE_FIELD_NUMBER: _ClassVar[int]
+        METADATA_FIELD_NUMBER: _ClassVar[int]
+        PARAMETER_NUMBER_FIELD_NUMBER: _ClassVar[int]
+        opcode: str
+        metadata: HloSnapshot.Metadata
+        parameter_number: int
+        def __init__(self, opcode: _Optional[str] = ..., metadata: _Optional[_Union[HloSnapshot.Metadata, _Mapping]] = ..., parameter_number: _Optional[int] = ...) -> None: ...
+    class Computation(_message.Message):
+        __slots__ = ("name", "instructions")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        instructions: _containers.RepeatedCompositeFieldContainer[HloSnapshot.Instruction]
+        def __init__(self, name: _Optional[str] = ..., instructions: _Optional[_Iterable[_Union[HloSnapshot.Instruction, _Mapping]]] = ...) -> None: ...
     class Module(_message.Message):
-        __slots__ = ("host_program_shape",)
+        __slots__ = ("entry_computation_name", "computations", "host_program_shape")
+        ENTRY_COMPUTATION_NAME_FIELD_NUMBER: _ClassVar[int]
+        COMPUTATIONS_FIELD_NUMBER: _ClassVar[int]
         HOST_PROGRAM_SHAPE_FIELD_NUMBER: _ClassVar[int]
+        entry_computation_name: str
+        computations: _containers.RepeatedCompositeFieldContainer[HloSnapshot.Computation]
         host_program_shape: HloSnapshot.ProgramShape
-        def __init__(self, host_program_shape: _Optional[_Union[HloSnapshot.ProgramShape, _Mapping]] = ...) -> None: ...
+        def __init__(self, entry_computation_name: _Optional[str] = ..., computations: _Optional[_Iterable[_Union[HloSnapshot.Computation, _Mapping]]] = ..., host_program_shape: _Optional[_Union[HloSnapshot.ProgramShape, _Mapping]] = ...) -> None: ...
     class Program(_message.Message):
         __slots__ = ("hlo_module",)
         HLO_MODULE_FIELD_NUMBER: _ClassVar[int]
@@ -78,10 +103,10 @@ class HloUnoptimizedSnapshot(_message.Message):
     HLO_MODULE_FIELD_NUMBER: _ClassVar[int]
     PARTITIONS_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
-    hlo_module: Unread
+    hlo_module: HloSnapshot.Module
     partitions: _containers.RepeatedCompositeFieldContainer[HloInputs]
     version: int
-    def __init__(self, hlo_module: _Optional[_Union[Unread, _Mapping]] = ..., partitions: _Optional[_Iterable[_Union[HloInputs, _Mapping]]] = ..., version: _Optional[int] = ...) -> None: ...
+    def __init__(self, hlo_module: _Optional[_Union[HloSnapshot.Module, _Mapping]] = ..., partitions: _Optional[_Iterable[_Union[HloInputs, _Mapping]]] = ..., version: _Optional[int] = ...) -> None: ...
 
 class HloInputs(_message.Message):
     __slots__ = ("arguments", "arguments_descriptors")
