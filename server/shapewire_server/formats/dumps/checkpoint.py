@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from shapewire._base.limits import MAX_CHECKPOINT_SLICES, MAX_SLICES_OF_TENSOR, MIB
 from shapewire._base.protobuf import parse_message
@@ -15,6 +15,7 @@ from shapewire._strings import string_dimensions
 from shapewire._wire.file_lists import INDEX_ENDING
 from shapewire._wire.tensors import values_info
 from shapewire.v1.dumps_pb2 import Piece
+from shapewire.v1.tensorflow_data_pb2 import TensorShapeProto
 from shapewire.v1.tensorflow_models_pb2 import BundleEntry, BundleHeader
 from shapewire_server.formats.dumps import leveldb_table
 from shapewire_server.formats.dumps.entries import LeftOut, Reading, naming
@@ -34,10 +35,12 @@ _ALL = -1  # An extent's length.
 
 
 def claims(file: IndexReader) -> bool:
-    if file.name.endswith(INDEX_ENDING) or _SHARD_NAME.search(file.name):
-        return True
-    footer = file.read_up_to(max(0, file.size - leveldb_table.FOOTER_BYTES), file.size)
-    return leveldb_table.ends_table(footer, file.size)
+    is_named = file.name.endswith(INDEX_ENDING) or _SHARD_NAME.search(file.name)
+    return bool(is_named) or leveldb_table.is_table(file)
+
+
+def starts_as_index(start: bytes) -> bool:
+    return bool(_HEADER_ENTRY.match(start))
 
 
 def index(file: IndexReader, allowance: Allowance) -> Reading:
@@ -63,16 +66,13 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
 def _describe_other_part(file: IndexReader) -> str:
     if _SHARD_NAME.search(file.name):
         return f"the file is one shard of a checkpoint; name its prefix, or its {INDEX_ENDING} file"
-    if _HEADER_ENTRY.match(file.start):
+    if starts_as_index(file.start):
         return (
             f"the file is only the index; name it by a path that ends with {INDEX_ENDING}, "
             "with its shards beside it. With an address, that is a ServerFile"
         )
-    if claims(file):
-        return (
-            "the file is in TensorFlow's single-file V1 format, which is not read; "
-            "restore it in TensorFlow and save it again"
-        )
+    if leveldb_table.is_table(file):
+        return "the file is not an index; if it is a V1 checkpoint, its format is checkpoint_v1"
     return f"wanted a checkpoint's prefix, {INDEX_ENDING} file or folder"
 
 
@@ -88,15 +88,19 @@ def _read_header(key: bytes, value: memoryview) -> int:
     if key or len(value) > _LARGEST_ENTRY:
         raise InvalidArgumentError("the index has no header")
     header = parse_message(BundleHeader, value)
-    if header.version.min_consumer > _READER_VERSION:
-        raise InvalidArgumentError(
-            f"it needs a reader of version {header.version.min_consumer}, not {_READER_VERSION}"
-        )
+    check_version(header.version)
     if header.endianness:
         raise InvalidArgumentError(
             "it is from a big-endian machine; restore it in TensorFlow and save it again"
         )
     return header.num_shards
+
+
+def check_version(version: BundleHeader.Version) -> None:
+    if version.min_consumer > _READER_VERSION:
+        raise InvalidArgumentError(
+            f"it needs a reader of version {version.min_consumer}, not {_READER_VERSION}"
+        )
 
 
 def _parse_entry(value: memoryview) -> BundleEntry:
@@ -110,30 +114,47 @@ def _describe(
 ) -> IndexedTensor | LeftOut:
     if entry.dtype not in TYPE_NAMES:
         return LeftOut(name, describe_not_plain(entry.dtype))
-    if entry.shape.unknown_rank:
-        raise InvalidArgumentError("its rank is unknown")
-    type_name = TYPE_NAMES[entry.dtype]
-    sizes = string_dimensions([dimension.size for dimension in entry.shape.dim])
+    type_name, sizes = TYPE_NAMES[entry.dtype], sizes_of(entry.shape)
     info = values_info(type_name, sizes, 0)
     if not entry.slices:
         is_verbatim = type_name != STRING and is_stored_verbatim(Shape(type_name))
         return indexed_tensor(name, info, _piece(entry, shards), is_verbatim=is_verbatim)
-    if len(entry.slices) > MAX_SLICES_OF_TENSOR:
-        raise ResourceExhaustedError(f"it has more than {MAX_SLICES_OF_TENSOR} slices")
     pieces = []
-    for listed in entry.slices:
-        extents = [(e.start, e.length if e.HasField("length") else _ALL) for e in listed.extent]
-        value = slices.pop(_slice_key(key, extents), None)
-        if value is None or len(extents) != len(sizes):
-            raise DataLossError(f"the index lacks its slice at {[start for start, _ in extents]}")
+    for slice_key, extents in slices_of(key, entry.slices, sizes):
+        if (value := slices.pop(slice_key, None)) is None:
+            raise missing_slice(extents.slice_starts)
         part = _parse_entry(value)
         if part.dtype != entry.dtype:
             raise InvalidArgumentError("a slice has another type")
         pieces.append(piece := _piece(part, shards))
-        for (start, length), size in zip(extents, sizes, strict=True):
-            piece.slice_starts.append(start)
-            piece.slice_sizes.append(size if length == _ALL else length)
+        piece.MergeFrom(extents)
     return indexed_tensor(name, info, *pieces)
+
+
+def sizes_of(shape: TensorShapeProto) -> tuple[int, ...]:
+    if shape.unknown_rank:
+        raise InvalidArgumentError("its rank is unknown")
+    return string_dimensions([dimension.size for dimension in shape.dim])
+
+
+def slices_of(
+    name: bytes, slices: Sequence[BundleEntry.Slice], sizes: tuple[int, ...]
+) -> Iterator[tuple[bytes, Piece]]:
+    """Yields each slice's key in the table, and a piece that has only its extents."""
+    if len(slices) > MAX_SLICES_OF_TENSOR:
+        raise ResourceExhaustedError(f"it has more than {MAX_SLICES_OF_TENSOR} slices")
+    for listed in slices:
+        extents = [(e.start, e.length if e.HasField("length") else _ALL) for e in listed.extent]
+        piece = Piece(slice_starts=[start for start, _ in extents])
+        if len(extents) != len(sizes):
+            raise missing_slice(piece.slice_starts)
+        for (_, length), size in zip(extents, sizes, strict=True):
+            piece.slice_sizes.append(size if length == _ALL else length)
+        yield _slice_key(name, extents), piece
+
+
+def missing_slice(starts: Sequence[int]) -> DataLossError:
+    return DataLossError(f"the index lacks its slice at {list(starts[:16])}")
 
 
 def _piece(entry: BundleEntry, shards: int) -> Piece:

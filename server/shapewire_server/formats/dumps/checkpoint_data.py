@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,12 +12,13 @@ from shapewire._base.buffers import ByteArray, allocate, shaped
 from shapewire._base.limits import MAX_SLICES_OF_TENSOR
 from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, InvalidArgumentError, ResourceExhaustedError
-from shapewire._literal import Literal, literal_over
+from shapewire._literal import Literal, literal_over, memory_of
 from shapewire._shape import Shape, bounds_of, brief, element_of, host_bytes, spell
 from shapewire._shape.element_types import clear_unused_bits
 from shapewire._strings import StringTensor, string_dimensions, trusted_strings
 from shapewire._wire.tensors import Tensor
 from shapewire.v1.dumps_pb2 import Piece
+from shapewire.v1.stream_pb2 import TensorInfo
 from shapewire_server.formats.dumps.checksums import crc_of, masked
 from shapewire_server.formats.dumps.entries import require_size
 from shapewire_server.formats.dumps.indexed import StoredTensor, array_shape, only_piece
@@ -25,21 +27,37 @@ from shapewire_server.formats.string_list import LengthsDecoder
 
 _CRC_BYTES = 4
 
+# Reads the piece at this position, which holds a tensor of these sizes.
+ReadPiece: TypeAlias = Callable[[StoredTensor, int, tuple[int, ...]], Task[Tensor]]
+
 
 def decode(stored: StoredTensor) -> Task[Tensor]:
-    is_sliced = any(piece.slice_sizes for piece in stored.pieces)
-    if not is_sliced:
-        only_piece(stored.pieces)
+    if any(piece.slice_sizes for piece in stored.pieces):
+        return (yield from join_slices(stored, _read_piece))
+    only_piece(stored.pieces)
+    return (yield from _read_piece(stored, 0, whole_sizes(stored.info)))
+
+
+def join_slices(stored: StoredTensor, read_piece: ReadPiece) -> Task[Tensor]:
+    sizes = whole_sizes(stored.info)
+    yield from _check_slices(stored, sizes)
+    if len(stored.pieces) == 1:
+        return (yield from read_piece(stored, 0, sizes))
+    join = _join_strings if stored.info.HasField("strings") else _join_numbers
+    return (yield from join(stored, sizes, read_piece))
+
+
+def whole_sizes(info: TensorInfo) -> tuple[int, ...]:
+    if info.HasField("strings"):
+        return string_dimensions(info.strings.dimensions)
+    return bounds_of(array_shape(info))
+
+
+def _read_piece(stored: StoredTensor, index: int, sizes: tuple[int, ...]) -> Task[Tensor]:
     if stored.info.HasField("strings"):
-        sizes = string_dimensions(stored.info.strings.dimensions)
-        if is_sliced:
-            return (yield from _join_strings(stored, sizes))
-        return (yield from _read_strings(stored, 0, sizes))
-    announced = array_shape(stored.info)
-    shape = Shape(announced.element_type, bounds_of(announced))
-    if is_sliced:
-        return (yield from _join_numbers(stored, shape))
-    return literal_over(shape, (yield from _read_numbers(stored, 0, shape)))
+        return (yield from _read_strings(stored, index, sizes))
+    shape = Shape(array_shape(stored.info).element_type, sizes)
+    return literal_over(shape, (yield from _read_numbers(stored, index, shape)))
 
 
 def _read_numbers(stored: StoredTensor, index: int, shape: Shape) -> Task[ByteArray]:
@@ -72,26 +90,26 @@ def _read_strings(stored: StoredTensor, index: int, sizes: tuple[int, ...]) -> T
     return trusted_strings(rest[_CRC_BYTES:], lengths.offsets, sizes)
 
 
-def _join_numbers(stored: StoredTensor, shape: Shape) -> Task[Literal]:
-    yield from _check_slices(stored, bounds_of(shape))
+def _join_numbers(stored: StoredTensor, sizes: tuple[int, ...], read: ReadPiece) -> Task[Tensor]:
+    shape = Shape(array_shape(stored.info).element_type, sizes)
     stored.allowance.reserve(host_bytes(shape), brief(shape))
     memory, element = allocate(host_bytes(shape)), f"V{element_of(shape).size}"
-    whole = shaped(memory.view(element), bounds_of(shape))
+    whole = shaped(memory.view(element), sizes)
     for index, piece in enumerate(stored.pieces):
-        sizes = tuple(piece.slice_sizes)
-        part = yield from _read_numbers(stored, index, Shape(shape.element_type, sizes))
-        whole[_box(piece)] = part.view(element).reshape(sizes)
+        part = yield from read(stored, index, tuple(piece.slice_sizes))
+        assert isinstance(part, Literal)
+        whole[_box(piece)] = memory_of(part).view(element).reshape(tuple(piece.slice_sizes))
         del part  # Before the next is read.
     return literal_over(shape, memory)
 
 
-def _join_strings(stored: StoredTensor, sizes: tuple[int, ...]) -> Task[StringTensor]:
-    yield from _check_slices(stored, sizes)
+def _join_strings(stored: StoredTensor, sizes: tuple[int, ...], read: ReadPiece) -> Task[Tensor]:
     stored.allowance.hold(4 * 8 * math.prod(sizes))
     starts, ends = (shaped(np.empty(math.prod(sizes), np.int64), sizes) for _ in range(2))
     parts, position = [], 0
     for index, piece in enumerate(stored.pieces):
-        part = yield from _read_strings(stored, index, tuple(piece.slice_sizes))
+        part = yield from read(stored, index, tuple(piece.slice_sizes))
+        assert isinstance(part, StringTensor)
         starts[_box(piece)] = position + part.offsets[:-1].reshape(part.shape)
         ends[_box(piece)] = position + part.offsets[1:].reshape(part.shape)
         parts.append(part.data)
@@ -115,6 +133,8 @@ def _check_slices(stored: StoredTensor, sizes: tuple[int, ...]) -> Task[None]:
         _check_inside(piece, sizes)
         stored.files.file_with(piece)
         yield None
+    if not pieces:
+        raise DataLossError("it has no slices")
     covered = sum(math.prod(piece.slice_sizes) for piece in pieces)
     if covered != math.prod(sizes):
         raise DataLossError(f"its slices have {covered} of its {math.prod(sizes)} elements")

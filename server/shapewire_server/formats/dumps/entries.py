@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
@@ -16,7 +16,7 @@ from shapewire._literal.proto import read_literal_task
 from shapewire._shape import Shape, brief, host_bytes, on_host
 from shapewire._shape.proto import Bounds
 from shapewire._wire.tensors import Tensor, array_info
-from shapewire.v1.dumps_pb2 import NamedTensor
+from shapewire.v1.dumps_pb2 import NamedTensor, Piece
 from shapewire_server.formats.packed import PackedElements
 from shapewire_server.runtime.allowance import Allowance
 
@@ -40,6 +40,19 @@ class Note(NamedTuple):
     text: str
 
 
+class Alias(NamedTuple):
+    """What else the file calls a tensor."""
+
+    name: str
+    alias: str
+
+
+class Unchecked(NamedTuple):
+    """A ZIP member that holds all the tensors. Its CRC-32 is checked before any is given out."""
+
+    member: Piece
+
+
 class Metadata(NamedTuple):
     """The file's own metadata, as a JSON object of strings."""
 
@@ -47,7 +60,9 @@ class Metadata(NamedTuple):
 
 
 # What a format's reader yields. A NamedTensor is an `IndexedTensor`, whose bytes are not yet read.
-Reading: TypeAlias = Iterator[LoadedTensor | NamedTensor | LeftOut | Note | Metadata | Pause]
+Reading: TypeAlias = Iterator[
+    LoadedTensor | NamedTensor | LeftOut | Note | Alias | Unchecked | Metadata | Pause
+]
 
 
 @contextmanager
@@ -75,14 +90,18 @@ def repeat_mark(repeat: int) -> str:
 
 
 class UniqueNames:
-    """Gives a name that comes again its `repeat_mark`."""
+    """Gives a name that comes again, or is among those `taken`, its `repeat_mark`."""
 
-    def __init__(self) -> None:
-        self.seen: Counter[str] = Counter()
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.seen = Counter(taken)
 
     def add(self, name: str) -> str:
-        self.seen[name] += 1
-        return name + repeat_mark(self.seen[name] - 1)
+        unique = name
+        while unique in self.seen:  # A file may have names that already end with a mark.
+            unique = name + repeat_mark(self.seen[name])
+            self.seen[name] += 1
+        self.seen[unique] = 1
+        return unique
 
 
 def bounds_for(allowance: Allowance) -> Bounds:

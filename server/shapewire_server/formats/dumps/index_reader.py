@@ -5,7 +5,7 @@ from __future__ import annotations
 from shapewire._base.limits import KIB, MIB
 from shapewire._errors import InvalidArgumentError
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.storage import StoredFile
+from shapewire_server.storage import Store, StoredFile
 
 START_BYTES = 64 * KIB
 _LEAST_AHEAD, _MOST_AHEAD = 16 * KIB, 2 * MIB
@@ -16,11 +16,13 @@ class IndexReader:
 
     Attributes:
         start: The file's first `START_BYTES`.
+        store: Has the files beside this one. Bytes that came with a request have no store.
     """
 
-    def __init__(self, file: StoredFile, allowance: Allowance) -> None:
+    def __init__(self, file: StoredFile, allowance: Allowance, store: Store | None = None) -> None:
         self.name, self.size = file.name, file.version.size
-        self._file, self._allowance = file, allowance
+        self.stored, self.store = file, store
+        self._allowance = allowance
         self._ahead = START_BYTES
         self._fill(0, 0)
         self.start = bytes(self._cached)
@@ -46,5 +48,5 @@ class IndexReader:
 
     def _fill(self, offset: int, size: int) -> None:
         block = self._allowance.allocate(min(max(size, self._ahead), self.size - offset))
-        self._file.read_into(offset, block)
+        self.stored.read_into(offset, block)
         self._cached_from, self._cached = offset, block.data
