@@ -13,6 +13,7 @@ from shapewire._errors import Error
 from shapewire._shape import brief, host_bytes
 from shapewire._wire.tensors import string_count, tensor_bytes, tensor_info
 from shapewire.v1.dumps_pb2 import NamedTensor, Piece
+from shapewire_server.formats.dumps import zip_archive
 from shapewire_server.formats.dumps.checksums import crc_of
 from shapewire_server.formats.dumps.entries import naming, require_size
 from shapewire_server.formats.dumps.indexed import (
@@ -93,6 +94,11 @@ def fetch_verbatim(files: PieceFiles, tensor: IndexedTensor) -> Task[Fetched]:
         yield from reader.fill(0, whole := allocate(piece.size))
         reader.check()
     return Fetched(NamedTensor(name=tensor.name, tensor=tensor.tensor), [whole])
+
+
+def check_archive(files: PieceFiles, member: Piece, allowance: Allowance) -> Task[None]:
+    """Checks the one checksum of an archive's member that holds all of its tensors."""
+    yield from zip_archive.check_member(files.file_with(member), member, allowance)
 
 
 class VerbatimPiece:
