@@ -220,6 +220,7 @@ class Client(RecordMethods):
         *,
         format: str | None = None,
         compression: str | None = None,
+        names: str = "keys",
         allow_missing: bool = False,
         skip_unreadable: bool = False,
         timeout: float | None = None,
@@ -230,9 +231,12 @@ class Client(RecordMethods):
         or "constants/NAME".
 
         Args:
-            source: A path may also be a checkpoint's prefix, .index file or folder, or a
-                SavedModel's folder. With an address, those need a ServerFile.
+            source: A path may also be a checkpoint's prefix, .index or .meta file, a safetensors
+                index, or a model's folder. With an address, those need a ServerFile.
             format: Such as "snapshot" or "literal_proto". By default the content decides.
+            names: "variables" calls the tensors of a TF2 checkpoint or SavedModel by their own
+                names, such as "net/norm/gamma", in place of their keys. A name that comes again
+                gets "@1". Other files have only one set of names.
             allow_missing: Elements that a text literal does not list become NaN, with a
                 DataWarning.
             skip_unreadable: Tensors that cannot be read, such as pickles, are left out and
@@ -241,8 +245,8 @@ class Client(RecordMethods):
         Raises:
             InvalidArgumentError: The file is broken, is in no known format, or has a gap that
                 was not allowed.
-            DataLossError: A checkpoint lacks a shard or fails a checksum, or an .npz has lost
-                members.
+            DataLossError: A shard is missing, a checksum is wrong, a Keras file is damaged, or an
+                .npz has lost members.
 
         Example:
             >>> client.load("examples/data/literal.txt")
@@ -253,6 +257,7 @@ class Client(RecordMethods):
                 source,
                 format=format,
                 compression=compression,
+                names=names,
                 allow_missing=allow_missing,
                 skip_unreadable=skip_unreadable,
                 timeout=timeout,
@@ -265,18 +270,19 @@ class Client(RecordMethods):
         *,
         format: str | None = None,
         compression: str | None = None,
+        names: str = "keys",
         allow_missing: bool = False,
         timeout: float | None = None,
     ) -> TensorFile:
         """Opens what `load` reads, as a mapping that reads each tensor when it is asked for.
 
-        Of a checkpoint, safetensors, .npy, .npz or framed snapshot, only the index is read now.
-        Other formats, compressed files, bytes and file objects are read whole, and so is a
-        SavedModel's graph. Tensors that cannot be read are listed in `left_out`.
+        Of a checkpoint, Keras file, safetensors, .npy, .npz or framed snapshot, only the index is
+        read now. Other formats, compressed files, bytes and file objects are read whole, and so is
+        a SavedModel's graph. Tensors that cannot be read are listed in `left_out`.
 
         Args:
             source: With an address, a path must be a ServerFile.
-            allow_missing: As in `load`.
+            names, allow_missing: As in `load`.
             timeout: For this call, and for each later read.
 
         Example:
@@ -290,6 +296,7 @@ class Client(RecordMethods):
                     source,
                     format=format,
                     compression=compression,
+                    names=names,
                     allow_missing=allow_missing,
                     timeout=timeout,
                 )

@@ -12,13 +12,16 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.wrappers_pb2 import Int32Value
 
 from shapewire._blocking.client import Client
+from shapewire._blocking.tensor_file import TensorFile
+from shapewire._calls.dumps import load_header
 from shapewire._features import Column, Feature
 from shapewire._records.plan import OnSkip, RecordsPlan
 from shapewire._records.reading import read_runs
 from shapewire._rpc.coroutines import drive, run
 from shapewire._rpc.sources import as_source
 from shapewire._rpc.transport import HEALTH_CHECK
-from shapewire._sources import SourceLike, Sources
+from shapewire._sources import ServerFile, SourceLike, Sources
+from shapewire._wire.dump_folders import ModuleRun
 
 Runs: TypeAlias = Iterator[tuple[list[Column], int]]  # Each run's columns, and its record count.
 
@@ -44,6 +47,31 @@ def copy_source(source: SourceLike, file: IO[bytes]) -> None:
 def decompress(client: Client, source: SourceLike, compression: str, file: IO[bytes]) -> None:
     """Writes to an empty, seekable file, whose content means nothing unless this returns."""
     run(client._core._decompress(client._core._source(source), compression, file, None))
+
+
+def open_with_aliases(
+    client: Client,
+    source: SourceLike,
+    *,
+    format: str | None,
+    compression: str | None,
+    names: str,
+    allow_missing: bool,
+) -> TensorFile:
+    """Is `open`, for a file whose `aliases_of` are wanted. Those may cost another read."""
+    header = load_header(format, compression, names, allow_missing)
+    header.with_aliases = True
+    return TensorFile(run(client._core._open(source, header, None)))
+
+
+def aliases_of(file: TensorFile) -> Mapping[str, str]:
+    """Gives what else the file calls its tensors: a variable's name or key, or a parameter's."""
+    return file._core._listing.aliases
+
+
+def list_runs(client: Client, source: SourceLike) -> list[ModuleRun]:
+    """Lists the runs in an XLA dump folder, in order. Any other source has none."""
+    return run(client._core._list_runs(source)) if isinstance(source, str | ServerFile) else []
 
 
 def record_runs(

@@ -31,6 +31,7 @@ class Listing:
     loaded: dict[str, Tensor] = field(default_factory=dict)
     indexed: dict[str, dumps_pb2.NamedTensor] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # Each name's reason.
+    aliases: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     metadata: dict[str, str] = field(default_factory=dict)
     file: dumps_pb2.IndexedFile | None = None
@@ -41,6 +42,8 @@ async def read_listing(reply: StreamReader) -> Listing:
     while named := await reply.next_header(dumps_pb2.NamedTensor):
         listing.format = named.format
         listing.notes += named.notes
+        if named.alias:
+            listing.aliases[named.name] = named.alias
         if named.HasField("file"):
             listing.file = named.file
         if named.metadata_bytes:
@@ -184,9 +187,16 @@ class TensorFile(Mapping[str, Awaitable[Tensor]]):
                     tensors.append(await read_tensor(reply, named.tensor))
             return tensors
 
-        return await self._client._exchange(
+        tensors = await self._client._exchange(
             "Dumps/Fetch", lambda: [header], read_reply, self._timeout
         )
+        if header.file.HasField("unchecked"):
+            # A new message, since another thread may be copying the old one.
+            file = header.file
+            self._listing.file = dumps_pb2.IndexedFile(
+                source=file.source, format=file.format, version=file.version
+            )
+        return tensors
 
 
 def _announced(named: dumps_pb2.NamedTensor) -> Shape | tuple[int, ...]:

@@ -13,6 +13,13 @@ _NAMES_SHOWN = 10
 _LISTING_LENGTH = 1200
 
 
+def refuse_or_skip(reasons: Mapping[str, str], *, skip: bool, advice: str) -> None:
+    """Refuses the tensors that were wanted but cannot be read or, with `skip`, warns of them."""
+    if reasons and not skip:
+        raise unreadable_error(reasons, advice)
+    warn_of_skipped(reasons)
+
+
 def unreadable_error(reasons: Mapping[str, str], advice: str) -> InvalidArgumentError:
     """Makes an error that names the tensors. `advice` says how to go on without them."""
     listing = "; ".join(_by_reason(itertools.islice(reasons.items(), _NAMES_SHOWN)))

@@ -6,6 +6,7 @@ A few first bytes prove little, so ask only about a file that has already failed
 from __future__ import annotations
 
 import re
+import struct
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from shapewire._base.protobuf import read_varint
 from shapewire._errors import InvalidArgumentError
 
 SNIFFED_BYTES = 512  # Enough to tell what a file is.
+_LEAST_EXPORT_VTABLE = 36  # Sixteen fields.
 
 
 class _Unread(NamedTuple):
@@ -62,7 +64,20 @@ def _is_hadoop_snappy(start: bytes) -> bool:
     return _snappy_block_size(start[4:]) == int.from_bytes(start[:4], "big")
 
 
+def _is_jax_export(start: bytes) -> bool:
+    """Recognises a FlatBuffer whose root has many fields, the first being a small version."""
+    with suppress(struct.error):
+        (root,) = struct.unpack_from("<I", start)
+        (vtable_size,) = struct.unpack_from("<i", start, root)
+        if root - vtable_size in (4, 6) and vtable_size >= _LEAST_EXPORT_VTABLE:
+            stated_size, _, first_field = struct.unpack_from("<3H", start, root - vtable_size)
+            (version,) = struct.unpack_from("<H", start, root + first_field)
+            return bool(stated_size == vtable_size and first_field and 0 < version < 64)
+    return False
+
+
 _DECOMPRESS = "decompress it first"
+_VARINT = rb"[\x80-\xff]{0,4}[\x01-\x7f]"
 _UNPACK = "unpack it first"
 _DOWNLOAD = "download the data again"
 _AS_HLO = 'in JAX, save lowered.as_text("hlo") instead'
@@ -130,13 +145,24 @@ _UNREAD = [
         _starts(rb"\x08\x01\x12[\x80-\xff]{1,4}[\x01-\x7f]\x0a"),
     ),
     _Unread(
+        "a checkpoint's .meta file, which has only the graph",
+        "name the checkpoint's prefix or folder to read its weights",
+        # Its first field lists the graph's ops, perhaps after a version.
+        _starts(rb"\x0a%s(?:\x0a.[ -~]*?)?\x12%s\x0a%s\x0a.[A-Z_]\w" % (3 * (_VARINT,))),
+    ),
+    _Unread(
         "a list of checkpoints",
         "name its folder to read the latest",
         _text_starts(rb"model_checkpoint_path:"),
     ),
     _Unread("a PyTorch checkpoint", _AS_TENSORS, _zip_starts_with(rb"[^\0/]*+/data\.pkl")),
-    _Unread("a Keras model", _AS_TENSORS, _zip_starts_with(rb"(?:metadata|config)\.json")),
     _Unread("a TensorFlow Lite model", "read it with LiteRT", _starts(rb".{4}TFL3")),
+    _Unread(
+        "a function that jax.export serialized",
+        "load it with jax.export.deserialize, and call it with "
+        'XLA_FLAGS="--xla_dump_to=FOLDER --xla_dump_hlo_snapshots"',
+        _is_jax_export,
+    ),
     _Unread("a GGUF model", "read it with the gguf package", _starts(rb"GGUF[\x01-\x09]\x00")),
     _Unread(
         "an ONNX model",

@@ -2,53 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from shapewire._base.options import checked_compression, choose
 from shapewire._base.tasks import Task
-from shapewire._errors import DataLossError, InvalidArgumentError, NotFoundError, quote
+from shapewire._errors import InvalidArgumentError, NotFoundError, PermissionDeniedError
+from shapewire._wire.dump_folders import ModuleRun, runs_in
+from shapewire._wire.model_files import META_ENDING
 from shapewire._wire.streams import OwnedBuffers, Part
 from shapewire._wire.tensors import tensor_bytes, tensor_info
-from shapewire.v1 import dumps_pb2, stream_pb2
+from shapewire.v1 import dumps_pb2
 from shapewire.v1.dumps_pb2 import IndexedFile, NamedTensor
 from shapewire_server.formats import dumps
-from shapewire_server.formats.dumps import fetching
-from shapewire_server.formats.dumps.checkpoint_names import ModelFiles, find_model
+from shapewire_server.formats.dumps import fetching, variable_names
 from shapewire_server.formats.dumps.entries import LeftOut, LoadedTensor, check_tensor_count, naming
 from shapewire_server.formats.dumps.fetching import Fetched, Group
 from shapewire_server.formats.dumps.indexed import IndexedTensor
-from shapewire_server.formats.dumps.pieces import PieceFiles
+from shapewire_server.formats.dumps.model_paths import ModelFiles, find_beside_meta, find_model
+from shapewire_server.formats.dumps.pieces import PieceFiles, check_unchanged, version_text
 from shapewire_server.formats.dumps.table import INDEXED_FORMATS, IndexedFormat
 from shapewire_server.rpc.call import Call, Service
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.runtime.pool import each
+from shapewire_server.runtime.pool import each, finished
 from shapewire_server.sources import Source, beside, is_stored, store_of
-from shapewire_server.storage import StoredFile, Version
+from shapewire_server.storage import Store, StoredFile
 from shapewire_server.storage.memory import MemoryFile
 
 
 async def load(call: Call) -> None:
     header = await call.stream.header(dumps_pb2.LoadHeader)
     wanted = dumps.check_format(header.format)
+    by_variables = choose("names", header.names or "keys", {"keys": False, "variables": True})
     source, model = await _open(call, header)
     message = beside(header.source, model.index_path) if model.index_path else header.source
-    dump = await _read(call, source, wanted) if source else dumps.Dump("saved_model")
+    store = store_of(call.settings, message)[0] if source and source.file else None
+    dump = await _read(call, source, wanted, store) if source else dumps.Dump("saved_model")
     if model.graph_path:
         graph = await (await call.inputs.open(beside(header.source, model.graph_path))).read_all()
         await call.work.run(dumps.add_constants, dump, graph, model.graph_path, call.allowance)
+    file = dump.indexed_file
+    if file and (by_variables or header.with_aliases):
+        step = variable_names.rename if by_variables else variable_names.add_aliases
+        await call.work.run(step, dump, _files_beside(file, store), call.allowance)
     dump.check_gaps(allow_missing=header.allow_missing, skip_unreadable=header.skip_unreadable)
-    reply = _Reply(call, dump.format, dump.metadata)
+    reply = _Reply(call, dump.format, dump.metadata, dump.aliases if header.with_aliases else None)
     reply.opening.notes.extend(dump.notes)
-    file, entries = dump.indexed_file, dump.entries.values()
+    entries = dump.entries.values()
     if not file:
         await _send_entries(reply, entries)
-    elif header.leave_in_place and source and source.file:
-        indexed = IndexedFile(source=message, format=dump.format, version=_version_of(file))
+    elif header.leave_in_place and store:
+        indexed = IndexedFile(
+            source=message, format=dump.format, version=version_text(file), unchecked=dump.unchecked
+        )
         reply.opening.file.CopyFrom(indexed)
         await _send_entries(reply, entries)
     else:
         stored = (_header_of(entry) for entry in entries if not isinstance(entry, LoadedTensor))
-        files = _files_beside(call, file, message)
+        files = _files_beside(file, store)
+        if dump.unchecked:
+            await call.work.run(fetching.check_archive, files, dump.unchecked, call.allowance)
         await _send_fetched(reply, INDEXED_FORMATS[dump.format], files, stored)
         await _send_entries(reply, (entry for entry in entries if isinstance(entry, LoadedTensor)))
     await call.finish()
@@ -66,26 +79,49 @@ async def fetch(call: Call) -> None:
 
     def open_file(name: str) -> StoredFile:
         file = store.open(name)
-        # Shards need no version, since each of their pieces has a checksum.
-        if name == indexed_name and not _has_content_of(file, header.file.version):
-            raise DataLossError(
-                f"{quote(name, 200)} has changed since it was opened; open it again"
-            )
+        if name == indexed_name:  # A piece of a shard has a checksum, or the shard's version.
+            check_unchanged(file, header.file.version)
         return file
 
     files = PieceFiles(indexed_name, open_file)
+    if header.file.HasField("unchecked"):
+        await call.work.run(fetching.check_archive, files, header.file.unchecked, call.allowance)
     await _send_fetched(_Reply(call), described, files, header.tensors)
     await call.finish()
 
 
-class _Reply:
-    """Sends tensors, and adds the file's format, notes and metadata to their headers."""
+async def list_runs(call: Call) -> None:
+    header = await call.stream.header(dumps_pb2.ListRunsHeader)
+    if not is_stored(header.source):
+        raise InvalidArgumentError("the request has no path; a folder cannot be uploaded")
+    for run in await call.work.run(_runs_in, *store_of(call.settings, header.source)):
+        await call.send(dumps_pb2.ModuleRun(**run._asdict()))
+    await call.finish()
 
-    def __init__(self, call: Call, file_format: str = "", metadata: bytes = b"") -> None:
+
+def _runs_in(store: Store, name: str) -> Task[list[ModuleRun]]:
+    yield from finished(store.look_up(name))
+    with suppress(PermissionDeniedError):  # A caller may be allowed to read, but not to list.
+        if store.is_folder(name):
+            return runs_in(store, name)
+    return []
+
+
+class _Reply:
+    """Sends tensors, and adds the file's format, notes, metadata and aliases to their headers."""
+
+    def __init__(
+        self,
+        call: Call,
+        file_format: str = "",
+        metadata: bytes = b"",
+        aliases: Mapping[str, str] | None = None,
+    ) -> None:
         self.call = call
         self.opening = NamedTensor()  # Merged into the first header.
         self._metadata = metadata
         self._format = file_format
+        self._aliases = aliases or {}
         self._is_started = False
 
     def parts_of(self, fetched: list[Fetched]) -> Iterator[Part]:
@@ -98,6 +134,7 @@ class _Reply:
 
     def _announce(self, header: NamedTensor) -> list[Part]:
         header.format = self._format
+        header.alias = self._aliases.get(header.name, "")
         if self._is_started:
             return [header]
         self._is_started = True
@@ -107,48 +144,41 @@ class _Reply:
 
 
 async def _open(call: Call, header: dumps_pb2.LoadHeader) -> tuple[Source | None, ModelFiles]:
-    """Opens the named file or, for a path that is no file's, its checkpoint's index if any."""
-    try:
+    """Opens the named file or, for a path that stands for a model, its index if it has one."""
+    if not is_stored(header.source) or checked_compression(header.compression):
         return await call.inputs.open(header.source, header.compression), ModelFiles()
+    store, name = store_of(call.settings, header.source)
+    try:
+        source = await call.inputs.open(header.source)
     except (NotFoundError, InvalidArgumentError):
-        if not is_stored(header.source) or checked_compression(header.compression):
-            raise
-        store, name = store_of(call.settings, header.source)
         model = await call.work.run(find_model, store, name, call.allowance)
         if not any(model):
             raise
+    else:
+        if not name.endswith(META_ENDING):
+            return source, ModelFiles()
+        model = await call.work.run(find_beside_meta, store, name)
+        if not model.index_path:
+            return source, model
     if not model.index_path:
         return None, model
     return await call.inputs.open(beside(header.source, model.index_path)), model
 
 
-def _files_beside(call: Call, file: StoredFile, message: stream_pb2.Source) -> PieceFiles:
-    def open_file(name: str) -> StoredFile:
-        return file if name == file.name else store_of(call.settings, message)[0].open(name)
+def _files_beside(file: StoredFile, store: Store | None) -> PieceFiles:
+    return PieceFiles(
+        file.name, lambda name: store.open(name) if store and name != file.name else file
+    )
 
-    return PieceFiles(file.name, open_file)
 
-
-async def _read(call: Call, source: Source, wanted: str) -> dumps.Dump:
+async def _read(call: Call, source: Source, wanted: str, store: Store | None) -> dumps.Dump:
     """Reads the file's index if it has one, and otherwise all of its tensors."""
     whole = None if source.file else await source.read_all()
     file = source.file or MemoryFile(whole or b"")
-    if dump := await call.work.run(dumps.read_index, file, wanted, call.allowance):
+    if dump := await call.work.run(dumps.read_index, file, wanted, call.allowance, store):
         return dump
     whole = whole or await source.read_all()
     return await call.work.run(dumps.read_whole, whole, wanted, call.allowance)
-
-
-def _version_of(file: StoredFile) -> str:
-    return " ".join(map(str, file.version))
-
-
-def _has_content_of(file: StoredFile, version: str) -> bool:
-    try:
-        size, tag = map(int, version.split(" "))
-    except ValueError:
-        return False
-    return file.has_content_of(Version(size, tag))
 
 
 def _header_of(entry: LoadedTensor | IndexedTensor | LeftOut) -> NamedTensor:
@@ -205,4 +235,7 @@ async def _send_verbatim(reply: _Reply, files: PieceFiles, tensor: IndexedTensor
         reader.check()
 
 
-DUMPS = Service(dumps_pb2.DESCRIPTOR.services_by_name["Dumps"], {"Load": load, "Fetch": fetch})
+DUMPS = Service(
+    dumps_pb2.DESCRIPTOR.services_by_name["Dumps"],
+    {"Load": load, "Fetch": fetch, "ListRuns": list_runs},
+)

@@ -5,24 +5,27 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
-from shapewire._base.limits import KIB, MAX_PROTOBUF_BYTES, MAX_TENSOR_NAME_BYTES
+from shapewire._base.limits import KIB, MAX_DUMP_TENSORS, MAX_PROTOBUF_BYTES, MAX_TENSOR_NAME_BYTES
 from shapewire._base.options import choose
 from shapewire._base.tasks import Task
-from shapewire._errors import InvalidArgumentError, located, quote
+from shapewire._errors import InvalidArgumentError, located, quote, shortened
 from shapewire._literal import Literal
 from shapewire._wire.file_lists import INDEX_ENDING
 from shapewire._wire.left_out import unreadable_error
+from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats.compressed_stream import sniff_compression
-from shapewire_server.formats.dumps import saved_model
+from shapewire_server.formats.dumps import keras_files, saved_model
 from shapewire_server.formats.dumps.entries import (
+    Alias,
     LeftOut,
     LoadedTensor,
     Metadata,
     Note,
     Reading,
+    Unchecked,
     check_tensor_count,
 )
 from shapewire_server.formats.dumps.index_reader import START_BYTES, IndexReader
@@ -32,7 +35,7 @@ from shapewire_server.formats.text_literal import not_listed
 from shapewire_server.formats.tfrecord import starts_with_header
 from shapewire_server.formats.unsupported import describe_unsupported
 from shapewire_server.runtime.allowance import Allowance
-from shapewire_server.storage import StoredFile
+from shapewire_server.storage import Store, StoredFile
 
 _ENTRY_OBJECT_BYTES = 1 * KIB
 
@@ -43,7 +46,9 @@ class Dump:
     indexed_file: StoredFile | None = None  # Set if the format is one with an index.
     entries: dict[str, LoadedTensor | IndexedTensor | LeftOut] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    aliases: dict[str, str] = field(default_factory=dict)  # By the names of `entries`.
     metadata: bytes = b""
+    unchecked: Piece | None = None
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -72,14 +77,22 @@ def check_format(name: str) -> str:
     return name.strip().lower()
 
 
-def read_index(file: StoredFile, name: str, allowance: Allowance) -> Task[Dump | None]:
-    """Reads a file's index, or gives None if it has none. `name` is the format, or empty."""
+def read_index(
+    file: StoredFile, name: str, allowance: Allowance, store: Store | None = None
+) -> Task[Dump | None]:
+    """Reads a file's index, or gives None if it has none.
+
+    Args:
+        name: The format, or empty.
+        store: Has the files beside this one, if it is stored.
+    """
     if not file.version.size and not file.name.endswith(INDEX_ENDING):
         raise InvalidArgumentError("the file is empty")
     if name in WHOLE_FORMATS:
         return None
-    reader = IndexReader(file, allowance)
-    with _naming_other_files(reader.start):
+    reader = IndexReader(file, allowance, store)
+    # To the other readers a Keras file is some HDF5 file or ZIP archive, which is no help here.
+    with nullcontext() if keras_files.claims(reader) else _naming_other_files(reader.start):
         claimed = (key for key, described in INDEXED_FORMATS.items() if described.claims(reader))
         if name := name or next(claimed, ""):
             index = functools.partial(INDEXED_FORMATS[name].index, reader)
@@ -174,6 +187,10 @@ def _collect(dump: Dump, read: Callable[[Allowance], Reading], allowance: Allowa
         for found in read(attempt):
             if isinstance(found, Note):
                 dump.notes.append(found.text)
+            elif isinstance(found, Alias):
+                _add_alias(dump, found, attempt)
+            elif isinstance(found, Unchecked):
+                dump.unchecked = found.member
             elif isinstance(found, Metadata):
                 dump.metadata = found.json
             elif isinstance(found, Future):
@@ -194,6 +211,12 @@ def _add(dump: Dump, entry: LoadedTensor | IndexedTensor | LeftOut, allowance: A
     check_tensor_count(len(dump.entries) + 1)
     allowance.hold(_ENTRY_OBJECT_BYTES + len(entry.name))
     dump.entries[entry.name] = entry
+
+
+def _add_alias(dump: Dump, found: Alias, allowance: Allowance) -> None:
+    if len(dump.aliases) < MAX_DUMP_TENSORS:
+        dump.aliases[found.name] = shortened(found.alias, MAX_TENSOR_NAME_BYTES)
+        allowance.hold(_ENTRY_OBJECT_BYTES + len(dump.aliases[found.name]))
 
 
 def _require_tensors(dump: Dump) -> None:

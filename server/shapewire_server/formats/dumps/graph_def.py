@@ -22,7 +22,7 @@ from shapewire_server.formats.dumps.entries import (
     UniqueNames,
     naming,
 )
-from shapewire_server.formats.dumps.snapshots import members
+from shapewire_server.formats.dumps.snapshots import members, part_of
 from shapewire_server.formats.dumps.sniffing import first_fields, is_name, sniff_fields
 from shapewire_server.formats.tensor_proto import TYPE_NAMES, describe_not_plain, read_tensor_proto
 from shapewire_server.runtime.allowance import Allowance
@@ -42,7 +42,8 @@ def sniff(data: memoryview) -> None:
     nodes = [field for field in first_fields(data) if field.number == GraphDef.NODE_FIELD_NUMBER]
     node = nodes[0].payload if nodes else _NOTHING
     sniff_fields(node, NodeDef)
-    if not is_name(_part(node, NodeDef, "name")) or not _OP.fullmatch(_part(node, NodeDef, "op")):
+    name, op = (part_of(node, NodeDef, part) for part in ("name", "op"))
+    if not is_name(name) or not _OP.fullmatch(op):
         raise InvalidArgumentError("it does not start with a node")
 
 
@@ -91,7 +92,7 @@ def repeated(message: memoryview, number: int) -> Iterator[memoryview]:
 
 def _nodes(owner: memoryview, number: int, prefix: str) -> Iterator[Node | None]:
     for node in repeated(owner, number):
-        op = _part(node, NodeDef, "op") if _MAY_HAVE_VALUE(node) else _NOTHING
+        op = part_of(node, NodeDef, "op") if _MAY_HAVE_VALUE(node) else _NOTHING
         if op in _CONSTANT_OPS:
             yield Node(prefix + _name_of(node, NodeDef), _value_of(node))
         elif op in _VARIABLE_OPS:
@@ -100,12 +101,8 @@ def _nodes(owner: memoryview, number: int, prefix: str) -> Iterator[Node | None]
             yield None
 
 
-def _part(message: memoryview, kind: type[Message], name: str) -> memoryview:
-    return dict(members(message, kind)).get(name, _NOTHING)
-
-
 def _name_of(message: memoryview, kind: type[Message]) -> str:
-    return str(_part(message, kind, "name")[: MAX_TENSOR_NAME_BYTES + 1], "utf-8", "replace")
+    return str(part_of(message, kind, "name")[: MAX_TENSOR_NAME_BYTES + 1], "utf-8", "replace")
 
 
 def read_constant(name: str, tensor: memoryview, allowance: Allowance) -> LoadedTensor | LeftOut:
@@ -121,9 +118,9 @@ def _value_of(node: memoryview) -> memoryview:
     """The TensorProto in `attr["value"]`."""
     value = _NOTHING
     for name, attribute in members(node, NodeDef):
-        if name == "attr" and _part(attribute, NodeDef.Attribute, "key") == _VALUE_KEY:
-            value = _part(attribute, NodeDef.Attribute, "value")
-    return _part(value, NodeDef.Value, "tensor")
+        if name == "attr" and part_of(attribute, NodeDef.Attribute, "key") == _VALUE_KEY:
+            value = part_of(attribute, NodeDef.Attribute, "value")
+    return part_of(value, NodeDef.Value, "tensor")
 
 
 def dtype_of(tensor: memoryview) -> int:

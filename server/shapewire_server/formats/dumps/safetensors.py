@@ -48,7 +48,9 @@ def index(file: IndexReader, allowance: Allowance) -> Reading:
     size = int.from_bytes(file.read(0, 8, "the header's length"), "little")
     file.require(8, size, "the header")
     whole_number("the header's length", size, 2, MAX_SAFETENSORS_HEADER_BYTES)
-    header = _parse_header(bytes(file.read(8, size, "the header")), allowance)
+    text = bytes(file.read(8, size, "the header"))
+    check_tensor_count(text.count(b'"data_offsets"'))
+    header = parse_json_object(text, "the header", allowance)
     if (metadata := header.pop("__metadata__", None)) and isinstance(metadata, dict):
         yield Metadata(_as_strings(metadata))
     body_start, ranges = 8 + size, []
@@ -75,14 +77,13 @@ def decode(stored: StoredTensor) -> Task[Literal]:
     return (yield from _spread_f6(shape, (yield from stored.read()), stored.allowance))
 
 
-def _parse_header(text: bytes, allowance: Allowance) -> dict[str, Any]:
-    check_tensor_count(text.count(b'"data_offsets"'))
+def parse_json_object(text: bytes, what: str, allowance: Allowance) -> dict[str, Any]:
     allowance.hold(_JSON_BYTES_PER_BYTE * len(text))
     try:
         header = json.loads(text.decode(), object_pairs_hook=_without_repeats)
         "".join(header.keys()).encode()  # Refuses lone surrogates.
     except (ValueError, RecursionError, AttributeError) as error:
-        raise InvalidArgumentError(f"the header is not a JSON object: {error}") from None
+        raise InvalidArgumentError(f"{what} is not a JSON object: {error}") from None
     return dict(header)
 
 

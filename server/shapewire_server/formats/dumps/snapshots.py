@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from google.protobuf.message import Message
 
-from shapewire._base.limits import MAX_DUMP_TENSORS
-from shapewire._base.protobuf import DELIMITED, fields
+from shapewire._base.limits import MAX_DUMP_TENSORS, MIB
+from shapewire._base.protobuf import DELIMITED, fields, parse_message
 from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError
 from shapewire._shape import Shape
@@ -22,6 +23,7 @@ from shapewire.v1.xla_dumps_pb2 import (
     RunHloModuleLiterals,
 )
 from shapewire_server.formats.dumps.entries import (
+    Alias,
     LeftOut,
     LoadedTensor,
     Note,
@@ -35,6 +37,9 @@ from shapewire_server.formats.dumps.sniffing import first_fields, is_name
 from shapewire_server.runtime.allowance import Allowance
 
 _LITERAL_FIELDS = ("arguments", "result", "reference_result")
+_NOTHING = memoryview(b"")
+_MAY_BE_PARAMETER = re.compile(b"parameter").search  # Far quicker than finding an opcode.
+_LARGEST_PARAMETER = 1 * MIB
 _MOST_FIELDS = 2 * MAX_DUMP_TENSORS
 _UNFINISHED = "the snapshot has no result: it was taken before the run ended, or is cut short"
 _NOT_COPIED = (
@@ -53,8 +58,11 @@ def read_snapshot(data: memoryview, allowance: Allowance) -> Reading:
     present = dict(members(data, HloSnapshot))
     if not present.keys() & {"arguments", "result"}:
         return
+    program = present.get("hlo", _NOTHING)
+    for _, module in members(program, HloSnapshot.Program):
+        yield from _parameter_names(module)
     reason = _NOT_COPIED if "result" in present else _UNFINISHED
-    declared = dict(_declared_shapes(present.get("hlo", memoryview(b""))))
+    declared = dict(_declared_shapes(program))
     for name, message in declared.items():
         if name not in with_values:
             shape = yield from read_shape_proto(message, bounds_for(allowance))
@@ -73,9 +81,30 @@ def _declared_shapes(program: memoryview) -> Iterator[tuple[str, memoryview]]:
     """Gives the name and the serialized shape of each argument, and of the result."""
     numbers = itertools.count()
     for _, module in members(program, HloSnapshot.Program):
-        for _, signature in members(module, HloSnapshot.Module):
-            for name, shape in members(signature, HloSnapshot.ProgramShape):
-                yield name if name == "result" else f"arguments/{next(numbers)}", shape
+        signature = part_of(module, HloSnapshot.Module, "host_program_shape")
+        for name, shape in members(signature, HloSnapshot.ProgramShape):
+            yield name if name == "result" else f"arguments/{next(numbers)}", shape
+
+
+def _parameter_names(module: memoryview) -> Reading:
+    """Yields the names that the source gave the arguments, such as params['w1']."""
+    with suppress(InvalidArgumentError):  # The values do not depend on the program.
+        entry = part_of(module, HloSnapshot.Module, "entry_computation_name")
+        for field, computation in members(module, HloSnapshot.Module):
+            yield None
+            parts = members(computation, HloSnapshot.Computation)
+            if field == "computations" and next(parts, None) == ("name", entry):
+                yield from (_parameter_name(instruction) for _, instruction in parts)
+
+
+def _parameter_name(data: memoryview) -> Alias | None:
+    if not _MAY_BE_PARAMETER(data) or len(data) > _LARGEST_PARAMETER:
+        return None
+    instruction = parse_message(HloSnapshot.Instruction, data)
+    name = instruction.metadata.op_name
+    if instruction.opcode != "parameter" or not name:
+        return None
+    return Alias(f"arguments/{instruction.parameter_number}", name)
 
 
 def _array_names(name: str, shape: Shape) -> Iterator[str]:
@@ -87,7 +116,10 @@ def _array_names(name: str, shape: Shape) -> Iterator[str]:
 
 def read_unoptimized(data: memoryview, allowance: Allowance) -> Reading:
     for index, partition in enumerate(partitions_of(data)):
+        if not partition and not index:
+            yield Note("the module has no arguments")
         yield from _literals(partition, HloInputs, allowance, repeat_mark(index))
+    yield from _parameter_names(part_of(data, HloUnoptimizedSnapshot, "hlo_module"))
 
 
 def read_run_literals(data: memoryview, allowance: Allowance) -> Reading:
@@ -132,6 +164,11 @@ def members(data: memoryview, kind: type[Message]) -> Iterator[tuple[str, memory
             raise InvalidArgumentError(f"a message has more than {_MOST_FIELDS} fields")
         if number in declared and wire_type == DELIMITED:
             yield declared[number].name, payload
+
+
+def part_of(message: memoryview, kind: type[Message], name: str) -> memoryview:
+    """Returns the bytes of one of `members`, which are empty if the message lacks it."""
+    return dict(members(message, kind)).get(name, _NOTHING)
 
 
 def _literals(data: memoryview, kind: type[Message], allowance: Allowance, mark: str) -> Reading:

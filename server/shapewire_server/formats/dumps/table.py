@@ -14,15 +14,18 @@ from shapewire.v1.tensorflow_models_pb2 import GraphDef
 from shapewire_server.formats.dumps import (
     checkpoint,
     checkpoint_data,
+    checkpoint_v1,
     graph_def,
     hlo_proto,
     hlo_text,
     indexed_text,
+    keras_files,
     npy,
     npz,
     printed_literal,
     safetensors,
     serialized_literal,
+    sharded_safetensors,
     single_protos,
     snapshot_framed,
     snapshots,
@@ -101,14 +104,19 @@ def _claims_module_text(start: bytes) -> bool:
 
 INDEXED_FORMATS = {
     "npy": IndexedFormat(npy.claims, npy.index, npy.decode),
+    "keras": IndexedFormat(keras_files.claims, keras_files.index, keras_files.decode),
     "npz": IndexedFormat(npz.claims, npz.index, npz.decode),
     "safetensors": IndexedFormat(safetensors.claims, safetensors.index, safetensors.decode),
+    "sharded_safetensors": IndexedFormat(
+        sharded_safetensors.claims, sharded_safetensors.index, safetensors.decode
+    ),
     "serialized_literal": IndexedFormat(
         serialized_literal.claims, serialized_literal.index, serialized_literal.decode
     ),
     "unoptimized_snapshot_framed": IndexedFormat(
         snapshot_framed.claims, snapshot_framed.index, serialized_literal.decode
     ),
+    "checkpoint_v1": IndexedFormat(checkpoint_v1.claims, checkpoint_v1.index, checkpoint_v1.decode),
     "checkpoint": IndexedFormat(checkpoint.claims, checkpoint.index, checkpoint_data.decode),
 }
 
