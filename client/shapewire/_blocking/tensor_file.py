@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Self
 from shapewire import aio
 from shapewire._errors import InvalidArgumentError
 from shapewire._export import writers
-from shapewire._export.outgoing import OBJECT_GRAPH, Outgoing, of_values
+from shapewire._export.outgoing import Outgoing, of_values
 from shapewire._rpc.coroutines import drive, run
 from shapewire._shape import Shape
 from shapewire._strings import StringsLike
-from shapewire._wire.left_out import unreadable_error, warn_of_skipped
+from shapewire._wire.left_out import refuse_or_skip
+from shapewire._wire.model_files import OBJECT_GRAPH
 from shapewire._wire.tensors import Tensor
 
 if TYPE_CHECKING:
@@ -134,8 +135,9 @@ def save(
 
     Args:
         path: Its ending picks the format: .safetensors, .npz, or one that holds one tensor.
-        tensors: Arrays, Literals or strings. An open TensorFile is copied a tensor at a time. A
-            checkpoint's object graph is passed over, unless it is alone.
+        tensors: Arrays, Literals, strings or PyTorch's tensors, as in a state_dict. An open
+            TensorFile is copied a tensor at a time. A checkpoint's object graph is passed over,
+            unless it is alone.
         format: Whatever the ending, such as "safetensors".
         widen: Stores the types that NumPy lacks as f32, s8 or u8, which hold them exactly.
         metadata: For safetensors. By default, a TensorFile's own.
@@ -154,9 +156,7 @@ def save(
             f"but got {type(tensors).__name__}"
         )
     left_out = tensors.left_out if isinstance(tensors, TensorFile) else {}
-    if left_out and not skip_unreadable:
-        raise unreadable_error(left_out, "pass skip_unreadable=True")
-    warn_of_skipped(left_out)
+    refuse_or_skip(left_out, skip=skip_unreadable, advice="pass skip_unreadable=True")
     names = [name for name in tensors if name != OBJECT_GRAPH] or list(tensors)
     source = (
         outgoing(tensors, names) if isinstance(tensors, TensorFile) else of_values(tensors, names)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from shapewire._errors import InvalidArgumentError, located, quote
+from shapewire._export.torch_tensors import is_torch_tensor, literal_of_torch, shape_of_torch
 from shapewire._literal import Literal
 from shapewire._literal.conversion import refuse_masked
 from shapewire._literal.tensor_proto import holds_strings
@@ -16,9 +17,6 @@ from shapewire._shape import Shape
 from shapewire._shape.element_types import element_type_of
 from shapewire._strings import StringTensor
 from shapewire._wire.tensors import Tensor
-
-# A TF2 checkpoint's record of which Python object had which variable. It means nothing elsewhere.
-OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 @dataclass(frozen=True)
@@ -56,6 +54,8 @@ def require_text(what: str, text: object) -> None:
 
 def _shape_of(value: Any) -> Shape | tuple[int, ...]:
     """Returns the shape that a value will be written with, and copies no array."""
+    if is_torch_tensor(value):
+        return shape_of_torch(value)
     refuse_masked(value)
     if isinstance(value, np.ndarray) and not holds_strings(value):
         return Shape(element_type_of(value.dtype).name, value.shape)
@@ -65,4 +65,6 @@ def _shape_of(value: Any) -> Shape | tuple[int, ...]:
 def _as_tensor(value: Any) -> Tensor:
     if isinstance(value, Literal):
         return value
+    if is_torch_tensor(value):
+        return literal_of_torch(value)
     return StringTensor.from_values(value) if holds_strings(value) else Literal.from_numpy(value)

@@ -1,4 +1,4 @@
-"""A data set's batches for PyTorch. Importing this imports torch."""
+"""A data set's batches, and any tensors, for PyTorch. Importing this imports torch."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ import shapewire as sw
 from shapewire._wire.shards import batch_count
 from shapewire.torch._accelerate import is_divided_by_accelerate
 from shapewire.torch._epochs import EpochCounter
-from shapewire.torch._tensors import to_tensors
+from shapewire.torch._tensors import to_torch
 
-__all__ = ["Batches"]
+__all__ = ["Batches", "to_torch"]
 
 _ONLY_STATEFUL = "workers have positions of their own; save and load them with StatefulDataLoader"
 
@@ -169,6 +169,6 @@ class _Pass:
             epoch = self._then()
             self.state, self._then = self._read(range(epoch, epoch + 1), None).state(), None
             return self.__next__()
-        tensors = to_tensors(batch)
+        tensors = to_torch(batch)
         self.state, self._batches = batches.state(), batches
         return tensors
