@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from shapewire._blocking.tensor_file import outgoing
 from shapewire._export.writers import WRITERS, fitted, write, writer_for
-from shapewire._wire.left_out import unreadable_error, warn_of_skipped
 from shapewire.cli.connection import add_server_arguments, connected, source_named
 from shapewire.cli.convert_records import (
     FORMATS,
@@ -20,12 +19,14 @@ from shapewire.cli.output import add_overwrite_argument, check_output
 from shapewire.cli.progress import Progress
 from shapewire.cli.selection import Selection, add_selection_arguments
 from shapewire.cli.tensor_input import (
-    WAY_PAST_UNREADABLE,
     add_allow_missing_argument,
+    add_names_argument,
     add_skip_unreadable_argument,
     all_names,
+    check_unreadable,
     open_tensors,
 )
+from shapewire.cli.transposing import Transposes
 
 _RECORD_ENDINGS = [f".{name}" for name in FORMATS]
 
@@ -40,9 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", help="of FILE, if its content leaves doubt")
     parser.add_argument("--to", choices=formats, help="whatever OUT's ending")
     add_overwrite_argument(parser)
+    add_names_argument(parser)
     add_allow_missing_argument(parser)
     add_skip_unreadable_argument(parser)
-    add_selection_arguments(parser, rename="the names")
+    add_selection_arguments(parser, changing="the file's")
     add_record_arguments(parser)
     add_server_arguments(parser)
 
@@ -53,17 +55,15 @@ def run(options: argparse.Namespace) -> None:
         return
     writer = writer_for(options.output, options.to, _RECORD_ENDINGS)
     check_output(options.output, [options.file], options)
-    selection, progress = Selection(options), Progress(sys.stderr)
+    selection, transposes, progress = Selection(options), Transposes(options), Progress(sys.stderr)
     with connected(options, progress=progress) as client:
         source = source_named(options.file, options)
         with open_tensors(client, source, options.file, options) as file:
             chosen = selection.chosen(all_names(file))
-            left_out = {name: file.left_out[name] for name in chosen if name not in file}
-            if left_out and not options.skip_unreadable:
-                raise unreadable_error(left_out, WAY_PAST_UNREADABLE)
-            warn_of_skipped(left_out)
+            check_unreadable({n: file.left_out[n] for n in chosen if n not in file}, options)
             names = [name for name in chosen if name in file]
-            tensors = fitted(writer, outgoing(file, names), widen=options.widen)
+            transposed = transposes.applied(outgoing(file, names))
+            tensors = fitted(writer, transposed, widen=options.widen)
             counted = replace(
                 tensors, read=lambda order: progress.counting(tensors.read(order), len(names))
             )

@@ -1,4 +1,4 @@
-"""The flags that choose tensors by pattern, and rename them."""
+"""The flags that choose tensors by pattern, and rename them. `transposing` has one more."""
 
 from __future__ import annotations
 
@@ -8,26 +8,33 @@ from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
 from shapewire._errors import InvalidArgumentError, NotFoundError, quote
-from shapewire._export.outgoing import OBJECT_GRAPH
 from shapewire._wire.flags import UsageError
+from shapewire._wire.model_files import OBJECT_GRAPH
 
 _NAMES_SHOWN = 20
 
 
-def add_selection_arguments(parser: argparse.ArgumentParser, *, rename: str = "") -> None:
-    """Adds --tensor and --exclude, and --rename too if `rename` says whose names that changes."""
+def add_selection_arguments(parser: argparse.ArgumentParser, *, changing: str = "") -> None:
+    """Adds --tensor and --exclude. With whose tensors are `changing`, --transpose and --rename."""
     group = parser.add_argument_group("tensors (each flag may be repeated)")
     group.add_argument(
         "--tensor", metavar="PATTERN", action="append", help="only these: a name, or with * ? []"
     )
     group.add_argument("--exclude", metavar="PATTERN", action="append", help="not these")
-    if rename:
+    if changing:
+        group.add_argument(
+            "--transpose",
+            metavar=("PATTERN", "AXES"),
+            nargs=2,
+            action="append",
+            help=f"reorder the axes of {changing} matching tensors of that rank, as in 3,2,0,1",
+        )
         group.add_argument(
             "--rename",
             metavar=("REGEX", "NEW"),
             nargs=2,
             action="append",
-            help=rf"replace each match in {rename}, after choosing; NEW may have \1",
+            help=rf"replace each match in {changing} names, last of all; NEW may have \1",
         )
 
 
@@ -44,23 +51,23 @@ class Selection:
         excluded = self.excluded(names)
         chosen = [name for name in self.picked(names) if name not in excluded]
         if not chosen:
-            raise NotFoundError(f"every tensor is excluded; the file has {_listed(names)}")
+            raise NotFoundError(f"every tensor is excluded; the file has {listed(names)}")
         return chosen
 
     def require_matches(self, names: Collection[str]) -> None:
         for pattern in self._wanted:
-            if not _matching([pattern], names):
+            if not matching([pattern], names):
                 raise NotFoundError(
-                    f"the file has no values for {quote(pattern, 200)}; it has {_listed(names)}"
+                    f"the file has no values for {quote(pattern, 200)}; it has {listed(names)}"
                 )
 
     def picked(self, names: Collection[str]) -> list[str]:
-        return _matching(self._wanted, names) if self._wanted else list(names)
+        return matching(self._wanted, names) if self._wanted else list(names)
 
     def excluded(self, names: Collection[str]) -> set[str]:
         """Returns the names to skip. The object graph is one, unless --tensor names it in full."""
         implied = [] if OBJECT_GRAPH in self._wanted else [OBJECT_GRAPH]
-        return set(_matching(self._unwanted + implied, names))
+        return set(matching(self._unwanted + implied, names))
 
     def new_name(self, name: str) -> str:
         for pattern, replacement in self._rules:
@@ -82,7 +89,7 @@ class Selection:
     def require_renaming(self, names: Collection[str]) -> None:
         """Refuses --rename rules that change none of a file's names."""
         if self._rules and all(self.new_name(name) == name for name in names):
-            raise NotFoundError(f"--rename changes no name; the file has {_listed(names)}")
+            raise NotFoundError(f"--rename changes no name; the file has {listed(names)}")
 
 
 def _compiled(regex: str, replacement: str) -> tuple[re.Pattern[str], str]:
@@ -94,7 +101,7 @@ def _compiled(regex: str, replacement: str) -> tuple[re.Pattern[str], str]:
     return pattern, replacement
 
 
-def _matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:
+def matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:
     """Returns the names that match. A pattern that is itself a name matches only that name."""
     found = []
     for pattern in patterns:
@@ -102,6 +109,6 @@ def _matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _listed(names: Collection[str]) -> str:
+def listed(names: Collection[str]) -> str:
     shown = ", ".join(quote(name, 200) for name in list(names)[:_NAMES_SHOWN])
     return shown + (f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else "")
