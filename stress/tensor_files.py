@@ -2,6 +2,7 @@
 
 import functools
 from contextlib import suppress
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -13,8 +14,11 @@ import shapewire as sw
 from shapewire._base.protobuf import parse_message
 from shapewire._base.tasks import complete
 from shapewire._shape import host_bytes
+from shapewire._wire.dump_folders import runs_in
+from shapewire._wire.globs import Entries
+from shapewire._wire.model_files import OBJECT_GRAPH
 from shapewire._wire.tensors import announced_shape, tensor_bytes, tensor_info
-from shapewire.v1.dumps_pb2 import FetchHeader, NamedTensor
+from shapewire.v1.dumps_pb2 import FetchHeader, ModuleRun, NamedTensor
 from shapewire.v1.tensorflow_data_pb2 import TensorProto
 from shapewire.v1.tensorflow_models_pb2 import GraphDef, SavedModel
 from shapewire.v1.xla_dumps_pb2 import (
@@ -24,9 +28,11 @@ from shapewire.v1.xla_dumps_pb2 import (
     RunHloModuleLiterals,
 )
 from shapewire_server.formats import dumps, snappy
-from shapewire_server.formats.dumps import fetching
-from shapewire_server.formats.dumps.checkpoint_names import find_model
-from shapewire_server.formats.dumps.entries import LoadedTensor
+from shapewire_server.formats.dumps import fetching, keras_names, leveldb_table, variable_names
+from shapewire_server.formats.dumps.entries import LoadedTensor, Note
+from shapewire_server.formats.dumps.hdf5 import Hdf5Object
+from shapewire_server.formats.dumps.index_reader import IndexReader
+from shapewire_server.formats.dumps.model_paths import find_model
 from shapewire_server.formats.dumps.pieces import PieceFiles
 from shapewire_server.formats.dumps.table import INDEXED_FORMATS
 from shapewire_server.formats.text_proto import to_wire_format
@@ -34,7 +40,7 @@ from shapewire_server.storage import Store
 from shapewire_server.storage.memory import MemoryFile
 from stress.fixtures import CAP, allowance, samples, vectors
 from testkit import checkpoints
-from testkit.dump_files import described, npy, npz, safetensors_file
+from testkit.dump_files import described, keras_weights, npy, npz, safetensors_file
 
 _HLO_TEXTS = [
     b"(\nf32[2,1]{0,1} {{1}, {nan}},\ntoken,\n(c64[] (1, 2)), s8[<=3](1) {7}\n)",
@@ -43,10 +49,10 @@ _HLO_TEXTS = [
 ]
 
 
-def _read(file, name="", open_file=None):
+def _read(file, name="", open_file=None, store=None):
     """As the Load RPC does."""
     memory = allowance()
-    found = complete(dumps.read_index(file, name, memory))
+    found = complete(dumps.read_index(file, name, memory, store))
     if not found:
         data = np.empty(file.version.size, np.uint8)
         file.read_into(0, data)
@@ -114,6 +120,7 @@ def checkpoint_shard(data):
 
 def checkpoint_state(data):
     store = mock.Mock(Store)
+    store.entries.return_value = Entries()
     store.open.side_effect = {
         "f/checkpoint": MemoryFile(data),
         "f/ckpt-1.index": MemoryFile(b""),
@@ -124,6 +131,81 @@ def checkpoint_state(data):
         for (name,), _ in store.open.call_args_list[1:]:
             assert name.startswith("f/")
             assert ".." not in name.split("/")
+
+
+def checkpoint_v1_block(data):
+    """With its checksum made right, so that the damage gets further."""
+    return dump("checkpoint_v1", checkpoints.table_of_blocks([(b"z", data)]))
+
+
+def _v1_blocks():
+    entries = checkpoints.v1_contents({"a": np.ones((2, 3), "f4"), "b": np.ones(1, "f4")})
+    real = samples("weights/v1_slices.ckpt")[0]
+    first = next(leveldb_table.list_blocks(IndexReader(MemoryFile(real), allowance()), allowance()))
+    return [checkpoints.block(sorted(entries.items())), real[: first.size - 5]]
+
+
+def object_graph(data):
+    """Whatever the graph says, each tensor keeps a name of its own."""
+    arrays = {"a": 1.0, "b": 2.0, "c": 3.0, OBJECT_GRAPH: np.array(data, object)}
+    entries, (shard,) = checkpoints.contents(arrays)
+    found = complete(dumps.read_index(_index_file(checkpoints.table(entries)), "", allowance()))
+    files = PieceFiles("c.index", lambda _: MemoryFile(shard))
+    complete(variable_names.rename(found, files, allowance()))
+    assert len({entry.name for entry in found.entries.values()}) == len(arrays)
+
+
+def safetensors_index(data):
+    """Only files in the index's own folder are ever opened."""
+    shard = MemoryFile(safetensors_file({"a": described("F32", [1], 0, 4)}, bytes(4)))
+
+    def open_file(path):
+        folder, name = path.split("/")
+        assert (folder, name.strip(".") != "", "\\" in name) == ("f", True, False)
+        if name != "s":
+            raise sw.NotFoundError("no such file")
+        return shard
+
+    index = MemoryFile(data)
+    index.name = "f/model.safetensors.index.json"
+    store = SimpleNamespace(open=open_file, look_up=lambda name: None)
+    return _read(index, "sharded_safetensors", open_file, store).format
+
+
+def keras_file(data):
+    """Each input starts a process, so this is slow. The input says which bytes to change."""
+    file = bytearray(_keras_weights())
+    for at in range(0, len(data) - 2, 3):
+        file[int.from_bytes(data[at : at + 2]) % len(file)] ^= data[at + 2]
+    return dump("", file)
+
+
+@functools.cache
+def _keras_weights():
+    return keras_weights([("layers/dense", "head", [np.ones((2, 3), "f4"), np.ones(3, bool)])])
+
+
+def keras_listing(data):
+    """Names the objects of a listing. Each line is a path, and for a group the names it states."""
+    objects = {"": Hdf5Object("", True)}
+    for line in data.decode(errors="replace").splitlines():
+        path, *stated = line.split(" ")
+        attributes = {
+            key: values.split(",") for key, _, values in (s.partition("=") for s in stated)
+        }
+        objects[path] = Hdf5Object(path, bool(stated) or not path, attributes)
+    named = [found for found in keras_names.named_weights(objects) if not isinstance(found, Note)]
+    wanted = [path for path, found in objects.items() if not found.is_group]
+    assert sorted(found.path for _, found in named) == sorted(wanted)  # Each weight, once.
+
+
+def dump_folder(data):
+    """Each line is a file's name. No file is listed twice, and no two runs have one number."""
+    names = set(data.decode(errors="replace").splitlines())
+    runs = runs_in(SimpleNamespace(entries=lambda folder: Entries(names)), "f")
+    assert len({run[:3] for run in runs}) == len(runs)
+    for run in runs:
+        ModuleRun(**run._asdict())
 
 
 def saved_model(data):
@@ -246,6 +328,32 @@ TENSOR_FILE_TARGETS = {
         checkpoint_state,
         lambda: [b'model_checkpoint_path: "../a/.."', *samples("weights/*/checkpoint")],
     ),
+    "checkpoint_v1": (_guessed, lambda: samples("weights/v1_slices.ckpt", "weights/*/*.ckpt")),
+    "checkpoint_v1_block": (checkpoint_v1_block, _v1_blocks),
+    "object_graph": (
+        object_graph,
+        lambda: [checkpoints.object_graph({"a": "x", "b": "x", "c": "x@1"}).item()],
+    ),
+    "safetensors_index": (
+        safetensors_index,
+        lambda: [b'{"weight_map": {"a": "s"}}', b'{"weight_map": {"a": "../s", "b": ".."}}'],
+    ),
+    "keras_file": (keras_file, lambda: [b"\0\0\0"]),
+    "keras_listing": (
+        keras_listing,
+        lambda: [
+            b"vars name=net\nlayers/a/vars name=x\nlayers/a/vars/0\nb/vars/10\nc",
+            b" layer_names=a,b\na weight_names=a/k:0\na/a =\na/a/k:0\nb weight_names0=w\nb/w",
+        ],
+    ),
+    "dump_folder": (
+        dump_folder,
+        lambda: [
+            b"module_0000.f.snapshot.-1.pb\nmodule_0000.f.snapshot.1.pb\nmodule_0002.g.txt",
+            b"12.module_0000.f.1.execution_0000.hlo_unoptimized_snapshot.pb",
+        ],
+    ),
+    "other_files": (_guessed, lambda: samples("*.jax_export", "*.literal", "weights/*/*.meta")),
     "snappy_block": (
         snappy_block,
         lambda: [

@@ -93,3 +93,24 @@ def write_checkpoint(prefix, arrays, shards=1, slices=None, compress=None):
     for shard, stored in enumerate(data):
         Path(f"{prefix}.data-{shard:05}-of-{shards:05}").write_bytes(stored)
     return prefix
+
+
+def object_graph(names):
+    """The tensor that gives each key's variable its name."""
+    attributes = (
+        field(1, b"VARIABLE_VALUE") + field(2, name.encode()) + field(3, key.encode())
+        for key, name in names.items()
+    )
+    return np.array(b"".join(field(1, field(2, attribute)) for attribute in attributes), object)
+
+
+def v1_contents(arrays):
+    """The entries of a V1 checkpoint of f32 arrays, each saved as one slice."""
+    entries, listed = {}, b""
+    for name, array in arrays.items():
+        key, whole = name.encode(), field(1, b"") * array.ndim
+        sizes = b"".join(field(2, field(1, size)) for size in array.shape)
+        listed += field(1, field(1, key) + field(2, sizes) + field(3, 1) + field(4, whole))
+        saved = field(1, key) + field(2, whole) + field(3, field(5, array.tobytes()))
+        entries[slice_key(key, [(0, -1)] * array.ndim)] = field(2, saved)
+    return {b"": field(1, listed)} | entries

@@ -3,6 +3,7 @@
 import io
 import json
 import struct
+import zipfile
 
 import numpy as np
 
@@ -31,3 +32,27 @@ def safetensors_file(header, body, padding=b""):
 
 def described(dtype, shape, start, end):
     return {"dtype": dtype, "shape": shape, "data_offsets": [start, end]}
+
+
+def keras_weights(layers, change=lambda file: None):
+    """A .weights.h5 file. `layers` has each layer's path, its name or None, and its arrays."""
+    import h5py
+
+    data = io.BytesIO()
+    with h5py.File(data, "w") as file:
+        for path, name, arrays in layers:
+            group = file.create_group(f"{path}/vars")
+            if name:
+                group.attrs["name"] = name
+            for position, array in enumerate(arrays):
+                group[str(position)] = array
+        change(file)
+    return data.getvalue()
+
+
+def keras_archive(weights, compression=zipfile.ZIP_STORED):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", compression) as archive:
+        archive.writestr("metadata.json", "{}")
+        archive.writestr("model.weights.h5", weights)
+    return data.getvalue()

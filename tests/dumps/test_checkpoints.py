@@ -247,8 +247,6 @@ def test_each_file_may_be_a_link_into_a_cache(local, folder):
 @pytest.mark.parametrize(
     ("sample", "path", "message"),
     [
-        ("tf1_v1format", "", "single-file V1 format"),
-        ("tf1_v1format", "model.ckpt", "single-file V1 format"),
         ("tf1", "model.ckpt-100.data-00000-of-00001", "one shard.*name its prefix"),
         ("tf1", "checkpoint", "name its folder"),
         ("saved_model", "saved_model.pb", "SavedModel's graph; name its folder"),

@@ -34,6 +34,8 @@ FILES = {
     "MLIR text": b'// RUN: opt %s\r\n\r\n#loc1 = loc("x")\r\n' + STABLEHLO,
     "tar archive": tar(),
     "pickle": pickle.dumps({"weights": [1.0]}),
+    "jax.export serialized.*deserialize": (SAMPLES / "doubling.jax_export").read_bytes(),
+    ".meta file.*prefix": (SAMPLES / "weights/tf1_meta/model.ckpt.meta").read_bytes(),
     "UTF-16": "f32[] 1".encode("utf-16"),
 }
 
@@ -70,3 +72,20 @@ def test_a_large_file_is_named_without_being_read(client_with, tmp_path):
         pytest.raises(sw.InvalidArgumentError, match="a GGUF model"),
     ):
         client.load(sw.ServerFile("model.gguf"))
+
+
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [
+        (["_CHECKPOINT_METADATA", "state/manifest.ocdbt"], "Orbax.*restore it"),
+        (["100/_CHECKPOINT_METADATA", "200/_CHECKPOINT_METADATA"], "Orbax"),
+        (["checkpoint", "_METADATA"], "Orbax"),
+        (["module_0000.jit_f.snapshot.5.pb"], "XLA dump folder.*shapewire diff"),
+    ],
+)
+def test_a_folder_that_is_not_read_is_named_with_its_way_on(client, named, folder, paths, message):
+    for path in paths:
+        (folder / path).parent.mkdir(exist_ok=True)
+        (folder / path).write_bytes(b"\x81\xa1w\x01")
+    with pytest.raises(sw.InvalidArgumentError, match=message):
+        client.load(named(folder))

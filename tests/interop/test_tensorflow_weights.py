@@ -136,3 +136,33 @@ def test_tensorflow_reads_what_the_other_tests_write(tmp_path):
     for compress in (None, lambda data: pyarrow.compress(data, "snappy", asbytes=True)):
         prefix = write_checkpoint(tmp_path / "c", arrays, 2, slices, compress)
         assert_as_tensorflow_reads(arrays, prefix)
+
+
+def test_a_v1_checkpoint_of_many_blocks(local, tmp_path):
+    types = ["float16", "float32", "float64", "int8", "uint8", "int16", "int32", "int64"]
+    arrays = {name: np.arange(-3, 3).astype(name) for name in [*types, "bool", "complex64"]}
+    arrays |= {f"small/{n}": np.full((n % 5, 40), n, "f4") for n in range(2000)}
+    arrays |= {"a/large": np.arange(500_000, dtype="f4"), "scalar": np.float32(7)}
+    tf.raw_ops.SaveSlices(
+        filename=str(tmp_path / "c"),
+        tensor_names=list(arrays),
+        shapes_and_slices=[""] * len(arrays),
+        data=list(map(tf.constant, arrays.values())),
+    )
+    loaded = local.load(tmp_path / "c")
+    assert {n: described(t) for n, t in loaded.items()} == {
+        n: described(array) for n, array in arrays.items()
+    }
+
+
+def test_each_keras_format_has_the_models_weights_under_their_layers_names(local, model, tmp_path):
+    model.save(tmp_path / "m.keras")
+    model.save(tmp_path / "unzipped", zipped=False)
+    model.save_weights(tmp_path / "m.weights.h5")
+    model.save(tmp_path / "m.h5")
+    weights = [(layer.name, *w) for layer in model.layers for w in enumerate(layer.weights)]
+    by_position = {f"{layer}/{at}": described(w) for layer, at, w in weights}
+    by_name = {f"{layer}/{w.name}": described(w) for layer, _, w in weights}
+    for name in ("m.keras", "unzipped", "m.weights.h5", "m.h5"):
+        loaded = {n: described(t) for n, t in local.load(tmp_path / name).items()}
+        assert loaded == (by_name if name == "m.h5" else by_position)
