@@ -37,13 +37,15 @@ def names_in(cli, *arguments):
     ]
 
 
-def test_inspect_lists_shapes_with_no_shard_read(cli, tmp_path):
+def test_inspect_lists_shapes_even_with_no_shard(cli, tmp_path):
     shutil.copy(TF2 / "ckpt-1.index", tmp_path)
     status, shown = cli("inspect", tmp_path / "ckpt-1", "--list", "--tensor", "*/[kw]*")
-    assert (status, shown.split()[4:]) == (
+    table, note = shown.split("note: ")
+    assert (status, table.split()[4:]) == (
         0,
         [f"model/kernel{SUFFIX}", "f32[2,3]{1,0}", f"model/words{SUFFIX}", "string[3]"],
     )
+    assert note.startswith("the variables' names cannot be read")
     assert "is missing" in cli("inspect", tmp_path)[1]
 
 

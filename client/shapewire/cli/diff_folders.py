@@ -58,6 +58,7 @@ class FolderDiff:
     lines: list[str] = field(default_factory=list)
     compared: int = 0
     different: int = 0
+    incomplete: int = 0
     left_out: dict[str, str] = field(default_factory=dict)
     scopes: dict[str, None] = field(default_factory=dict)
     first_cause: _Parting | None = None  # Its arguments agree, and its results do not.
@@ -80,12 +81,14 @@ class FolderDiff:
     def add_unreadable(self, call: _Call, reason: str) -> None:
         self.lines.append(f"{call}: not compared: {printable(reason)}")
         self.left_out[str(call)] = reason
+        self.incomplete += 1
 
     def add_pair(self, call: _Call, paths: tuple[str, str], diff: FileDiff) -> None:
         arguments, results = _Side.of(diff, "arguments"), _Side.of(diff, "result")
         outcome = "; ".join(filter(None, [arguments.words("arguments"), results.words("results")]))
         self.lines.append(f"{call}: {outcome}")
         self.compared += 1
+        self.incomplete += bool(diff.left_out)
         self.scopes |= dict.fromkeys(diff.scopes)
         self.left_out |= {f"{call}, {name}": reason for name, reason in diff.left_out.items()}
         if diff.differs:
@@ -106,7 +109,7 @@ class FolderDiff:
             for name, verdict in parting.diff.verdicts.items():
                 if verdict.differs:
                     yield from (f"  {line}" for line in parting.diff.lines_of(name))
-        gaps = [f"{len(self.left_out)} tensors or runs not compared"] if self.left_out else []
+        gaps = [f"{self.incomplete} not compared in full"] if self.incomplete else []
         yield f"{self.different} of {self.compared} runs differ{caveats([*self.scopes, *gaps])}"
 
 
