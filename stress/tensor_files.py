@@ -1,6 +1,7 @@
 """Fuzz targets for the files that `load` reads."""
 
 import functools
+import json
 from contextlib import suppress
 from types import SimpleNamespace
 from unittest import mock
@@ -28,12 +29,19 @@ from shapewire.v1.xla_dumps_pb2 import (
     RunHloModuleLiterals,
 )
 from shapewire_server.formats import dumps, snappy
-from shapewire_server.formats.dumps import fetching, keras_names, leveldb_table, variable_names
+from shapewire_server.formats.dumps import (
+    fetching,
+    keras_config,
+    keras_names,
+    leveldb_table,
+    variable_names,
+)
 from shapewire_server.formats.dumps.entries import LoadedTensor, Note
 from shapewire_server.formats.dumps.hdf5 import Hdf5Object
 from shapewire_server.formats.dumps.index_reader import IndexReader
 from shapewire_server.formats.dumps.model_paths import find_model
 from shapewire_server.formats.dumps.pieces import PieceFiles
+from shapewire_server.formats.dumps.safetensors import parse_json_object
 from shapewire_server.formats.dumps.table import INDEXED_FORMATS
 from shapewire_server.formats.text_proto import to_wire_format
 from shapewire_server.storage import Store
@@ -199,6 +207,20 @@ def keras_listing(data):
     assert sorted(found.path for _, found in named) == sorted(wanted)  # Each weight, once.
 
 
+def keras_layer_names(data):
+    paths = ["layers/dense", "layers/sequential", "layers/sequential/layers/re_lu"]
+    config = parse_json_object(data, "config.json", allowance())
+    "".join(keras_config.layer_names(config, paths).values()).encode()
+
+
+def _keras_configs():
+    def layer(kind, *layers):
+        return {"class_name": kind, "config": {"name": "x", "layers": layers}}
+
+    model = layer("Functional", layer("Dense"), layer("Sequential", layer("ReLU")))
+    return [json.dumps(model).encode()]
+
+
 def dump_folder(data):
     """Each line is a file's name. No file is listed twice, and no two runs have one number."""
     names = set(data.decode(errors="replace").splitlines())
@@ -346,6 +368,7 @@ TENSOR_FILE_TARGETS = {
             b" layer_names=a,b\na weight_names=a/k:0\na/a =\na/a/k:0\nb weight_names0=w\nb/w",
         ],
     ),
+    "keras_config": (keras_layer_names, _keras_configs),
     "dump_folder": (
         dump_folder,
         lambda: [

@@ -10,6 +10,7 @@ import pytest
 
 import shapewire as sw
 from shapewire_server.formats.dumps import hdf5
+from shapewire_server.formats.dumps.keras_config import layer_names
 from testkit.dump_files import keras_archive, keras_weights, values
 from testkit.support import SAMPLES, expected, wait_until
 
@@ -37,6 +38,24 @@ def test_an_archive_has_each_layers_weights_by_position(client, named, folder):
 
 def test_the_older_format_has_the_variables_names(remote):
     assert list(as_recorded(remote.load(KERAS / "net.h5")).items()) == list(RECORDED.items())
+
+
+def test_before_keras_3_6_the_names_are_in_the_configuration(local):
+    assert values(local, KERAS / "keras_3_5.keras") == {
+        "dense_1/0": [[1]],
+        "dense/0": [[2]],
+        "block/inner/0": [[3]],
+        "wrapper/layer/0": [[4]],
+    }
+
+
+def test_a_configuration_that_does_not_fit_the_file_gives_no_name():
+    layers = [{"class_name": "Dense", "config": {"name": name}} for name in "ab"]
+    model = {"class_name": "Sequential", "config": {"layers": layers}}
+    paths = ["layers/dense", "layers/dense_1"]
+    assert layer_names(model, paths) == dict(zip(paths, "ab", strict=True))
+    assert layer_names(model, ["layers/dense", "layers/dense_2"]) == {}
+    assert layer_names(model | {"class_name": "Custom"}, paths) == {}
 
 
 def test_keras_2_names_start_at_their_layer(local):

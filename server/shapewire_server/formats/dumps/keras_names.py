@@ -40,30 +40,43 @@ def named_weights(objects: _Objects) -> Iterator[Named | Note]:
     return _weights_by_position(objects)
 
 
+def lacks_names(objects: _Objects) -> bool:
+    holders = (found for path, found in objects.items() if path.endswith(f"/{_VARS}"))
+    return any("name" not in holder.attributes for holder in holders)
+
+
+def add_names(objects: dict[str, Hdf5Object], names: Mapping[str, str]) -> None:
+    """Gives the layers at these paths their names, unless they have them."""
+    for path, name in names.items():
+        if (holder := objects.get(f"{path}/{_VARS}")) and "name" not in holder.attributes:
+            objects[holder.path] = holder._replace(attributes={"name": [name]})
+
+
 def _weights_by_position(objects: _Objects) -> Iterator[Named | Note]:
-    lacks_names = False
+    has_unnamed = False
     for path in sorted(objects, key=_natural_order):
         if objects[path].is_group:
             continue
         owner, is_weight, position = f"/{path}".rpartition(f"/{_VARS}/")
-        owner = owner.removeprefix("/")
-        if is_weight and _own_name(objects, owner):
-            yield f"{_layer_path(objects, owner)}/{position}", objects[path]
+        if is_weight and (layer := _layer_path(objects, owner)):
+            has_unnamed |= "layers" in layer.split("/")
+            yield f"{layer}/{position}", objects[path]
         else:
-            lacks_names |= bool(is_weight)
-            yield f"{owner}/{position}" if owner else path, objects[path]
-    if lacks_names:
+            yield path, objects[path]
+    if has_unnamed:
         yield _NO_NAMES
 
 
-def _own_name(objects: _Objects, path: str) -> str:
-    holder = objects.get(f"{path}/{_VARS}" if path else _VARS)
-    return "".join(holder.attributes.get("name", ())) if holder else ""
-
-
 def _layer_path(objects: _Objects, path: str) -> str:
-    """Joins the names of a layer and of those around it. Lists of layers have no name."""
-    return "/".join(filter(None, (_own_name(objects, outer) for outer in _paths_down_to(path))))
+    """Joins the names of a layer and of those around it. One with no name goes by its keys."""
+    parts: list[str] = []
+    keys: list[str] = []  # Since the last layer. A list of layers is a group too.
+    for outer in _paths_down_to(path):
+        keys.append(outer.rpartition("/")[2])
+        if holder := objects.get(f"{outer}/{_VARS}" if outer else _VARS):
+            parts += holder.attributes.get("name") or keys
+            keys = []
+    return "/".join(parts + keys)
 
 
 def _paths_down_to(path: str) -> Iterator[str]:

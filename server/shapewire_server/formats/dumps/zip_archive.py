@@ -61,6 +61,20 @@ def check_member(file: StoredFile, piece: Piece, allowance: Allowance) -> Task[N
         else:
             crc = zlib_ng.crc32(block.data, crc)
             yield None
+    _check_crc(piece, crc)
+
+
+def read_member(file: StoredFile, piece: Piece, allowance: Allowance) -> Task[ByteArray]:
+    """Reads all of a member into memory, and checks it."""
+    data = allowance.allocate(piece.size)
+    yield from file.read(piece.offset, data)
+    if piece.HasField("inflated_size"):
+        data = yield from inflate(data, allowance.allocate(piece.inflated_size))
+    _check_crc(piece, zlib_ng.crc32(data.data))
+    return data
+
+
+def _check_crc(piece: Piece, crc: int) -> None:
     if crc != piece.checksum:
         raise DataLossError(
             f"the archive is damaged: the CRC-32 of the {piece.size} bytes from {piece.offset} is "
