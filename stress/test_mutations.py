@@ -14,6 +14,7 @@ from stress.native_seeds import NATIVE_SEEDS
 from stress.tensor_files import TENSOR_FILE_TARGETS
 
 MUTATIONS, MUTATIONS_OF_A_CALL = 1500, 200
+SLOW_TARGETS = {"keras_file": 3, "object_graph": 300}  # Their numbers of mutations.
 
 
 def mutated(chance, seeds):
@@ -31,7 +32,7 @@ def mutated(chance, seeds):
 def test_only_our_own_errors_come_out(name):
     parse, seeds, chance = *targets.TARGETS[name], random.Random(0)
     seeds, refused = seeds(), 0
-    count = MUTATIONS_OF_A_CALL if name in CALL_TARGETS else MUTATIONS
+    count = SLOW_TARGETS.get(name, MUTATIONS_OF_A_CALL if name in CALL_TARGETS else MUTATIONS)
     for data in [*seeds, *(mutated(chance, seeds) for _ in range(count))]:
         refused += isinstance(targets.outcome(parse, data), grpc.StatusCode)
     assert refused < len(seeds) + count

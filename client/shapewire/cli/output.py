@@ -14,7 +14,9 @@ from pathlib import Path
 from shapewire._errors import FailedPreconditionError, quote
 from shapewire._export.whole_file import already_exists, would_replace
 from shapewire._wire.file_lists import INDEX_ENDING, inside
+from shapewire._wire.model_files import META_ENDING
 from shapewire._wire.urls import is_url
+from shapewire.cli.other_inputs import other_inputs
 
 _SHARD_NUMBER = re.compile(r"-\d+(?=-of-\d+[^/]*\Z)")
 _SHARD_ENDING = ".data-*-of-*"
@@ -81,7 +83,8 @@ def _files_of(name: str, of_records: bool) -> Iterator[str]:
         yield path
         for pattern in ["**"] if of_records else _MODEL_FILES:
             yield from glob.iglob(inside(path, pattern), recursive=True)
-    prefix = name.removesuffix(INDEX_ENDING)
+    yield from other_inputs(name)
+    prefix = name.removesuffix(INDEX_ENDING).removesuffix(META_ENDING)
     yield prefix + INDEX_ENDING
     yield from glob.iglob(glob.escape(prefix) + _SHARD_ENDING)
 
