@@ -36,6 +36,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         seed: Shuffles, anew each epoch. All ranks must have the same one.
         shard: `(index, count)`. By default, this process's rank in `torch.distributed`.
         drop_remainder: Gives only full batches, and leaves out the records that are left over.
+        skip_damaged: As in `Dataset.batches`. With workers, they are the ones who call `on_skip`.
     """
 
     def __init__(
@@ -45,9 +46,13 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         seed: int | None = None,
         shard: tuple[int, int] | None = None,
         drop_remainder: bool = False,
+        *,
+        skip_damaged: bool = False,
+        on_skip: sw.OnSkip = None,
     ) -> None:
+        self._skipping: dict[str, Any] = {"skip_damaged": skip_damaged, "on_skip": on_skip}
         # A mistake in the arguments shows here, and not in a worker.
-        data.batches(batch_size, seed, shard=shard, drop_remainder=True)
+        data.batches(batch_size, seed, shard=shard, drop_remainder=True, **self._skipping)
         self._data = data
         self._batch_size = batch_size
         self._seed = seed
@@ -120,8 +125,9 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         drop_remainder = self._drop_remainder
         part = (worker.id, worker.num_workers) if worker else None
         # A loader takes a batch from each worker in turn. Shuffled stretches cost less to read.
+        options = self._skipping | {"part": part, "interleave": seed is None}
         return lambda epochs, state: data.batches(
-            size, seed, epochs, shard, drop_remainder, state, part=part, interleave=seed is None
+            size, seed, epochs, shard, drop_remainder, state, **options
         )
 
     def _own_shard(self) -> tuple[int, int]:

@@ -16,7 +16,9 @@ class CodeReader {
   size_t bytes_read() const { return at_; }
 
   // An encoder fills its last byte with ones.
-  bool ends_as_written() const { return !is_astray && (~byte_ & ((1u << bits_left_) - 1)) == 0; }
+  bool ends_as_written() const {
+    return !is_astray && !has_run_out && (~byte_ & ((1u << bits_left_) - 1)) == 0;
+  }
 
   uint32_t bits(uint32_t count) {
     uint32_t value = 0;

@@ -130,20 +130,28 @@ class Tidier {
       Input data = reader_.take_until_marker();
       CodeReader codes(data);
       BlockWalker walker(codes, is_progressive_, first, last, refines);
-      for (size_t stop = interval_ ? std::min(units, unit + interval_) : units; unit < stop;
-           ++unit) {
-        uint64_t unused = 0;
+      auto pass_unit = [&](uint64_t nonzero) {
         for (Component* each : own) {
           for (size_t block = 0; block < (is_alone ? 1 : each->across * each->down); ++block) {
-            walker.pass(each->dc_table, each->ac_table, has_history ? each->nonzero[unit] : unused);
+            walker.pass(each->dc_table, each->ac_table, nonzero);
           }
         }
+        return nonzero;
+      };
+      size_t stop = interval_ ? std::min(units, unit + interval_) : units;
+      for (; unit < stop; ++unit) {
+        if (has_history) own[0]->nonzero[unit] = pass_unit(own[0]->nonzero[unit]);
+        else pass_unit(0);
         if (codes.has_run_out) return ImageFault::kCut;
       }
-      Input junk{data.data + codes.bytes_read(), data.size - codes.bytes_read()};
-      if (codes.is_astray || !(codes.ends_as_written() || is_filler(junk)))
-        return ImageFault::kBadData;
-      tidy += as_text({data.data, codes.bytes_read()});
+      size_t used = codes.bytes_read();
+      tidy += as_text({data.data, used});
+      if (codes.is_astray) return ImageFault::kBadData;
+      if (is_filler({data.data + used, data.size - used})) continue;
+      if (!codes.ends_as_written()) return ImageFault::kBadData;
+      // One in four ends well by chance. But junk is not further units that end well too.
+      while (!is_progressive_ && !codes.is_astray && codes.bytes_read() < data.size) pass_unit(0);
+      if (!is_progressive_ && codes.ends_as_written()) return ImageFault::kBadData;
     }
     return ImageFault::kNone;
   }

@@ -60,12 +60,15 @@ class ImageReader(RunReader):
         for feature in self._features:
             column = list(itertools.islice(rest, buffer_count(feature)))
             if feature.image:
-                key = hashlib.shake_128(repr((self._draws, feature.name.encode())).encode())
-                column = yield from _decoded(
-                    feature, column, int.from_bytes(key.digest(8), "little"), items, allowance
-                )
+                key = self._key_of(feature)
+                column = yield from _decoded(feature, column, key, items, allowance)
             buffers += column
         return buffers
+
+    def _key_of(self, feature: FeatureSpec) -> int:
+        seed, epoch = self._draws or (0, 0)
+        words = f"{seed} {epoch} {feature.name}".encode()
+        return int.from_bytes(hashlib.shake_128(words).digest(8), "little")
 
 
 def _decoded(

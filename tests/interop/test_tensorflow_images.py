@@ -1,0 +1,52 @@
+"""Images of many sizes, against TensorFlow itself. Optional: see `make interop`."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import shapewire as sw
+from testkit import tensorflow_images
+from testkit.images import every_kind, png
+from testkit.tensorflow_images import METHODS, TYPES, digest
+
+pytest.importorskip("tensorflow", reason="see `make interop`")
+
+
+@pytest.mark.parametrize("size", [(1, 1), (40, 3), (67, 130)])
+def test_every_kind_has_tensorflows_pixels(local, size):
+    for name, file in every_kind(*size, seed=1).items():
+        wanted = tensorflow_images.decoded(file)
+        if name.startswith("png-4x8"):  # These are then TFDS's float images.
+            del wanted["1 f32"]
+        assert wanted or name == "gif-moved"
+        for form in wanted:
+            channels, dtype = form.split()
+            (got,) = local.decode_images(file, sw.Image(channels=int(channels), dtype=dtype)).rows()
+            assert digest(got) == wanted[form], (name, form)
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [("u8", 1), ("u8", 3), ("u8", 4), ("u16", 3)])
+def test_resizes_are_within_a_level(local, dtype, channels):
+    chance, most = np.random.default_rng(channels), np.iinfo(TYPES[dtype]).max
+    for stored, wanted in itertools.product([30, 600], [20, 300]):
+        pixels = chance.integers(
+            0, most + 1, (*chance.integers(1, stored, 2), channels), TYPES[dtype]
+        )
+        file, size = png(pixels), tuple(chance.integers(1, wanted, 2).tolist())
+        for method, antialias in itertools.product(METHODS, (False, True)):
+            image = sw.Image(
+                size, channels=channels, dtype=dtype, method=method, antialias=antialias
+            )
+            theirs = tensorflow_images.resized(pixels, size, method, antialias)
+            assert abs(local.decode_images(file, image) - theirs).max() < 1, image
+
+
+def test_a_resized_float_image_is_tensorflows(local):
+    depth = np.random.default_rng(0).uniform(0, 10, (48, 64, 1)).astype("<f4")
+    for method in METHODS:
+        image = sw.Image((20, 90), channels=1, dtype="f32", method=method)
+        theirs = tensorflow_images.resized(depth, (20, 90), method, True)
+        np.testing.assert_allclose(
+            local.decode_images(png(depth.view("u1")), image), theirs, atol=1e-4
+        )
