@@ -24,6 +24,7 @@ class OpenFile:
 class ClosedFile:
     def __init__(self, file: OpenFile, real_path: bytes, path: bytes, /) -> None: ...
 
+def read_extents(file: ClosedFile, starts: _Numbers, ends: _Numbers, out: _Output, /) -> bool: ...
 def permute(state: int, items: _Numbers, /) -> None: ...
 def blank_bytes(prefix: bytes, size: int, /) -> tuple[bytes, _Output]: ...
 def draw_to_end(pool: array[int], count: int, words: NDArray[np.uint32], /) -> tuple[int, int]: ...
@@ -208,6 +209,40 @@ class RecordFinder:
     ) -> int: ...
     def find_header(self, data: _Input, /) -> int: ...
 
+def highway_hash(data: _Input, may_use_avx2: bool = True) -> int: ...
+
+class ChunkFault(Enum):
+    NONE = 0
+    BLOCK_HASH = 1
+    HEADER_HASH = 2
+    DATA_HASH = 3
+    OVERRUN = 4
+    TRANSPOSED = 5
+    NOT_AS_LISTED = 6
+    MALFORMED = 7
+
+class ChunkChecker:
+    def check(
+        self,
+        stored: _Output,
+        bounds: _Numbers,
+        offsets: _Numbers,
+        counts: _Numbers,
+        sizes: _Numbers,
+        table: _Numbers,
+        /,
+    ) -> tuple[bool, bool]: ...
+
+def bound_records(
+    sizes: _Input,
+    sizes_bytes: _Numbers,
+    counts: _Numbers,
+    values_bytes: _Numbers,
+    bounds: _Numbers,
+    /,
+) -> bool: ...
+def read_footer_entries(data: _Input, bounds: _Numbers, table: _Numbers, /) -> bool: ...
+
 class Form(Enum):
     INT64S = 0
     FLOATS = 1
@@ -234,7 +269,7 @@ class ColumnPlan:
 
 class Holders:
     def __init__(
-        self, each: tuple[OpenFile | ClosedFile | _Output, ...], has_checksums: bool, /
+        self, each: tuple[OpenFile | ClosedFile | _Output | None, ...], has_checksums: bool, /
     ) -> None: ...
 
 class Misfit:

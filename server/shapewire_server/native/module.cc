@@ -8,11 +8,13 @@
 
 #include "crc32c.h"
 #include "example_survey.h"
+#include "highway_hash.h"
 #include "hlo_tokens.h"
 #include "inflate.h"
 #include "nested_values.h"
 #include "permutation.h"
 #include "record_pass.h"
+#include "riegeli.h"
 #include "shuffle.h"
 #include "string_list.h"
 #include "tensor_proto.h"
@@ -103,6 +105,8 @@ PYBIND11_MODULE(_loops, m) {
       .def("read_with_crc", &OpenFile::read_with_crc, no_gil);
 
   py::class_<ClosedFile>(m, "ClosedFile").def(py::init<const OpenFile&, std::string, std::string>());
+
+  m.def("read_extents", &read_extents, no_gil);
 
   m.def("permute", &permute, no_gil);
   m.def("blank_bytes", &blank_bytes);
@@ -210,6 +214,22 @@ PYBIND11_MODULE(_loops, m) {
       .def("scan", &RecordFinder::scan, no_gil)
       .def("scan_file", &RecordFinder::scan_file, no_gil)
       .def("find_header", &RecordFinder::find_header, no_gil);
+
+  m.def("highway_hash", &HighwayHash::of, py::arg("data"), py::arg("may_use_avx2") = true, no_gil);
+  py::enum_<ChunkFault>(m, "ChunkFault")
+      .value("NONE", ChunkFault::kNone)
+      .value("BLOCK_HASH", ChunkFault::kBlockHash)
+      .value("HEADER_HASH", ChunkFault::kHeaderHash)
+      .value("DATA_HASH", ChunkFault::kDataHash)
+      .value("OVERRUN", ChunkFault::kOverrun)
+      .value("TRANSPOSED", ChunkFault::kTransposed)
+      .value("NOT_AS_LISTED", ChunkFault::kNotAsListed)
+      .value("MALFORMED", ChunkFault::kMalformed);
+  py::class_<ChunkChecker>(m, "ChunkChecker")
+      .def(py::init([] { return ChunkChecker([](Input data) { return HighwayHash::of(data); }); }))
+      .def("check", &ChunkChecker::check, no_gil);
+  m.def("bound_records", &bound_records, no_gil);
+  m.def("read_footer_entries", &read_footer_entries, no_gil);
 
   py::enum_<Form>(m, "Form")
       .value("INT64S", Form::kInt64s)

@@ -9,7 +9,7 @@
 
 namespace shapewire {
 
-// Where some records' bytes are.
+// Where some records' bytes are. A null file stands for records that are known to be damaged.
 struct Holders {
   std::vector<std::variant<const OpenFile*, const ClosedFile*, Input>> each;
   bool has_checksums;  // After each record.
@@ -25,6 +25,20 @@ struct RecordRange {
   size_t footer_bytes() const { return holders->has_checksums ? RecordFinder::kFooterBytes : 0; }
   int64_t framed_end(size_t index) const { return ends[index] + int64_t(footer_bytes()); }
 };
+
+// Reads extents of a file, back to back, into `out`. False if the file is not as it was.
+inline bool read_extents(const ClosedFile& closed, Numbers starts, Numbers ends, Output out) {
+  require(starts.size == ends.size);
+  const std::unique_ptr<OpenFile> file = closed.reopen();
+  int64_t at = 0;
+  for (size_t i = 0; file && i < starts.size; ++i) {
+    const int64_t start = starts[i];
+    while (i + 1 < starts.size && starts[i + 1] == ends[i]) ++i;
+    if (!file->read(start, slice(out, at, at + ends[i] - start))) return false;
+    at += ends[i] - start;
+  }
+  return file && file->is_unchanged();
+}
 
 // Gives a range's records. A file is read a little at a time, so that they are still in the cache.
 class RangeReader {
@@ -50,7 +64,7 @@ class RangeReader {
       if (range_.which.size && index + 1 < range_.starts.size) prefetch(index + 1);
       return slice(*memory, start, end);
     }
-    require(0 <= start && start < end);
+    require(0 <= start && start <= end);
     if (index >= buffer_stop_) fill_buffer(index);
     return {buffer_.data() + (start - buffer_start_), size_t(end - start)};
   }
