@@ -11,7 +11,7 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from shapewire._base.buffers import ByteArray
-from shapewire._errors import Error, quote
+from shapewire._errors import DataLossError, Error, quote
 from shapewire._strings import Offsets
 from shapewire_server.native import _loops
 from shapewire_server.runtime.allowance import Allowance
@@ -81,6 +81,10 @@ class Records(ABC):
     @abstractmethod
     def place(self, index: int) -> str:
         """Names a record for an error."""
+
+    def damage(self, index: int) -> DataLossError | None:
+        """Says what is wrong with a record that its container has already found damaged."""
+        return None
 
     def count_within(self, size: int, added_each: int) -> int:
         """Counts the records that fit in `size` bytes, if each takes `added_each` more."""

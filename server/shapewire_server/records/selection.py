@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from shapewire._base.buffers import ByteArray
+from shapewire._errors import DataLossError
 from shapewire._strings import Offsets
 from shapewire_server.formats.record_ranges import ONE_HOLDER, NativeRange, Records
 from shapewire_server.formats.spans import Spans
@@ -28,6 +29,7 @@ class Table:
     is_in_memory: bool
     read: Callable[[int, Allowance], ByteArray]
     place: Callable[[int], str]
+    damage: Callable[[int], DataLossError | None] = lambda row: None
 
 
 @dataclass(frozen=True)
@@ -81,3 +83,6 @@ class RecordSelection(Records):
 
     def place(self, index: int) -> str:
         return self.table.place(self.rows[index])
+
+    def damage(self, index: int) -> DataLossError | None:
+        return self.table.damage(self.rows[index])

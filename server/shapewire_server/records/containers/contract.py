@@ -9,9 +9,11 @@ from typing import NamedTuple, TypeAlias
 
 from shapewire._base.buffers import ByteArray
 from shapewire._base.tasks import Pause, Task
+from shapewire._errors import DataLossError
 from shapewire._strings import Offsets
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.record_ranges import FilePosition, Found, Framing, Origin
+from shapewire_server.native import _loops
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import PinnedFile, StoredFile
 
@@ -26,6 +28,27 @@ class Index:
     @property
     def count(self) -> int:
         return len(self.offsets) - 1
+
+    @property
+    def nbytes(self) -> int:
+        return self.offsets.nbytes
+
+    @property
+    def has_large_chunks(self) -> bool:
+        """Whether reading one record costs reading very many of its neighbours."""
+        return False
+
+    def extents(self, records: Offsets) -> tuple[Offsets, Offsets]:
+        """Returns where each of these records starts, and where it ends."""
+        return self.offsets[records], self.offsets[1:][records]
+
+
+@dataclass(frozen=True)
+class IndexedFile:
+    """A file's index. It is counted only while the catalog has it, so keep it across no pause."""
+
+    index: Index
+    way_back: _loops.ClosedFile | None  # Set if the file is local, and not compressed as a whole.
 
 
 class Scanner(ABC):
@@ -58,18 +81,17 @@ class Scanner(ABC):
 
 
 class Fetched(NamedTuple):
-    """Records in memory. Each is `data[starts[i]:ends[i]]`, framing included."""
+    """Records in memory. Each is `data[bounds[i]:bounds[i + 1]]`, framing included."""
 
-    data: ByteArray
-    starts: Offsets
-    ends: Offsets
+    data: ByteArray | DataLossError  # An error stands for records that are damaged.
+    bounds: Offsets
 
 
 class Fetcher(ABC):
     """Brings chosen records of one indexed file into memory, for one call."""
 
     @abstractmethod
-    def fetch(self, starts: Offsets, ends: Offsets, largest_gap: int) -> Task[Fetched]:
+    def fetch(self, starts: Offsets, ends: Offsets, largest_gap: int) -> Task[list[Fetched]]:
         """Allocates now, and returns the task that reads the records at these rising offsets.
 
         The tasks of a compressed file must run one after another, in the order of their making.
@@ -83,6 +105,7 @@ class Container(ABC):
     name: str
     framing: Framing
     is_read_in_place: bool  # Whether the native pass can read a plain local file by its index.
+    has_chunks: bool  # Whether records lie in chunks, of which the file has its own index.
 
     @abstractmethod
     def recognises(self, file: PinnedFile) -> Task[bool]:
@@ -109,8 +132,13 @@ class Container(ABC):
         """Finds where each record starts. `on_bytes` hears of the progress."""
 
     @abstractmethod
-    def fetcher(self, file: PinnedFile, index: Index, allowance: Allowance) -> Fetcher:
-        """Returns a fetcher, which must not keep the index, since that may be large."""
+    def fetcher(
+        self, file: PinnedFile, indexed: IndexedFile, records: Offsets, allowance: Allowance
+    ) -> Fetcher:
+        """Returns a fetcher of these records, or of any if the file is compressed as a whole.
+
+        It must not keep the index, since that may be large.
+        """
 
     @abstractmethod
     def digest(self, file: StoredFile) -> Task[bytes]:

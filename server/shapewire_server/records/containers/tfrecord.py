@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from shapewire._base.buffers import ByteArray, allocate, view_bytes
-from shapewire._base.limits import MIB
 from shapewire._base.tasks import Pause, Task
 from shapewire._errors import file_changed
-from shapewire._strings import Offsets, offsets_of
+from shapewire._strings import Offsets
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.compressed_stream import Inflater
 from shapewire_server.formats.record_ranges import Damage, FilePosition, Origin
-from shapewire_server.formats.spans import Spans
 from shapewire_server.formats.tfrecord import FRAMING, starts_with_header
-from shapewire_server.records.containers.contract import Container, Fetched, Fetcher, Index
+from shapewire_server.records.containers.contract import (
+    Container,
+    Fetched,
+    Fetcher,
+    Index,
+    IndexedFile,
+)
+from shapewire_server.records.containers.extents import neighbours, read_extents, room_for
 from shapewire_server.records.containers.tfrecord_scanner import (
     TfRecordScanner,
     compression_by_start,
@@ -27,7 +31,6 @@ from shapewire_server.records.containers.tfrecord_scanner import (
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import PinnedFile, StoredFile
 
-_REQUEST_BYTES = 4 * MIB
 _DIGESTED_RECORDS = 2
 _DIGESTED_TAIL_BYTES = 32  # These hold the last record's checksum, or a compressed file's own.
 
@@ -36,6 +39,7 @@ class TfRecord(Container):
     name = "tfrecord"
     framing = FRAMING
     is_read_in_place = True
+    has_chunks = False
     scanner = staticmethod(TfRecordScanner)
 
     def recognises(self, file: PinnedFile) -> Task[bool]:
@@ -71,7 +75,10 @@ class TfRecord(Container):
         memory.release_all()  # The catalog has room of its own.
         return index
 
-    def fetcher(self, file: PinnedFile, index: Index, allowance: Allowance) -> Fetcher:
+    def fetcher(
+        self, file: PinnedFile, indexed: IndexedFile, records: Offsets, allowance: Allowance
+    ) -> Fetcher:
+        index = indexed.index
         if index.compression:
             return _CompressedFetcher(file, index.compression, int(index.offsets[-1]), allowance)
         return _PlainFetcher(file, allowance)
@@ -99,39 +106,16 @@ class _PlainFetcher(Fetcher):
     file: PinnedFile
     allowance: Allowance
 
-    def fetch(self, starts: Offsets, ends: Offsets, largest_gap: int) -> Task[Fetched]:
-        return self._read(starts, ends, largest_gap, _room_for(starts, ends, self.allowance))
+    def fetch(self, starts: Offsets, ends: Offsets, largest_gap: int) -> Task[list[Fetched]]:
+        into, bounds = room_for(starts, ends, self.allowance)
 
-    def _read(
-        self, starts: Offsets, ends: Offsets, largest_gap: int, into: Fetched
-    ) -> Task[Fetched]:
-        file, gaps = self.file.open(), starts[1:] - ends[:-1]
-        is_cut = gaps > largest_gap
-        if not gaps[~is_cut].any():
-            yield from file.read_ranges(
-                (offset + at, target[at : at + _REQUEST_BYTES])
-                for offset, target in _neighbours(starts, ends, into)
-                for at in range(0, len(target), _REQUEST_BYTES)
+        def read() -> Task[list[Fetched]]:
+            yield from read_extents(
+                self.file, starts, ends, largest_gap, into, bounds, self.allowance
             )
-            return into
-        # Requests cover the gaps too, so they go to scratch memory, about as much as is wanted.
-        most = min(_REQUEST_BYTES, max(largest_gap, len(into.data)))
-        is_cut |= np.diff(starts // most) > 0
-        firsts = np.flatnonzero(np.concatenate([[True], is_cut, [True]]))
-        sizes = ends[firsts[1:] - 1] - starts[firsts[:-1]]
-        turns = offsets_of(sizes)[:-1] // max(most, len(into.data) // 2)
-        for _, turn in itertools.groupby(range(len(sizes)), turns.__getitem__):
-            requests = [
-                (slice(*firsts[at : at + 2]), self.allowance.allocate(sizes[at])) for at in turn
-            ]
-            yield from file.read_ranges((starts[own.start], scratch) for own, scratch in requests)
-            while requests:
-                own, scratch = requests.pop()
-                wanted = Spans(
-                    scratch, starts[own] - starts[own.start], ends[own] - starts[own.start]
-                )
-                wanted.copy_to(into.data, into.starts[own])
-        return into
+            return [Fetched(into, bounds)]
+
+        return read()
 
 
 class _CompressedFetcher(Fetcher):
@@ -149,13 +133,15 @@ class _CompressedFetcher(Fetcher):
         self._allowance = allowance
         self._rewind()
 
-    def fetch(self, starts: Offsets, ends: Offsets, largest_gap: int) -> Task[Fetched]:
-        return self._read(starts, ends, _room_for(starts, ends, self._allowance))
+    def fetch(self, starts: Offsets, ends: Offsets, largest_gap: int) -> Task[list[Fetched]]:
+        return self._read(starts, ends, *room_for(starts, ends, self._allowance))
 
-    def _read(self, starts: Offsets, ends: Offsets, into: Fetched) -> Task[Fetched]:
+    def _read(
+        self, starts: Offsets, ends: Offsets, into: ByteArray, bounds: Offsets
+    ) -> Task[list[Fetched]]:
         if starts[0] < self._position:
             self._rewind()
-        for start, target in _neighbours(starts, ends, into):
+        for start, target in neighbours(starts, ends, into, bounds):
             while True:
                 wanted = self._block[start - self._position :][: len(target)]
                 target[: len(wanted)] = wanted
@@ -169,26 +155,12 @@ class _CompressedFetcher(Fetcher):
                 yield None
         if ends[-1] == self._size:
             self._rewind()  # This frees the decompressor.
-        return into
+        return [Fetched(into, bounds)]
 
     def _rewind(self) -> None:
         self._blocks = _inflated(self._file, self._compression, self._allowance)
         self._block = view_bytes(b"")
         self._position = 0
-
-
-def _room_for(starts: Offsets, ends: Offsets, allowance: Allowance) -> Fetched:
-    packed = allowance.allocate(8 * (len(starts) + 1)).view(np.int64)
-    packed[0] = 0
-    np.cumsum(ends - starts, out=packed[1:])
-    return Fetched(allowance.allocate(int(packed[-1])), packed[:-1], packed[1:])
-
-
-def _neighbours(starts: Offsets, ends: Offsets, into: Fetched) -> Iterator[tuple[int, ByteArray]]:
-    """Gives each stretch of records with no gap: its offset, and where it goes."""
-    firsts = np.flatnonzero(starts[1:] != ends[:-1]) + 1
-    for first, stop in itertools.pairwise([0, *firsts.tolist(), len(starts)]):
-        yield int(starts[first]), into.data[into.starts[first] : into.ends[stop - 1]]
 
 
 def _inflated(

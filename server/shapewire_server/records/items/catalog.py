@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 
 from shapewire._base.tasks import Task
-from shapewire_server.native import _loops
-from shapewire_server.records.containers.contract import Container, Index
+from shapewire_server.records.containers.contract import Container, IndexedFile
 from shapewire_server.records.items.index_cache import load_index, save_index
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.locks import ProcessLock
@@ -17,18 +15,6 @@ from shapewire_server.storage import PinnedFile
 from shapewire_server.storage.local import LocalFile
 
 _BYTES_PER_FILE = 1024  # What a file takes in the catalog, beside its offsets.
-
-
-@dataclass(frozen=True)
-class IndexedFile:
-    """A file's index. It is counted only while the catalog has it, so keep it across no pause."""
-
-    index: Index
-    in_place: _loops.ClosedFile | None  # Set if the native pass can read its records by itself.
-
-    @property
-    def weight(self) -> int:
-        return _BYTES_PER_FILE + self.index.offsets.nbytes
 
 
 class Catalog:
@@ -40,8 +26,8 @@ class Catalog:
         self._files: OrderedDict[Hashable, IndexedFile] = OrderedDict()
         self._lock = ProcessLock()
 
-    def at_hand(self, file: PinnedFile) -> IndexedFile | None:
-        key = _key(file)
+    def at_hand(self, container: Container, file: PinnedFile) -> IndexedFile | None:
+        key = _key(container, file)
         with self._lock():
             if indexed := self._files.get(key):
                 self._files.move_to_end(key)
@@ -55,24 +41,33 @@ class Catalog:
         on_bytes: Callable[[int], None] = lambda size: None,
     ) -> Task[IndexedFile]:
         """Finds or builds a file's index. It opens the file even if the index is at hand."""
-        opened, known = file.open(), self.at_hand(file)
-        index = known.index if known else load_index(self._folder, opened, allowance)
-        if index is None:
+        opened, known = file.open(), self.at_hand(container, file)
+        if known:
+            index = known.index
+        elif container.has_chunks:
+            index = yield from container.index(file, allowance, on_bytes)
+        elif cached := load_index(self._folder, opened, allowance):
+            index = cached
+        else:
             index = yield from container.index(file, allowance, on_bytes)
             save_index(self._folder, opened, index)
-        in_place = None
-        if container.is_read_in_place and isinstance(opened, LocalFile) and not index.compression:
-            in_place = opened.way_back()
-        key, indexed = _key(file), IndexedFile(index, in_place)
+        way_back = None
+        if isinstance(opened, LocalFile) and not index.compression:
+            way_back = opened.way_back()
+        key, indexed = _key(container, file), IndexedFile(index, way_back)
         with self._lock():
             if replaced := self._files.pop(key, None):
-                self._room += replaced.weight
+                self._room += _weight(replaced)
             self._files[key] = indexed
-            self._room -= indexed.weight
+            self._room -= _weight(indexed)
             while self._room < 0 and len(self._files) > 1:
-                self._room += self._files.popitem(last=False)[1].weight
+                self._room += _weight(self._files.popitem(last=False)[1])
         return indexed
 
 
-def _key(file: PinnedFile) -> Hashable:
-    return file.store.identify(file.name), file.version
+def _key(container: Container, file: PinnedFile) -> Hashable:
+    return container.name, file.store.identify(file.name), file.version
+
+
+def _weight(file: IndexedFile) -> int:
+    return _BYTES_PER_FILE + file.index.nbytes

@@ -13,7 +13,8 @@ from shapewire._errors import DataLossError, InvalidArgumentError, quote
 from shapewire._strings import Offsets, offsets_of
 from shapewire.v1 import datasets_pb2
 from shapewire_server.records.containers import container_named
-from shapewire_server.records.items.catalog import Catalog, IndexedFile
+from shapewire_server.records.containers.contract import IndexedFile
+from shapewire_server.records.items.catalog import Catalog
 from shapewire_server.records.resolving import check_file_count, other_count
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.settings import Settings
@@ -53,13 +54,20 @@ class Excerpts:
         """An estimate of its records' size, which takes those of one file to be equally large."""
         return sum(s.size * (s.stop - s.start) // max(1, s.record_count) for s in self.messages)
 
+    def has_large_chunks(self) -> Task[bool]:
+        """Judges by the largest file, so that every shard comes to the same answer."""
+        if not self.container.has_chunks:
+            return False
+        largest = max(range(len(self.messages)), key=lambda at: self.messages[at].size)
+        return (yield from self.file(largest))[1].index.has_large_chunks
+
     def is_at_hand(self, excerpt: int) -> bool:
-        return bool(self._catalog.at_hand(self._pinned(excerpt)))
+        return bool(self._catalog.at_hand(self.container, self._pinned(excerpt)))
 
     def file(self, excerpt: int) -> Task[tuple[PinnedFile, IndexedFile]]:
         """Returns an excerpt's file with its index, which must agree with the excerpt."""
         pinned, stated = self._pinned(excerpt), self.messages[excerpt]
-        file = self._catalog.at_hand(pinned) or (
+        file = self._catalog.at_hand(self.container, pinned) or (
             yield from self._catalog.indexed(self.container, pinned, self.allowance)
         )
         if file.index.count != stated.record_count:

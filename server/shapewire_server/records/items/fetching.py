@@ -15,6 +15,7 @@ import numpy as np
 from shapewire._base.buffers import ByteArray
 from shapewire._base.limits import KIB, MIB
 from shapewire._base.tasks import Pause, Task
+from shapewire._errors import DataLossError, located
 from shapewire._strings import Offsets
 from shapewire_server.formats.record_ranges import Origin
 from shapewire_server.native import _loops
@@ -32,6 +33,7 @@ _TABLE_BYTES_PER_RECORD = 72
 _LEAST_PORTION_BYTES = 1 * MIB
 _KEPT_FREE_BYTES = 128 * MIB  # For decoding, and for calls that have yet to start.
 _LEAST_CHARGED_BYTES = 64 * KIB  # Less is within what every open call is allowed.
+_LEAST_JOB_BYTES = 512 * KIB  # Less is fetched sooner than other workers could be handed it.
 _LARGEST_GAP_BYTES = 256 * KIB  # Between a portion's records, which lie among those of others.
 
 Portion: TypeAlias = RecordSelection | Job[RecordSelection]  # A job if it has yet to arrive.
@@ -44,6 +46,7 @@ class _File(NamedTuple):
     rows: slice  # Among the portion's rising numbers.
     pinned: PinnedFile
     in_place: _loops.ClosedFile | None
+    is_local: bool  # And not compressed as a whole.
     fetcher: Fetcher
 
 
@@ -98,8 +101,15 @@ class BlockFetcher:
         brought = [file for file in files if brings_all or not file.in_place]
         if not brought:
             return self._selection(numbers, order, extents, files, {})
-        if len(order) > 1 and not brings_all and np.diff(extents, axis=0).sum() > room:
+        size = int((extents[1] - extents[0]).sum())
+        if len(order) > 1 and not brings_all and size > room:
             return None
+        if size <= _LEAST_JOB_BYTES and all(file.is_local for file in brought):
+            fetched = {}
+            for file in brought:
+                starts, ends = extents[:, file.rows]
+                fetched[file.excerpt] = yield from file.fetcher.fetch(starts, ends, 0)
+            return self._selection(numbers, order, extents, files, fetched)
         largest_gap = _LARGEST_GAP_BYTES if is_thinned else 0
         arrivals = {file.excerpt: self._bring(file, extents, largest_gap) for file in brought}
 
@@ -120,10 +130,10 @@ class BlockFetcher:
             pinned, file = yield from excerpts.file(excerpt)
             rows = slice(edges[excerpt], edges[excerpt + 1])
             records = numbers[rows] - excerpts.first_in_file(excerpt)
-            offsets = file.index.offsets
-            extents[0, rows], extents[1, rows] = offsets[records], offsets[1:][records]
-            fetcher = excerpts.container.fetcher(pinned, file.index, excerpts.allowance)
-            return _File(excerpt, rows, pinned, file.in_place, fetcher)
+            extents[0, rows], extents[1, rows] = file.index.extents(records)
+            fetcher = excerpts.container.fetcher(pinned, file, records, excerpts.allowance)
+            in_place = file.way_back if excerpts.container.is_read_in_place else None
+            return _File(excerpt, rows, pinned, in_place, bool(file.way_back), fetcher)
 
         files: list[_File] = []
         started: list[Future[_File]] = []
@@ -136,7 +146,7 @@ class BlockFetcher:
         yield from started
         return files + [job.result() for job in started]
 
-    def _bring(self, file: _File, extents: Offsets, largest_gap: int) -> Future[Fetched]:
+    def _bring(self, file: _File, extents: Offsets, largest_gap: int) -> Future[list[Fetched]]:
         fetcher, earlier = self._streams.pop(file.excerpt, (file.fetcher, None))
         reading = fetcher.fetch(extents[0, file.rows], extents[1, file.rows], largest_gap)
         arrival = self._scope.work.spawn(_after(earlier, reading))
@@ -154,20 +164,23 @@ class BlockFetcher:
         order: Offsets,
         extents: Offsets,
         files: Sequence[_File],
-        fetched: dict[int, Fetched],
+        fetched: dict[int, list[Fetched]],
     ) -> RecordSelection:
         excerpts, framing = self._excerpts, self._excerpts.container.framing
         rising = np.empty((3, len(numbers)), np.int64)
-        holders: list[_loops.ClosedFile | ByteArray] = []
+        holders: list[_loops.ClosedFile | ByteArray | DataLossError] = []
+        owners: list[_File] = []  # Of each holder.
         for file in files:
-            rising[0, file.rows] = len(holders)
-            if arrived := fetched.get(file.excerpt):
-                rising[1, file.rows], rising[2, file.rows] = arrived.starts, arrived.ends
-                holders.append(arrived.data)
-            else:
+            first = file.rows.start
+            for data, bounds in fetched.get(file.excerpt, ()):
+                own = rising[:, first : (first := first + len(bounds) - 1)]
+                own[0], own[1], own[2] = len(holders), bounds[:-1], bounds[1:]
+                holders.append(data)
+            if file.excerpt not in fetched:
                 assert file.in_place
-                rising[1:, file.rows] = extents[:, file.rows]
+                rising[0, file.rows], rising[1:, file.rows] = len(holders), extents[:, file.rows]
                 holders.append(file.in_place)
+            owners += [file] * (len(holders) - len(owners))
         rows = excerpts.allowance.allocate(4 * 8 * (len(order) + 1)).view(np.int64).reshape(4, -1)
         for row, column in zip(rows, rising, strict=False):
             np.take(column, order, out=row[:-1], mode="clip")
@@ -181,18 +194,24 @@ class BlockFetcher:
             at, start, end = int(which[row]), int(starts[row]), int(ends[row])
             if isinstance(holder := holders[at], np.ndarray):
                 return holder[start:end]
-            files[at].pinned.open().read_into(start, record := allowance.allocate(end - start))
+            if isinstance(holder, DataLossError):
+                raise located(holder, place(row))
+            owners[at].pinned.open().read_into(start, record := allowance.allocate(end - start))
             return record
 
+        def damage(row: int) -> DataLossError | None:
+            return holder if isinstance(holder := holders[which[row]], DataLossError) else None
+
         def place(row: int) -> str:
-            file, at = files[which[row]], order[row]
+            file, at = owners[which[row]], order[row]
             record = int(numbers[at]) - excerpts.first_in_file(file.excerpt)
             return Origin(file.pinned.name).place(record, int(extents[0, at]))
 
-        native = _loops.Holders(tuple(holders), bool(framing.footer))
+        sound = (None if isinstance(holder, DataLossError) else holder for holder in holders)
+        native = _loops.Holders(tuple(sound), bool(framing.footer))
         is_in_memory = len(fetched) == len(files)
         return RecordSelection.of(
-            Table(native, which, starts, ends, totals, is_in_memory, read, place)
+            Table(native, which, starts, ends, totals, is_in_memory, read, place, damage)
         )
 
     def _charged(self, array: Offsets) -> Offsets:
@@ -202,6 +221,6 @@ class BlockFetcher:
         return self._scope.allowance.adopt(array.view(np.uint8).data).view(np.int64)
 
 
-def _after(earlier: Pause, task: Task[Fetched]) -> Task[Fetched]:
+def _after(earlier: Pause, task: Task[list[Fetched]]) -> Task[list[Fetched]]:
     yield earlier
     return (yield from task)

@@ -59,6 +59,9 @@ class Items(Protocol):
     @property
     def stored_bytes(self) -> int: ...
 
+    def has_large_chunks(self) -> Task[bool]:
+        """Says whether reading one item costs reading very many of its neighbours."""
+
     def offsets(self, excerpt: int, start: int, stop: int) -> Task[Offsets]:
         """Returns where each of these items starts in its file, and where the last ends."""
 
@@ -77,15 +80,16 @@ class Epoch:
 
     def blocks(self, start: int, stop: int) -> Blocks:
         """Gives the blocks that hold these positions of the shard's order."""
+        interleaves = self.seed is not None and (yield from self._is_best_read_forwards())
         if start < (even_stop := min(stop, self.even_share)):
             if self.seed is None:
                 yield from self._in_file_order(start, even_stop)
-            elif self.items.has_compressed:
+            elif interleaves:
                 yield from self._interleaved(start, even_stop)
             else:
                 yield from self._stratified(start, even_stop)
         if start <= self.even_share < stop:
-            yield ShuffleBlock(np.array([self._spare_item()]))
+            yield ShuffleBlock(np.array([self._spare_item(interleaves)]))
 
     def blocks_in_turns(self, turns: Turns, start: int, stop: int) -> Blocks:
         """Gives the blocks for these positions, which count only the items of `turns`."""
@@ -99,12 +103,19 @@ class Epoch:
             else:
                 yield block
 
-    def _spare_item(self) -> int:
+    def _is_best_read_forwards(self) -> Task[bool]:
+        """Says whether each block of a stratified order would decompress most of the data."""
+        if self.items.has_compressed:
+            return True
+        is_large = self.items.stored_bytes > PLAIN_BLOCK_BYTES
+        return is_large and (yield from self.items.has_large_chunks())
+
+    def _spare_item(self, interleaves: bool) -> int:
         """Returns this shard's one of the items that the even shares leave over."""
         after_shares = self.shard.total * self.even_share + self.shard.number
         if self.seed is None:
             return after_shares
-        if not self.items.has_compressed:
+        if not interleaves:
             turn = int.from_bytes(self._bytes(8, "strata"), "little")
             return (after_shares + turn) % self.items.count
         at = self.shard.number if self.shard.number < self._spares_before_shares() else after_shares
