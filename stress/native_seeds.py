@@ -3,6 +3,7 @@
 import struct
 
 from stress.targets import TARGETS
+from testkit.array_records import simple_data
 from testkit.support import field
 from testkit.tfrecords import example, sequence_example
 
@@ -48,6 +49,20 @@ def _framed():
     return [b"".join(map(framed, [b"a", b"b", b"", b"cd"])), framed(bytes(3500)) + framed(b"e")]
 
 
+def _chunks():
+    """With hashes of zero, as native/riegeli_targets.h has them."""
+
+    def chunk(kind, data, count=0, size=0):
+        return struct.pack("<QQQQQ", 0, len(data), 0, count << 8 | ord(kind), size) + data
+
+    return [
+        chunk("r", simple_data(records, compression), len(records), sum(map(len, records))) + rest
+        for records in ([b"hello"], [field(1, 64) + field(3, 1), b"a" * 300, b""])
+        for compression in (None, "zstd")
+        for rest in (b"", chunk("p", bytes(9)))
+    ]
+
+
 def _examples():
     shapes = b"", field(2, field(1, 2)), field(2, field(1, 2)) * 2
     tensors = [
@@ -77,6 +92,8 @@ NATIVE_SEEDS = {
     "native_checksums": lambda: _NUMBERS,
     "native_shuffles": lambda: _NUMBERS,
     "native_tfrecord": _framed,
+    "native_highway_hash": _lines,
+    "native_riegeli": _chunks,
     "native_example": _examples,
     "native_example_survey": _examples,
 }

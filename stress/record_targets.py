@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 import os
+import struct
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -21,16 +22,21 @@ from shapewire.v1 import records_pb2
 from shapewire_server.formats.record_ranges import FilePosition, Origin, RecordRange
 from shapewire_server.formats.spans import ItemError, Spans
 from shapewire_server.formats.tfrecord import RecordScanner, find_in_file
-from shapewire_server.records.containers.contract import Index
+from shapewire_server.records.containers import CONTAINERS
+from shapewire_server.records.containers.contract import Index, IndexedFile
 from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.records.examples.readers import features_from
 from shapewire_server.records.examples.survey import survey
 from shapewire_server.records.items.index_cache import load_index, save_index
 from shapewire_server.records.resolving.tfds_folder import TfdsFolder
+from shapewire_server.storage import PinnedFile
 from shapewire_server.storage.local import LocalFile
 from shapewire_server.storage.memory import MemoryFile
 from stress.fixtures import CAP, allowance, pieces, samples, scratch_folder
+from testkit.array_records import RiegeliFile, simple_data
+from testkit.support import field
 from testkit.tfrecords import example as example_of
+from testkit.tfrecords import flat
 from testkit.tfrecords import tfrecord as framed
 
 _FEATURES = [
@@ -89,6 +95,42 @@ def tfrecord(data):
             [find_in_file(LocalFile("", os.dup(stored.fileno())), Origin(), FilePosition(), CAP)]
         )
     assert hopped == records[: len(hopped)]
+
+
+def array_record(data):
+    """A chunk's data, a blank line, and a footer's entry. Right hashes are put around them.
+
+    A scan and the index must agree.
+    """
+    content, _, entry = data[3:].partition(b"\n\n")
+    count, size = data[0] if data else 0, int.from_bytes(data[1:3], "little")
+    file = RiegeliFile()
+    offset = file.add(b"r", content, count, size)
+    stored = MemoryFile(
+        file.close([field(1, offset) + field(2, size) + field(3, count) + entry], count)
+    )
+    pinned = PinnedFile(SimpleNamespace(reopen=lambda *_: stored), "", stored.version)
+    container = CONTAINERS["array_record"]
+    steps = container.scanner(Origin(), None, FilePosition(), allowance(), True).read(pinned)
+    found = [part for step in steps if step for part in step if isinstance(part, RecordRange)]
+    scanned = [_whole_record(part[at : at + 1]) for part in found for at in range(len(part))]
+    index = complete(container.index(pinned, allowance(), lambda size: None))
+    wanted = np.arange(0, index.count, 2)
+    if len(wanted):
+        fetcher = container.fetcher(pinned, IndexedFile(index, None), wanted, allowance())
+        pieces = complete(fetcher.fetch(*index.extents(wanted), 0))
+        sound = [
+            Spans.of(*piece).gather() for piece in pieces if isinstance(piece.data, np.ndarray)
+        ]
+        assert flat(sound) == scanned[::2]
+
+
+def _chunks():
+    return [
+        struct.pack("<BH", len(records), sum(map(len, records))) + simple_data(records, compression)
+        for records in ([b"hello"], [b"", b"abc" * 50, b"d"])
+        for compression in (None, "zstd", "snappy", "brotli")
+    ]
 
 
 def _whole_record(split):
@@ -186,6 +228,7 @@ def cached_index(data):
 
 RECORD_TARGETS = {
     "tfrecord": (tfrecord, lambda: samples("examples.tfrecord")),
+    "array_record": (array_record, _chunks),
     "example": (example, _examples),
     "feature": (feature, lambda: [message.SerializeToString() for message in FEATURE_MESSAGES]),
     "feature_text": (feature_text, lambda: [b"f32[?,4]", b"float64[7]\nraw", b"string[2]"]),

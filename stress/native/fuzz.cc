@@ -4,6 +4,7 @@
 
 #include "number_targets.h"
 #include "record_targets.h"
+#include "riegeli_targets.h"
 #include "shuffle_targets.h"
 #include "text_targets.h"
 #include "wire_targets.h"
@@ -26,6 +27,8 @@ static const std::map<std::string, void (*)(fuzz::Choices, shapewire::Input)> kT
     {"native_checksums", fuzz::joined_checksums},
     {"native_shuffles", fuzz::shuffles},
     {"native_tfrecord", fuzz::tfrecord},
+    {"native_highway_hash", fuzz::highway_hash},
+    {"native_riegeli", fuzz::riegeli},
     {"native_example", fuzz::example},
     {"native_example_survey", fuzz::example_survey},
 };

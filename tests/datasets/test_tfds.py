@@ -193,9 +193,24 @@ def test_features_that_cannot_be_read_leave_the_way_to_ones_own(client, copied, 
     assert client.dataset(folder.source, {"id": sw.Feature("s64[]")})[0] == {"id": 6}
 
 
+def test_array_record_shards_give_what_tfrecord_shards_do(client, local, copied):
+    """TFDS prepared the two folders from the same records."""
+
+    def by_id(data):
+        records = (data[at] for at in range(len(data)))
+        return {int(record["id"]): repr(sorted(record.items())) for record in records}
+
+    data = client.dataset(copied("detect_array_record/1.0.0").source)
+    wanted = by_id(local.dataset(TFDS / "detect/small", split="train"))
+    assert by_id(data).items() <= wanted.items()
+    assert sorted(n for batch in data.batches(2, 1) for n in batch["id"]) == sorted(by_id(data))
+
+
 def test_other_layouts_are_refused_with_the_way_on(client, copied):
-    with pytest.raises(sw.InvalidArgumentError, match=r"'array_record'.*--file_format=tfrecord"):
-        client.dataset(copied("detect_array_record/1.0.0").source)
+    folder = copied("detect/small/1.0.0")
+    edit(folder.path / "dataset_info.json", lambda info: info.update(fileFormat="parquet"))
+    with pytest.raises(sw.InvalidArgumentError, match=r"'parquet'.*--file_format=tfrecord"):
+        client.dataset(folder.source)
     folder = copied("detect/small/1.0.0")
     with pytest.raises(sw.InvalidArgumentError, match="is a TFDS folder; read it by itself"):
         next(client.read_records([folder.source] * 2))

@@ -1,5 +1,6 @@
 """What every container must do. A new one needs only a row in `WRITERS`."""
 
+import functools
 import gzip
 import zlib
 
@@ -10,6 +11,7 @@ from shapewire._base.tasks import complete
 from shapewire_server.records.containers import CONTAINERS, container_of
 from shapewire_server.storage import PinnedFile
 from shapewire_server.storage.local import OwnFiles
+from testkit.array_records import array_record
 from testkit.tfrecords import flat, tfrecord
 
 # For each container, the ways to write it, and whether the result has random access.
@@ -18,6 +20,10 @@ WRITERS = {
         "plain": (tfrecord, True),
         "gzip": (lambda records: gzip.compress(tfrecord(records), 0), False),
         "zlib": (lambda records: zlib.compress(tfrecord(records), 0), False),
+    },
+    "array_record": {
+        "zstd": (array_record, True),
+        "plain": (functools.partial(array_record, group_size=4, compression=None), True),
     },
 }
 RECORDS = [b"", b"a", *(b"record %d " % n * n for n in range(60)), bytes(range(256)) * 5000, b"z"]
