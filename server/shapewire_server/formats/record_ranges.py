@@ -82,6 +82,10 @@ class Records(ABC):
     def place(self, index: int) -> str:
         """Names a record for an error."""
 
+    @abstractmethod
+    def item_numbers(self) -> Offsets:
+        """Returns the number of each: in its data set if it has one, or else in its file."""
+
     def damage(self, index: int) -> DataLossError | None:
         """Says what is wrong with a record that its container has already found damaged."""
         return None
@@ -143,6 +147,9 @@ class RecordRange(Records):
     def place(self, index: int) -> str:
         offset = self.base_offset + int(self.starts[index]) - self.framing.header
         return self.origin.place(self.numbers[index], offset)
+
+    def item_numbers(self) -> Offsets:
+        return np.array(self.numbers)
 
 
 @dataclass(frozen=True)
