@@ -29,6 +29,7 @@ from shapewire_server.records.examples.readers import features_from
 from shapewire_server.records.examples.survey import survey
 from shapewire_server.records.items.index_cache import load_index, save_index
 from shapewire_server.records.resolving.tfds_folder import TfdsFolder
+from shapewire_server.records.resolving.tfds_splits import slices_of
 from shapewire_server.storage import PinnedFile
 from shapewire_server.storage.local import LocalFile
 from shapewire_server.storage.memory import MemoryFile
@@ -200,7 +201,10 @@ def tfds_features(data):
 def tfds_splits(data):
     """The text that picks from the splits, a blank line, and dataset_info.json."""
     split, _, content = data.partition(b"\n\n")
-    _folder_with(content).shards(split.decode(errors="replace"))
+    _, splits = _folder_with(content).splits()
+    for own in splits.values():
+        own.sets_among(own.shard_names[:10])
+    list(itertools.islice(slices_of(splits, split.decode(errors="replace")), 1000))
 
 
 def _compact(pattern):

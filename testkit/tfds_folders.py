@@ -4,6 +4,7 @@ import json
 
 from testkit.tfrecords import example, tfrecord
 
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 123456\n"
 LEAST_S64 = -(2**63)
 # None is stored as no key at all. The second record has the values that TFDS gives for None.
 WITH_NONES = {

@@ -178,7 +178,7 @@ def test_a_kind_that_is_not_known_is_an_error_unless_it_is_not_chosen(client, lo
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b'{"type": "tensorflow_datasets.FeaturesDict", "content": {}}', "oldest style"),
+        (b'{"type": "tensorflow_datasets.Tensor", "content": {}}', "not as TFDS writes it"),
         (b'{"featuresDict": {"features": [', "not as TFDS writes it"),
         (b'{"sequence": {"feature": ' * 100 + b"{}" + b"}}" * 100, "over 64 deep"),
         (b"[" * 100_000, "not as TFDS writes it"),
@@ -212,8 +212,6 @@ def test_other_layouts_are_refused_with_the_way_on(client, copied):
     with pytest.raises(sw.InvalidArgumentError, match=r"'parquet'.*--file_format=tfrecord"):
         client.dataset(folder.source)
     folder = copied("detect/small/1.0.0")
-    with pytest.raises(sw.InvalidArgumentError, match="is a TFDS folder; read it by itself"):
-        next(client.read_records([folder.source] * 2))
     edit(
         folder.path / "dataset_info.json",
         lambda info: info["splits"][0].update(filepathTemplate="../x"),
@@ -226,7 +224,6 @@ def test_other_layouts_are_refused_with_the_way_on(client, copied):
     ("lengths", "error", "message"),
     [
         ([3, 0, 3], sw.DataLossError, "00001-of-00003' is not empty"),
-        ([], sw.InvalidArgumentError, "states no shards' lengths"),
         ([2**70] * 3, sw.InvalidArgumentError, "impossible length"),
     ],
 )

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
+
 import numpy as np
 
 from shapewire._base.options import COMPRESSION_NAMES
@@ -16,6 +19,7 @@ from shapewire_server.formats.spans import Spans
 from shapewire_server.records.examples.lists import FEATURES, KIND_NAMES
 from shapewire_server.records.examples.plans import keys_of
 from shapewire_server.records.examples.survey import Survey, merge, survey
+from shapewire_server.records.resolving import Resolved
 from shapewire_server.records.resolving.tfds_features import Schema
 from shapewire_server.records.runs import Run
 from shapewire_server.records.streaming import Read
@@ -46,8 +50,10 @@ async def inspect_files(
             holds_examples &= part is not None
             merge(features, part or {})
     except DataLossError as error:
-        if not count and not read.finder.file.is_recognised:
-            raise InvalidArgumentError("not a TFRecord file") from None
+        if not (count or read.finder.file.is_recognised or read.resolved.tfds):
+            raise InvalidArgumentError(f"not a TFRecord file: {error.message}") from None
+        if not (count or read.finder.file.is_recognised):
+            raise
         damage = error.with_traceback(None)
     last = {read.finder.file.compression} if damage else set()
     compression, *others = read.finder.compressions | last or {stream_pb2.COMPRESSION_UNSPECIFIED}
@@ -55,11 +61,40 @@ async def inspect_files(
         compression=stream_pb2.COMPRESSION_AUTO if others else compression,
         record_count=count,
         holds_examples=holds_examples,
+        container=read.resolved.container.name,
     )
+    for file in read.resolved.files:
+        if file.stated:
+            summary.splits[file.stated.split] += file.stated.stop - file.stated.start
     if holds_examples:
         summaries = [_summary(features, key, count) for key in sorted(features)]
         summary.features.extend(_as_declared(summaries, declared))
     return summary, damage
+
+
+async def schema_if_undeclared(
+    inputs: Inputs, resolved: Resolved, sources: Sequence[stream_pb2.Source]
+) -> Schema | None:
+    """Infers the features of TFDS folders that declare none, from the whole of each split read."""
+    if not resolved.tfds or await inputs.scope.work.run(resolved.tfds.declares_features):
+        return None
+    splits = dict.fromkeys(file.stated.split for file in resolved.files if file.stated)
+    header = records_pb2.InspectRecordsHeader(sources=sources, split="+".join(splits))
+    summary, damage = await inspect_files(inputs, header)
+    if damage:
+        raise damage
+    if not summary.features:
+        raise InvalidArgumentError(
+            "the folder has no features.json, and no Examples to infer features from; "
+            "pass features of your own, or use read_records"
+        )
+    schema, counts = Schema(), Counter(feature.name for feature in summary.features)
+    for feature in summary.features:
+        if feature.HasField("reader") and counts[feature.name] == 1:
+            schema.features.append(feature.reader)
+        else:
+            schema.left_out[feature.name] = "of several kinds, in a folder with no features.json"
+    return schema
 
 
 def _summary(features: Survey, key: tuple[bytes, int], total: int) -> records_pb2.FeatureSummary:
@@ -102,4 +137,9 @@ def _as_declared(
         by_key[feature.name] = summary = values or records_pb2.FeatureSummary()
         summary.name = feature.name
         summary.reader.CopyFrom(feature)
+        if image := declared.images.get(feature.name):
+            sizes = [size or FREE for size in (image.height, image.width, image.channels)]
+            summary.declared_as = f"image {spell(image.type, sizes)}"
+        elif feature.name in declared.label_files:
+            summary.declared_as = "class label"
     return [by_key[name] for name in sorted(by_key)]

@@ -17,6 +17,7 @@ from shapewire._shape import FREE, spell
 from shapewire._shape.element_types import ELEMENT_TYPES, STRING, type_name_of
 from shapewire._wire.features import specs_of
 from shapewire.v1 import images_pb2, records_pb2
+from shapewire_server.records.resolving.tfds_old_features import in_todays_form
 
 _ENCODINGS = {"none": (None, None), "bytes": ("raw", None), "zlib": ("raw", "ZLIB")}
 _TFDS_PACKAGE = "tensorflow_datasets."
@@ -35,11 +36,6 @@ class Schema:
 
 def read_features(root: Any) -> Schema:
     """Raises KeyError, TypeError or the like if the JSON is not of the known form."""
-    if "type" in root and "content" in root:
-        raise InvalidArgumentError(
-            'it is in the oldest style, with "type" and "content"; pass features of your own '
-            "(`shapewire inspect` on a shard prints some), or save it again with TFDS 4.5 or later"
-        )
     found = Schema()
     _visit(found, root, _Within(itertools.count()))
     return found
@@ -71,6 +67,7 @@ def _visit(found: Schema, node: Any, within: _Within) -> None:
         raise InvalidArgumentError(
             f"it has over {MAX_FEATURES} features, or nests them over {MAX_TUPLE_DEPTH} deep"
         )
+    node = in_todays_form(node)
     own_class = str(node.get("pythonClassName") or _TFDS_PACKAGE + "feature")
     if not (own_class.startswith(_TFDS_PACKAGE) or within.foreign_class):
         within = within._replace(foreign_class=own_class)
@@ -96,6 +93,7 @@ def _add_leaf(found: Schema, node: Any, within: _Within, python_class: str) -> N
             raise InvalidArgumentError("only its own Python class knows what its values mean")
         message = feature_message(name, _leaf(node, within.lengths))
         message.sequences.extend(within.sequences)
+        message.is_text = "text" in node
         specs_of([message])
     except InvalidArgumentError as error:
         found.left_out[name] = f"a {python_class.rpartition('.')[2][:100]}: {error}"
@@ -152,7 +150,7 @@ def _feature(
     dimensions = (*(lengths if len(lengths) < 2 else [FREE] * len(lengths)), *sizes)
     default = None
     if is_optional:
-        default = [] if FREE in dimensions else _least(type_name)
+        default = [] if FREE in dimensions else least_value(type_name)
     row_lengths = max(0, len(lengths) - 1)
     return Feature(
         spell(type_name, dimensions), encoding, compression, default, row_lengths=row_lengths
@@ -163,7 +161,7 @@ def _sizes(tensor: Any) -> list[int]:
     return [int(size) for size in tensor.get("shape", {}).get("dimensions", [])]
 
 
-def _least(type_name: str) -> object:
+def least_value(type_name: str) -> object:
     """Returns what TFDS gives for an optional value that is None."""
     if type_name in (STRING, "pred"):
         return b"" if type_name == STRING else False

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import posixpath
 import re
@@ -11,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from shapewire._base.limits import MAX_FILES, MAX_TFDS_FILE_BYTES
+from shapewire._base.limits import MAX_TFDS_FILE_BYTES
 from shapewire._errors import (
     Error,
     InvalidArgumentError,
@@ -23,14 +22,17 @@ from shapewire._errors import (
     shortened,
 )
 from shapewire._wire.file_lists import TFDS_INFO, VISIBLE
+from shapewire_server.formats.unsupported import describe_unsupported
 from shapewire_server.records.containers import container_named
 from shapewire_server.records.containers.contract import Container
 from shapewire_server.records.resolving.tfds_features import Schema, read_features
-from shapewire_server.records.resolving.tfds_splits import StatedRecords, read_splits, slices_of
+from shapewire_server.records.resolving.tfds_splits import Split, read_splits
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import Store
 
-_VERSION = re.compile(r"([0-9]{1,9})\.([0-9]{1,9})\.([0-9]{1,9})")
+VERSION = re.compile(r"([0-9]{1,9})\.([0-9]{1,9})\.([0-9]{1,9})")
+_UNFINISHED = "incomplete"  # In the name of a version that TFDS is preparing.
+FEATURES = "features.json"
 _PARSED_BYTES_PER_BYTE = 8
 
 
@@ -42,17 +44,14 @@ class TfdsFolder:
     path: str
     allowance: Allowance
 
-    def shards(self, split: str) -> tuple[Container, list[tuple[str, StatedRecords]]]:
-        with self._json(TFDS_INFO) as info:
+    def splits(self) -> tuple[Container, dict[str, Split]]:
+        with self.json(TFDS_INFO) as info:
             container = container_named(info.get("fileFormat") or "")
-            splits = read_splits(info, container.name)
-        try:
-            return container, list(itertools.islice(slices_of(splits, split), MAX_FILES + 1))
-        except Error as error:
-            raise located(error, quote(self.path, 200)) from None
+            return container, read_splits(info, container.name)
 
     def schema(self) -> Schema:
-        with self._json("features.json") as root:
+        """Raises NotFoundError for one of the oldest folders, which declare no features."""
+        with self.json(FEATURES) as root:
             return read_features(root)
 
     def label_names(self, schema: Schema) -> Iterator[tuple[str, list[str]]]:
@@ -80,7 +79,7 @@ class TfdsFolder:
         return content.tobytes()
 
     @contextmanager
-    def _json(self, name: str) -> Iterator[Any]:
+    def json(self, name: str) -> Iterator[Any]:
         """Gives a file's JSON. If the block trips over its form, that becomes the file's error."""
         content, where = self._read(name), quote(self.path_of(name), 200)
         self.allowance.hold(_PARSED_BYTES_PER_BYTE * len(content))
@@ -96,6 +95,8 @@ class TfdsFolder:
             ArithmeticError,
             RecursionError,
         ) as error:
+            if unread := describe_unsupported(content):
+                raise InvalidArgumentError(f"{where}: {unread}") from None
             problem = shortened(f"{type(error).__name__}: {error}", 200)
             raise InvalidArgumentError(f"{where} is not as TFDS writes it ({problem})") from None
         finally:
@@ -114,6 +115,17 @@ def find_tfds(store: Store, path: str, allowance: Allowance) -> TfdsFolder | Non
     return None if version is None else TfdsFolder(store, version, allowance)
 
 
+def data_sets_in(store: Store, path: str) -> list[str]:
+    """Returns the TFDS data sets and configs below a folder, by their paths from there."""
+    names = set()
+    for depth in (1, 2, 3):
+        for info in store.matching_inside(path, "*/" * depth + TFDS_INFO):
+            *above, last = info.split("/")[-1 - depth : -1]
+            if _UNFINISHED not in last:
+                names.add("/".join(above if above and VERSION.fullmatch(last) else [*above, last]))
+    return sorted(names)
+
+
 def _of_default_config(folder: TfdsFolder) -> str | None:
     configs: dict[str, list[str]] = {}
     for info in folder.store.matching_inside(folder.path, f"*/*/{TFDS_INFO}"):
@@ -121,14 +133,14 @@ def _of_default_config(folder: TfdsFolder) -> str | None:
     if not configs:
         return None
     try:
-        with folder._json(".config/metadata.json") as metadata:
+        with folder.json(".config/metadata.json") as metadata:
             default = str(metadata["default_config_name"])
     except NotFoundError:
         default = ""
-    if default not in configs and len(configs) > 1:
-        names = quote_all(configs)
+    if default not in configs and len(names := data_sets_in(folder.store, folder.path)) > 1:
         raise InvalidArgumentError(
-            f"{quote(folder.path, 200)} has no default config; name the folder of one: {names}"
+            f"{quote(folder.path, 200)} has no default config, or holds several data sets; "
+            f"name the folder of one, or pass a list of them: {quote_all(names)}"
         )
     return _highest(configs.get(default) or configs.popitem()[1])
 
@@ -138,6 +150,6 @@ def _highest(infos: list[str]) -> str | None:
     versions = [
         (tuple(map(int, match.groups())), folder)
         for folder in map(posixpath.dirname, infos)
-        if (match := _VERSION.fullmatch(posixpath.basename(folder)))
+        if (match := VERSION.fullmatch(posixpath.basename(folder)))
     ]
     return max(versions)[1] if versions else None

@@ -2,22 +2,55 @@
 
 from __future__ import annotations
 
+import glob
 import itertools
+import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from shapewire._base.limits import MAX_FILE_RECORDS, MAX_FILES
 from shapewire._errors import InvalidArgumentError, quote, quote_all, shortened
 
-_USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+_OPEN_WORD = re.compile(r"\{(?:SHARD_INDEX|NUM_SHARDS)\}")
 _BOUND = r"(-?[0-9][0-9_]{0,30}(?:\.[0-9]{0,30})?)(%|shard)?"
 _SLICE = re.compile(rf"([\w-]+)(?:\[(?:{_BOUND})?(:)?(?:{_BOUND})?\])?")
 
 
-class ShardFile(NamedTuple):
+class Split(NamedTuple):
+    """What a folder says of one split. Old folders state less, and such a number is 0."""
+
     name: str
-    length: int
+    template: str  # Of its shards' names, with only SHARD_INDEX and NUM_SHARDS left open.
+    lengths: list[int]
+    shard_count: int
+    record_count: int
+
+    @property
+    def shard_names(self) -> list[str]:
+        return [self.shard_name(at, len(self.lengths)) for at in range(len(self.lengths))]
+
+    @property
+    def pattern(self) -> str:
+        """A glob for its shards, however many they are."""
+        return _OPEN_WORD.sub("*", glob.escape(self.template))
+
+    def shard_name(self, index: int, total: int) -> str:
+        width = max(5, len(str(total)))
+        name = self.template.replace("{NUM_SHARDS}", f"{total:0{width}}")
+        return name.replace("{SHARD_INDEX}", f"{index:0{width}}")
+
+    def sets_among(self, file_names: list[str]) -> dict[int, int]:
+        """Counts the files that are its shards, by how many shards their names say there are."""
+        template = posixpath.basename(self.template)
+        words = _OPEN_WORD.findall(template)
+        form = re.compile("([0-9]{5,6})".join(map(re.escape, _OPEN_WORD.split(template))))
+        numbers = [match.groups() for match in map(form.fullmatch, file_names) if match]
+        if "{NUM_SHARDS}" not in words:
+            return {len(numbers): len(numbers)} if numbers else {}
+        return Counter(int(own[words.index("{NUM_SHARDS}")]) for own in numbers)
 
 
 class StatedRecords(NamedTuple):
@@ -29,16 +62,17 @@ class StatedRecords(NamedTuple):
     stop: int
 
 
-def read_splits(info: Any, file_format: str) -> dict[str, list[ShardFile]]:
+def read_splits(info: Any, file_format: str) -> dict[str, Split]:
     """Raises KeyError, TypeError or the like if the JSON is not of the known form."""
     splits = {}
     for split in info.get("splits", []):
         lengths = [int(length) for length in split.get("shardLengths", [])]
-        if len(lengths) > MAX_FILES or not all(0 <= n <= MAX_FILE_RECORDS for n in lengths):
+        shard_count = len(lengths) or int(split.get("numShards", 0))
+        if not (0 <= shard_count <= MAX_FILES and all(0 <= n <= MAX_FILE_RECORDS for n in lengths)):
             raise InvalidArgumentError(
                 f"a split has over {MAX_FILES} shards, or an impossible length"
             )
-        template = split.get("filepathTemplate") or _USUAL_TEMPLATE
+        template = split.get("filepathTemplate") or USUAL_TEMPLATE
         for word, text in [
             ("DATASET", info["name"]),
             ("SPLIT", split["name"]),
@@ -46,42 +80,47 @@ def read_splits(info: Any, file_format: str) -> dict[str, list[ShardFile]]:
         ]:
             template = shortened(template.replace(f"{{{word}}}", text[:1000]), 4096)
         template = template.replace("{SHARD_X_OF_Y}", "{SHARD_INDEX}-of-{NUM_SHARDS}")
-        width = max(5, len(str(len(lengths))))
-        template = template.replace("{NUM_SHARDS}", f"{len(lengths):0{width}}")
-        splits[split["name"]] = [
-            ShardFile(template.replace("{SHARD_INDEX}", f"{index:0{width}}"), length)
-            for index, length in enumerate(lengths)
-        ]
+        if len(_OPEN_WORD.findall(template)) > 4:
+            raise InvalidArgumentError(f"{quote(template, 200)} is not a template of shards' names")
+        record_count = int(split.get("statistics", {}).get("numExamples", 0))
+        splits[split["name"]] = Split(split["name"], template, lengths, shard_count, record_count)
     return splits
 
 
-def slices_of(
-    splits: dict[str, list[ShardFile]], wanted: str
-) -> Iterator[tuple[str, StatedRecords]]:
+def splits_in(splits: dict[str, Split], wanted: str) -> list[str]:
+    """Returns the names of the splits that a slice reads. `slices_of` says if it is wrong."""
+    if not wanted.strip() and len(splits) != 1:
+        return []
+    named = {part.partition("[")[0] for part in _parts(wanted)}
+    return [name for name in splits if name in named or "all" in named]
+
+
+def _parts(wanted: str) -> list[str]:
+    return "".join((wanted.strip() or "all").split()).split("+")
+
+
+def slices_of(splits: dict[str, Split], wanted: str) -> Iterator[tuple[str, StatedRecords]]:
     """Gives the shards of a split such as "train[:10%]+test", or of the only one, by name."""
+    if not splits:
+        raise InvalidArgumentError("it has no splits")
     names = quote_all(splits)
     if not wanted.strip() and len(splits) != 1:
         raise InvalidArgumentError(f"say which split to read, or 'all'; it has {names}")
-    for part in "".join((wanted.strip() or "all").split()).split("+"):
+    for part in _parts(wanted):
         match = _SLICE.fullmatch(part)
         if not match:
             raise _unreadable(part)
         if part != "all" and match[1] not in splits:
             raise InvalidArgumentError(f"there is no split {quote(match[1])}; it has {names}")
         for name in splits if part == "all" else [match[1]]:
-            if not (files := splits[name]):
-                raise InvalidArgumentError(
-                    f"split {quote(name)} states no shards' lengths; name its files by a glob"
-                )
-            firsts = [0, *itertools.accumulate(file.length for file in files)]
+            lengths = splits[name].lengths
+            firsts = [0, *itertools.accumulate(lengths)]
             start, stop = _bounds(match, firsts)
-            for file, first in zip(files, firsts, strict=False):
-                low, high = max(0, start - first), min(file.length, stop - first)
-                if low < high or not file.length:  # That it is empty has yet to be checked.
-                    yield (
-                        file.name,
-                        StatedRecords(name, file.length, low if file.length else 0, max(0, high)),
-                    )
+            for at, (length, first) in enumerate(zip(lengths, firsts, strict=False)):
+                low, high = max(0, start - first), min(length, stop - first)
+                if low < high or not length:  # That it is empty has yet to be checked.
+                    stated = StatedRecords(name, length, low if length else 0, max(0, high))
+                    yield splits[name].shard_name(at, len(lengths)), stated
 
 
 def _bounds(match: re.Match[str], firsts: list[int]) -> tuple[int, int]:
