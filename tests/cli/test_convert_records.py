@@ -16,7 +16,7 @@ import shapewire as sw
 from shapewire._export import record_writers
 from shapewire.cli import main
 from testkit.support import MIB, SAMPLES, run_cli, serving
-from testkit.tfrecords import example, tfrecord
+from testkit.tfrecords import example, sequence_example, tfrecord
 
 pytestmark = pytest.mark.filterwarnings("always::shapewire.DataWarning")
 
@@ -116,7 +116,10 @@ def test_a_tfds_folder(convert, local):
     assert "say which split" in convert(robot, "out.parquet", status=1)
     convert(robot, "out.parquet", "--split", "val")
     (batch,) = local.dataset(robot, split="val").batches(100)
-    assert table() == {name: column.tolist() for name, column in batch.items()}
+    assert table() == {name: column.tolist() for name, column in batch.items()} | {
+        "episode_metadata/file_path": ["/ep/6", "/ep/7"],
+        "steps/language_instruction": [["pick up cup 6"] * 3, ["pick up cup 7"]],
+    }
     convert(SAMPLES / "tfds" / "detect", "out.parquet", "--feature", "id", "--overwrite")
     slices = json.loads((SAMPLES / "tfds" / "detect.slices.json").read_text())
     assert sorted(table()["id"]) == sorted(slices["default read order"])
@@ -207,3 +210,22 @@ def test_from_a_bucket(convert, s3, gateway):
     s3.put("convert/shard", tfrecord(RECORDS))
     convert("s3://data/convert", "out.parquet")
     assert table() == COLUMNS
+
+
+def test_a_feature_list_can_be_chosen_where_the_context_has_its_name(convert, tmp_path):
+    (tmp_path / "both").write_bytes(tfrecord([sequence_example({"n": [1]}, n=[[1, 5], [1, 6]])]))
+    assert "NAME=SHAPE:sequence" in convert("both", "out.parquet", status=1)
+    convert("both", "out.parquet", "--feature", "n=s64[?,2]:sequence")
+    assert table() == {"n": [[[1, 5], [1, 6]]]}
+
+
+def test_text_is_text_in_parquet(convert, tmp_path):
+    records = [example(caption=["café".encode(), b""], blob=[b"\xff"])]
+    (tmp_path / "texts").write_bytes(tfrecord(records))
+    convert("texts", "out.parquet", "--feature", "caption=text[2]", "--feature", "blob")
+    assert table() == {"caption": [["café", ""]], "blob": [b"\xff"]}
+    assert "not UTF-8" in convert("texts", "bad.parquet", "--feature", "blob=text[]", status=1)
+    convert(SAMPLES / "tfds/rlds_robot", "robot.parquet", "--split", "all")
+    columns = pq.read_schema("robot.parquet")
+    assert columns.field("steps/language_instruction").type.value_type == pa.large_string()
+    assert columns.field("steps/observation/image").type.value_type == pa.large_binary()

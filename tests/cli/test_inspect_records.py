@@ -1,8 +1,13 @@
 import gzip
 import json
+import shutil
+
+import pytest
 
 import shapewire as sw
+from shapewire.cli import main
 from testkit.support import SAMPLES
+from testkit.tfds_folders import LFS_POINTER
 from testkit.tfrecords import example, tfrecord
 
 RECORDS = SAMPLES / "records"
@@ -58,3 +63,36 @@ def test_only_a_timeout_of_its_own_limits_an_inspection(cli, server):
     assert "DEADLINE_EXCEEDED" in cli("inspect", path, "--timeout", 0)[1]
     with sw.connect(server.address, timeout=0) as client:
         assert client.inspect_records(path).holds_examples
+
+
+def test_a_tfds_folder_shows_its_splits_and_what_it_declares(capsys):
+    assert main(["inspect", str(SAMPLES / "tfds/detect_array_record")]) == 0
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    info = json.loads((SAMPLES / "tfds/detect_array_record/1.0.0/dataset_info.json").read_text())
+    count = sum(map(int, info["splits"][0]["shardLengths"]))
+    assert {"format: array_record", f"train {count}"} <= set(lines)
+    assert "'image': sw.Feature('string[]'), # image u8[?,?,3]" in lines
+    assert "'label': sw.Feature('s64[]'), # class label" in lines
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(None, "00001-of-00003' is missing"), (LFS_POINTER, "Git LFS pointer")],
+    ids=["missing", "LFS"],
+)
+def test_a_broken_tfds_folder_is_not_taken_for_a_checkpoint(tmp_path, capsys, content, message):
+    folder = shutil.copytree(SAMPLES / "tfds/detect", tmp_path / "detect")
+    for shard in folder.glob("*/*/*-00001-of-00003"):
+        shard.write_bytes(content) if content else shard.unlink()
+    assert main(["inspect", str(folder)]) == 1
+    complaint = capsys.readouterr().err
+    assert message in complaint
+    assert "checkpoint" not in complaint
+
+
+def test_a_checkpoint_whose_data_is_a_git_lfs_pointer_says_so(tmp_path, capsys):
+    folder = shutil.copytree(SAMPLES / "weights/saved_model/variables", tmp_path / "variables")
+    for shard in folder.glob("*.data-*"):
+        shard.write_bytes(LFS_POINTER)
+    assert main(["inspect", str(folder)]) == 1
+    assert "Git LFS pointer" in capsys.readouterr().err

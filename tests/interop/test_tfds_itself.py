@@ -9,6 +9,11 @@ tfds = pytest.importorskip("tensorflow_datasets", reason="see `make interop`")
 tf = pytest.importorskip("tensorflow")
 
 
+@pytest.fixture(autouse=True)
+def with_no_look_up_of_gs(monkeypatch):
+    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+
+
 def prepared(folder, features, records, lengths):
     remaining = iter(records)
     for shard, length in enumerate(lengths):

@@ -1,4 +1,4 @@
-"""Batches as Arrow tables in which a TFDS folder's None is a null."""
+"""Batches as Arrow tables in which a TFDS folder's None is a null, and text is text."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from shapewire._base.extras import import_extra
 from shapewire._errors import InvalidArgumentError, quote
 from shapewire._features import Feature
 from shapewire._features.arrow import to_arrow
+from shapewire._features.feature import is_text
 
 
 class TableSchema:
@@ -37,7 +38,30 @@ class TableSchema:
         for name in self._optional:
             at = rows.schema.get_field_index(name)
             rows = rows.set_column(at, name, _only_items(name, rows[name], batch[name].row_splits))
+        for name in (name for name, feature in self.features.items() if is_text(feature)):
+            rows = rows.set_column(
+                rows.schema.get_field_index(name), name, _as_text(name, rows[name])
+            )
         return rows
+
+
+def _as_text(name: str, column: Any) -> Any:
+    arrow = import_extra("pyarrow", "arrow")
+
+    def text_type(kind: Any) -> Any:
+        if arrow.types.is_fixed_size_list(kind):
+            return arrow.list_(text_type(kind.value_type), kind.list_size)
+        if arrow.types.is_large_list(kind):
+            return arrow.large_list(text_type(kind.value_type))
+        return arrow.large_string()
+
+    try:
+        return column.cast(text_type(column.type))
+    except arrow.ArrowInvalid:
+        raise InvalidArgumentError(
+            f"feature {quote(name)} is text, but a value is not UTF-8; to keep its bytes, give it "
+            "a shape of string in place of text (--feature NAME=SHAPE)"
+        ) from None
 
 
 def _as_list(feature: Feature) -> Feature:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from shapewire._base.options import COMPRESSION_NAMES
@@ -46,6 +46,8 @@ class FeatureInfo:
         min_length: The fewest values in its list, or steps in its feature list.
         feature: Reads it from every record. If some lack it, it is ragged and their rows are
             empty. None if they differ in kind, or if only a Python class of its own can decode it.
+        declared_as: What a TFDS folder says its values are, if that is more than `feature` does,
+            such as "image u8[64,64,3]" or "class label".
     """
 
     name: str
@@ -54,22 +56,27 @@ class FeatureInfo:
     min_length: int
     max_length: int
     feature: Feature | None
+    declared_as: str | None = None
 
 
 @dataclass(frozen=True)
 class RecordsInfo:
-    """What some TFRecord files hold.
+    """What some files of records hold.
 
     Attributes:
         compression: "GZIP", "ZLIB", "ZSTD" or None, or "AUTO" if the files differ.
         holds_examples: Whether every record is an Example or a SequenceExample.
         keys: In the order of their names.
+        format: "tfrecord" or "array_record".
+        splits: For a TFDS folder, how many records each split has, by name.
     """
 
     count: int
     compression: str | None
     holds_examples: bool
     keys: tuple[FeatureInfo, ...]
+    format: str = "tfrecord"
+    splits: Mapping[str, int] = field(default_factory=dict, hash=False)
 
     @property
     def features(self) -> dict[str, Feature]:
@@ -100,7 +107,8 @@ class RecordsInfo:
             raise InvalidArgumentError(
                 f"no feature can be inferred for {quote_all(unclear)}: each is not of one kind, or "
                 "needs its own Python class. Name the features that you want, or give each as a "
-                "Feature (--feature NAME[=SHAPE])"
+                "Feature (--feature NAME[=SHAPE]). For the feature list of a name that the context "
+                "has too, add sequence=True (--feature NAME=SHAPE:sequence)"
             )
         return features
 
@@ -125,8 +133,16 @@ def records_info(summary: records_pb2.RecordsSummary) -> RecordsInfo:
             key.min_length,
             key.max_length,
             feature_of(key.reader) if key.HasField("reader") else None,
+            key.declared_as or None,
         )
         for key in summary.features
     )
     compression = COMPRESSION_NAMES.get(summary.compression)
-    return RecordsInfo(summary.record_count, compression, summary.holds_examples, tuple(keys))
+    return RecordsInfo(
+        summary.record_count,
+        compression,
+        summary.holds_examples,
+        tuple(keys),
+        summary.container,
+        dict(sorted(summary.splits.items())),
+    )

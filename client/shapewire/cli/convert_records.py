@@ -36,7 +36,8 @@ def add_record_arguments(parser: argparse.ArgumentParser) -> None:
         "--feature",
         metavar="NAME[=SHAPE]",
         action="append",
-        help="only these columns; after a shape may come :ENCODING, and then :COMPRESSION",
+        help="only these columns; after a shape such as f32[?,3] or text[] may come :ENCODING, "
+        ":COMPRESSION, and for a SequenceExample's feature list, :sequence",
     )
     group.add_argument("--split", help="of a TFDS folder, such as train or 'test[:10%%]'")
     group.add_argument(

@@ -1,4 +1,4 @@
-"""Index TFRecord files ahead of training, and count their records."""
+"""Index files of records ahead of training, and count their records."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ from shapewire._features.arrow import RAW_COLUMN
 from shapewire._sources import SourceLike
 from shapewire.cli.progress import Progress
 
-_TYPED_FEATURE = re.compile(r"(.*)=( *\w+ *\[.*\]) *(?::(\w*)(?::(\w+))?)?", re.DOTALL)
+_TYPED_FEATURE = re.compile(r"(.*)=( *\w+ *\[.*\]) *((?::\w*){0,3})", re.DOTALL)
 
 
 class RecordInput:
@@ -113,7 +113,12 @@ class RecordInput:
 def _parsed(text: str) -> tuple[str, Feature | None]:
     if not (match := _TYPED_FEATURE.fullmatch(text)):
         return text, None
+    words = match[3].split(":")[1:]
+    stored = [word or None for word in words if word != "sequence"]
+    encoding, compression, extra = [*stored, None, None, None][:3]
     try:
-        return match[1], Feature(match[2], match[3] or None, match[4])
+        if extra:
+            raise InvalidArgumentError(f"wanted 'sequence' or nothing, but got {quote(extra)}")
+        return match[1], Feature(match[2], encoding, compression, sequence="sequence" in words)
     except InvalidArgumentError as error:
         raise located(error, f"--feature {quote(text)}") from None
