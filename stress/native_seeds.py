@@ -95,5 +95,6 @@ NATIVE_SEEDS = {
     "native_highway_hash": _lines,
     "native_riegeli": _chunks,
     "native_example": _examples,
+    "native_example_encoder": lambda: [struct.pack("<200q", *range(0, 200 << 20, 1 << 20))],
     "native_example_survey": _examples,
 }

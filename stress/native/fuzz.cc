@@ -2,6 +2,7 @@
 #include <map>
 #include <string>
 
+#include "encoder_targets.h"
 #include "number_targets.h"
 #include "record_targets.h"
 #include "riegeli_targets.h"
@@ -30,6 +31,7 @@ static const std::map<std::string, void (*)(fuzz::Choices, shapewire::Input)> kT
     {"native_highway_hash", fuzz::highway_hash},
     {"native_riegeli", fuzz::riegeli},
     {"native_example", fuzz::example},
+    {"native_example_encoder", fuzz::example_encoder},
     {"native_example_survey", fuzz::example_survey},
 };
 

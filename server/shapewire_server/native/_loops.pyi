@@ -352,6 +352,15 @@ class RecordPass:
         self, ranges: list[tuple[Holders, _Numbers, _Numbers, _Numbers]], room: int, /
     ) -> tuple[RecordFault, int, Misfit, list[_Output]]: ...
 
+class ExampleEncoder:
+    def __init__(self, framer: RecordFinder, names: list[bytes], kinds: list[int], /) -> None: ...
+    def encode(
+        self,
+        keys: Sequence[tuple[NDArray[np.generic], _Numbers, _Numbers] | None],
+        ends: _Numbers,
+        /,
+    ) -> _Output: ...
+
 def cast_integers(values: _Numbers, format: NumberFormat, out: _Output, /) -> int: ...
 def locate_features(
     data: _Input, starts: _Numbers, ends: _Numbers, map: int, names: list[bytes], table: _Numbers, /

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "crc32c.h"
+#include "example_encoder.h"
 #include "example_survey.h"
 #include "highway_hash.h"
 #include "hlo_tokens.h"
@@ -60,6 +61,26 @@ static py::tuple blank_bytes(const std::string& prefix, size_t size) {
   return py::make_tuple(whole, py::array_t<uint8_t>(py::ssize_t(size), rest, whole));
 }
 
+static py::array_t<uint8_t> array_owning(shapewire::Buffer& buffer) {
+  auto size = py::ssize_t(buffer.size());
+  uint8_t* data = buffer.release();
+  py::capsule owner(data, [](void* memory) { std::free(memory); });
+  return py::array_t<uint8_t>(size, data, owner);
+}
+
+// A small record takes less time to encode than the GIL may take to come back.
+static py::array_t<uint8_t> encode_examples(
+    const shapewire::ExampleEncoder& encoder,
+    const std::vector<std::optional<shapewire::EncodedLists>>& keys, shapewire::OutputNumbers ends) {
+  size_t size = 0;
+  for (auto& lists : keys) size += lists ? std::get<0>(*lists).size : 0;
+  std::optional<py::gil_scoped_release> no_gil;
+  if (size > 1 << 20) no_gil.emplace();
+  shapewire::Buffer records = encoder.encode(keys, ends);
+  no_gil.reset();
+  return array_owning(records);
+}
+
 using RangeFields = std::tuple<const shapewire::Holders*, shapewire::Numbers, shapewire::Numbers,
                                shapewire::Numbers>;
 
@@ -76,12 +97,7 @@ static py::tuple run_pass(const shapewire::RecordPass& pass, const std::vector<R
     result = pass.run(ranges, room);
   }
   py::list arrays;
-  for (shapewire::Buffer& buffer : result.buffers) {
-    auto size = py::ssize_t(buffer.size());
-    uint8_t* data = buffer.release();
-    py::capsule owner(data, [](void* memory) { std::free(memory); });
-    arrays.append(py::array_t<uint8_t>(size, data, owner));
-  }
+  for (shapewire::Buffer& buffer : result.buffers) arrays.append(array_owning(buffer));
   return py::make_tuple(result.fault, result.record, result.misfit, arrays);
 }
 
@@ -308,6 +324,10 @@ PYBIND11_MODULE(_loops, m) {
       .def(py::init<const RecordFinder&, const Libdeflate&, std::vector<std::string>,
                     std::vector<ColumnPlan>>())
       .def("run", &run_pass);
+
+  py::class_<ExampleEncoder>(m, "ExampleEncoder")
+      .def(py::init<const RecordFinder&, std::vector<std::string>, std::vector<uint32_t>>())
+      .def("encode", &encode_examples);
 
   m.def("cast_integers", &cast_integers, no_gil);
   m.def("locate_features", &locate_features, no_gil);

@@ -79,11 +79,22 @@ class RecordFinder {
 
   // Whether the four bytes after these are their checksum.
   bool is_checked(const uint8_t* bytes, size_t size) const {
-    uint32_t crc = crc_.extend(0, {bytes, size});
-    return (crc >> 15 | crc << 17) + 0xa282ead8u == load<uint32_t>(bytes + size);
+    return checksum(bytes, size) == load<uint32_t>(bytes + size);
+  }
+
+  // Writes the header and the footer of a record whose `size` bytes are already between them.
+  void frame(uint8_t* header, size_t size) const {
+    store(header, size, 8);
+    store(header + 8, checksum(header, 8), 4);
+    store(header + kHeaderBytes + size, checksum(header + kHeaderBytes, size), 4);
   }
 
  private:
+  uint32_t checksum(const uint8_t* bytes, size_t size) const {
+    uint32_t crc = crc_.extend(0, {bytes, size});
+    return (crc >> 15 | crc << 17) + 0xa282ead8u;
+  }
+
   Crc32c crc_;
 };
 

@@ -1,5 +1,7 @@
-// Reads a packed list of varints as 64-bit integers.
+// Reads and writes packed lists of varints, as 64-bit integers.
 #pragma once
+
+#include <algorithm>
 
 #include "protobuf.h"
 
@@ -77,6 +79,46 @@ inline bool read_varints(const uint8_t*& start, const uint8_t* end, uint8_t*& ta
   start = p;
   target = out;
   return true;
+}
+
+inline size_t varint_bytes(uint64_t value) {
+  return size_t(63 - __builtin_clzll(value | 1)) / 7 + 1;
+}
+
+inline uint8_t* write_varint(uint64_t value, uint8_t* out) {
+  for (; value > 0x7f; value >>= 7) *out++ = uint8_t(value | 0x80);
+  *out++ = uint8_t(value);
+  return out;
+}
+
+// Returns the end of what it wrote. `out` needs 10 bytes for each value.
+//
+// A block of values under 2^28 is encoded with no branch, by a loop that compilers vectorise.
+inline uint8_t* write_varints(Input values, uint8_t* out) {
+  constexpr size_t kBlock = 64;
+  uint32_t words[kBlock], sizes[kBlock];
+  for (size_t first = 0, total = values.size / 8; first < total; first += kBlock) {
+    const size_t count = std::min(kBlock, total - first);
+    auto value = [block = &values[8 * first]](size_t i) { return load<uint64_t>(block + 8 * i); };
+    uint64_t all_bits = 0;
+    for (size_t i = 0; i < count; ++i) all_bits |= value(i);
+    if (all_bits >> 28) {
+      for (size_t i = 0; i < count; ++i) out = write_varint(value(i), out);
+      continue;
+    }
+    for (size_t i = 0; i < count; ++i) {
+      const auto v = int32_t(value(i));
+      const int32_t second = -(v > 0x7f), third = -(v > 0x3fff), fourth = -(v > 0x1fffff);
+      // Each sum moves the higher groups of seven bits up by one.
+      int32_t word = v + (v & ~0x7f);
+      word += word & ~0x7fff;
+      word += word & ~0x7fffff;
+      words[i] = uint32_t(word | (second & 0x80) | (third & 0x8000) | (fourth & 0x800000));
+      sizes[i] = uint32_t(1 - second - third - fourth);
+    }
+    for (size_t i = 0; i < count; out += sizes[i++]) store(out, words[i], 4);
+  }
+  return out;
 }
 
 }  // namespace shapewire
