@@ -1,0 +1,232 @@
+"""A TFDS folder that a split is added to, whole or not at all.
+
+A split exists once dataset_info.json lists it, and that file is replaced in one step. Until then
+its shards lie in a hidden draft folder, which its writer keeps locked. Before a writer touches a
+visible shard, it notes the name in its draft. So the next writer can clear up after one that was
+killed: it removes each noted shard that dataset_info.json does not list.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import glob
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from shapewire._base.limits import MAX_TFDS_FILE_BYTES
+from shapewire._errors import FailedPreconditionError, quote
+from shapewire._wire.file_lists import TFDS_INFO, VISIBLE
+from shapewire_server.records.resolving.tfds_features import Schema
+from shapewire_server.records.resolving.tfds_folder import FEATURES, VERSION, TfdsFolder
+from shapewire_server.records.resolving.tfds_splits import USUAL_TEMPLATE, read_splits
+from shapewire_server.records.writing.shards import Shards
+from shapewire_server.runtime.allowance import Allowance, Unmetered
+from shapewire_server.storage.local import OwnFiles
+
+_DRAFT_PREFIX = ".shapewire-draft-"
+_NOTES = "shards.json"
+
+
+class Declared(NamedTuple):
+    """What a folder says of its features."""
+
+    schema: Schema
+    label_names: dict[str, list[str]]
+
+
+class Draft:
+    """One writer's part in a folder. Making it makes the folder, if there is none."""
+
+    def __init__(self, folder: Path, split: str, overwrite: bool) -> None:
+        self._folder = folder
+        self._reader = TfdsFolder(
+            OwnFiles(), str(folder), Allowance(MAX_TFDS_FILE_BYTES, Unmetered())
+        )
+        self._split = split
+        self._overwrite = overwrite
+        self._made = [path for path in (folder, *folder.parents) if not path.exists()]
+        folder.mkdir(parents=True, exist_ok=True)
+        with _locked(folder):
+            self._clear_dead_drafts()
+            self._check_place(self._info())
+            self.path = Path(tempfile.mkdtemp(prefix=_DRAFT_PREFIX, dir=folder))
+            self._lock = os.open(self.path, os.O_RDONLY)
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+
+    def declared(self) -> tuple[Declared | None, bool]:
+        """Returns the folder's features if it has a split, and whether another split needs them."""
+        with _locked(self._folder):
+            return self._declared(self._info())
+
+    def publish(self, shards: Shards, declared: Declared, files: Mapping[str, bytes]) -> None:
+        """Adds the split.
+
+        Args:
+            declared: The features as the shards have them.
+            files: Those that declare them, or none if they were taken from the folder.
+        """
+        with _locked(self._folder):
+            self._clear_dead_drafts()
+            self._check_place(info := self._info())
+            present, is_shared = self._declared(info)
+            old = self._shard_names(info).get(self._split, [])
+            entry = {
+                "name": self._split,
+                "shardLengths": list(map(str, shards.lengths)),
+                "numBytes": str(shards.size - 16 * sum(shards.lengths)),  # Without the framing.
+                "filepathTemplate": USUAL_TEMPLATE,
+            }
+            # While the old shards have the usual names, the new ones are listed under others.
+            mark = self.path.name.removeprefix(_DRAFT_PREFIX)
+            interim = entry | {"filepathTemplate": f"{USUAL_TEMPLATE}.{mark}"}
+            names, interim_names = (self._names_for(info, each) for each in (entry, interim))
+            if present != declared and (is_shared or not files):
+                raise FailedPreconditionError(
+                    f"another writer has given {self._shown} other features meanwhile"
+                )
+            self._replace(self.path / _NOTES, json.dumps([*old, *names, *interim_names]).encode())
+            if present != declared:
+                # So that no reader takes the shards for plain files, or reads them by old features.
+                self._write_info(info := info | {"splits": []})
+                for name in present.schema.label_files.values() if present else ():
+                    self._path_of(name).unlink(missing_ok=True)
+                for name, content in files.items():
+                    self._replace(self._folder / name, content)
+            if present != declared or set(old).isdisjoint(names):
+                self._move(shards.paths, names)
+                self._write_info(_with_split(info, entry))
+                return
+            self._move(shards.paths, interim_names)
+            self._write_info(_with_split(info, interim))
+            with suppress(OSError):  # With no hard links, the split keeps its interim names.
+                for source, name in zip(interim_names, names, strict=True):
+                    self._path_of(name).unlink(missing_ok=True)
+                    os.link(self._path_of(source), self._path_of(name))
+                _sync(self._folder)
+                self._write_info(_with_split(info, entry))
+
+    def close(self) -> None:
+        """Removes the draft, the shards that it replaced, and any folder that it made in vain."""
+        try:
+            with _locked(self._folder):
+                self._clear(self.path)
+        finally:
+            os.close(self._lock)
+        with suppress(OSError):
+            for path in self._made:
+                path.rmdir()
+
+    @property
+    def _shown(self) -> str:
+        return quote(str(self._folder), 200)
+
+    def _info(self) -> dict[str, Any]:
+        if (self._folder / TFDS_INFO).exists():
+            with self._reader.json(TFDS_INFO) as info:
+                read_splits(info, "")
+                return dict(info)
+        is_versioned = VERSION.fullmatch(self._folder.name)
+        name = (self._folder.parent if is_versioned else self._folder).name
+        name = re.sub(r"\W", "_", name.lower(), flags=re.ASCII)  # TFDS takes no other.
+        return {
+            "name": name if name[:1].isalpha() else f"data_{name}",
+            "version": self._folder.name if is_versioned else "1.0.0",
+            "fileFormat": "tfrecord",
+        }
+
+    def _shard_names(self, info: Mapping[str, Any]) -> dict[str, list[str]]:
+        splits = read_splits(info, info.get("fileFormat") or "tfrecord")
+        return {split.name: split.shard_names for split in splits.values()}
+
+    def _names_for(self, info: Mapping[str, Any], entry: Mapping[str, Any]) -> list[str]:
+        return self._shard_names({**info, "splits": [entry]})[self._split]
+
+    def _path_of(self, name: str) -> Path:
+        return Path(self._reader.path_of(name))
+
+    def _declared(self, info: Mapping[str, Any]) -> tuple[Declared | None, bool]:
+        if not (splits := self._shard_names(info).keys()):
+            return None, False
+        if not (is_shared := bool(splits - {self._split})) and not self._path_of(FEATURES).exists():
+            return None, False
+        schema = self._reader.schema()
+        return Declared(schema, dict(self._reader.label_names(schema))), is_shared
+
+    def _check_place(self, info: Mapping[str, Any]) -> None:
+        entry = next(self._folder.glob(VISIBLE), None)
+        if entry and not (self._folder / TFDS_INFO).exists():
+            raise FailedPreconditionError(
+                f"{self._shown} holds {quote(entry.name)} but no {TFDS_INFO}; name a new or "
+                "empty folder, or that of one version of a data set, such as NAME/1.0.0"
+            )
+        if (kind := info.get("fileFormat") or "tfrecord") != "tfrecord":
+            raise FailedPreconditionError(
+                f"{self._shown} has {quote(str(kind))} shards, and only tfrecord is written"
+            )
+        usual = glob.escape(f"{info.get('name')}-{self._split}.tfrecord-") + "*-of-*"
+        if not self._overwrite and (
+            self._split in self._shard_names(info) or any(self._folder.glob(usual))
+        ):
+            raise FailedPreconditionError(
+                f"{self._shown} already has a split {quote(self._split)}; name another, "
+                "or pass overwrite=True"
+            )
+
+    def _move(self, paths: Sequence[Path], names: Sequence[str]) -> None:
+        for path, name in zip(paths, names, strict=True):
+            path.replace(self._path_of(name))
+        _sync(self._folder)
+
+    def _write_info(self, info: Mapping[str, Any]) -> None:
+        self._replace(self._folder / TFDS_INFO, json.dumps(info, indent=2).encode())
+
+    def _replace(self, path: Path, content: bytes) -> None:
+        (partial := self.path / "partial").write_bytes(content)
+        _sync(partial)
+        partial.replace(path)
+        _sync(path.parent)
+
+    def _clear_dead_drafts(self) -> None:
+        for draft in self._folder.glob(f"{_DRAFT_PREFIX}*"):
+            with suppress(BlockingIOError, PermissionError), _locked(draft, fcntl.LOCK_NB):
+                self._clear(draft)
+
+    def _clear(self, draft: Path) -> None:
+        if (notes := draft / _NOTES).exists():
+            listed = set().union(*self._shard_names(self._info()).values())
+            for name in set(json.loads(notes.read_bytes())) - listed:
+                self._path_of(name).unlink(missing_ok=True)
+        shutil.rmtree(draft)
+
+
+def _with_split(info: Mapping[str, Any], entry: Mapping[str, Any]) -> dict[str, Any]:
+    splits = {split["name"]: split for split in info.get("splits", [])} | {entry["name"]: entry}
+    return {**info, "splits": list(splits.values())}
+
+
+@contextmanager
+def _locked(folder: Path, options: int = 0) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | options)
+        try:
+            yield
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # A forked child may have the descriptor too.
+    finally:
+        os.close(descriptor)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
