@@ -5,11 +5,11 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import shapewire as sw
-from testkit.random_datasets import kinds, named, plain, random_record
+from testkit.random_datasets import Kind, kinds, named, plain, random_record
 
 tfds = pytest.importorskip("tensorflow_datasets", reason="see `make interop`")
 tf = pytest.importorskip("tensorflow")
@@ -51,6 +51,7 @@ def as_given(records):
 
 @settings(max_examples=25)
 @given(st.lists(kinds(), min_size=4, max_size=8), st.integers(0, 2**32))
+@example([Kind("text", (2,), None, None, True), Kind("s8", (1, None, 2), None, None, True)], 0)
 def test_any_features_are_read_with_equal_values(tmp_path_factory, some_kinds, seed):
     schema, random = named(some_kinds), np.random.default_rng(seed)
     records = [random_record(schema, random) for _ in range(3)]

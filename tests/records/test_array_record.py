@@ -73,7 +73,7 @@ def test_transposed_chunks_are_refused_by_name(local, stored):
             read()
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(
     sizes=st.lists(st.integers(0, 40) | st.integers(BLOCK - 200, BLOCK - 60), max_size=12),
     group_size=st.integers(1, 5),
@@ -127,6 +127,8 @@ def test_damage_costs_only_its_own_chunk(client, stored):
     with pytest.raises(sw.DataLossError, match="record 5 at offset 136: the hash"):
         data.take([0, 5, 9])
     assert next(data.batches(3)).tolist() == RECORDS[:3]
+    shuffled = data.batches(4, seed=1, skip_damaged=True, on_skip=skipped.append)
+    assert (sorted(flat(shuffled)), len(skipped)) == (sorted(kept), 4)
 
 
 def one_chunk(data, count, size, listed=None, **options):

@@ -50,10 +50,10 @@ async def inspect_files(
             holds_examples &= part is not None
             merge(features, part or {})
     except DataLossError as error:
-        if not (count or read.finder.file.is_recognised or read.resolved.tfds):
-            raise InvalidArgumentError(f"not a TFRecord file: {error.message}") from None
-        if not (count or read.finder.file.is_recognised):
+        if not count and (read.resolved.tfds or read.resolved.container.has_chunks):
             raise
+        if not count and not read.finder.file.is_recognised:
+            raise InvalidArgumentError(f"not a TFRecord file: {error.message}") from None
         damage = error.with_traceback(None)
     last = {read.finder.file.compression} if damage else set()
     compression, *others = read.finder.compressions | last or {stream_pb2.COMPRESSION_UNSPECIFIED}

@@ -122,14 +122,20 @@ def _node(wanted: Wanted) -> Node:
         node = _image(wanted.image, classes)
     elif classes:
         node = _class("class_label_feature.ClassLabel", classLabel=classes)
-    elif wanted.feature and is_text(wanted.feature) and not _is_optional(spec):
+    elif wanted.feature and is_text(wanted.feature) and _suits_text(spec):
         node = _class("text_feature.Text", text={})
     else:
         depth = _sequence_depth(spec, outer)
         node = _tensor(spec, depth)
     for length in reversed(spec.dimensions[outer:depth]):
-        node = _sequence(node, length)
+        node = _sequence(node, length if depth == 1 else FREE)  # TFDS misreads other nested ones.
     return node
+
+
+def _suits_text(spec: FeatureSpec) -> bool:
+    """TFDS's Text is one string and never None, and sequences of it keep only one fixed length."""
+    is_nested = len(spec.dimensions) > 1
+    return set(spec.dimensions) == {FREE} if is_nested else not _is_optional(spec)
 
 
 def _sequence_depth(spec: FeatureSpec, least: int) -> int:

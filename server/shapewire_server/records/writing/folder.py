@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 
 from shapewire._base.limits import MAX_TFDS_FILE_BYTES
 from shapewire._errors import FailedPreconditionError, quote
+from shapewire._features.feature import feature_of
 from shapewire._wire.file_lists import TFDS_INFO, VISIBLE
 from shapewire_server.records.resolving.tfds_features import Schema
 from shapewire_server.records.resolving.tfds_folder import FEATURES, VERSION, TfdsFolder
@@ -32,6 +33,7 @@ from shapewire_server.storage.local import OwnFiles
 
 _DRAFT_PREFIX = ".shapewire-draft-"
 _NOTES = "shards.json"
+_LOCK = ".shapewire-lock"  # A file, since NFS shares no lock on a folder between machines.
 
 
 class Declared(NamedTuple):
@@ -39,6 +41,16 @@ class Declared(NamedTuple):
 
     schema: Schema
     label_names: dict[str, list[str]]
+
+    def is_like(self, other: Declared) -> bool:
+        """Says whether both store records alike, whatever the order of their features."""
+
+        def facts(declared: Declared) -> object:
+            schema, label_names = declared
+            stored = {own.name: (feature_of(own), len(own.sequences)) for own in schema.features}
+            return stored, schema.images, schema.left_out, label_names
+
+        return facts(self) == facts(other)
 
 
 class Draft:
@@ -53,11 +65,13 @@ class Draft:
         self._overwrite = overwrite
         self._made = [path for path in (folder, *folder.parents) if not path.exists()]
         folder.mkdir(parents=True, exist_ok=True)
+        for path in self._made:
+            _sync(path.parent)
         with _locked(folder):
             self._clear_dead_drafts()
             self._check_place(self._info())
             self.path = Path(tempfile.mkdtemp(prefix=_DRAFT_PREFIX, dir=folder))
-            self._lock = os.open(self.path, os.O_RDONLY)
+            self._lock = (self.path / _LOCK).open("wb")
             fcntl.flock(self._lock, fcntl.LOCK_EX)
 
     def declared(self) -> tuple[Declared | None, bool]:
@@ -87,19 +101,20 @@ class Draft:
             mark = self.path.name.removeprefix(_DRAFT_PREFIX)
             interim = entry | {"filepathTemplate": f"{USUAL_TEMPLATE}.{mark}"}
             names, interim_names = (self._names_for(info, each) for each in (entry, interim))
-            if present != declared and (is_shared or not files):
+            is_declared = present is not None and present.is_like(declared)
+            if not is_declared and (is_shared or not files):
                 raise FailedPreconditionError(
                     f"another writer has given {self._shown} other features meanwhile"
                 )
             self._replace(self.path / _NOTES, json.dumps([*old, *names, *interim_names]).encode())
-            if present != declared:
+            if not is_declared:
                 # So that no reader takes the shards for plain files, or reads them by old features.
                 self._write_info(info := info | {"splits": []})
                 for name in present.schema.label_files.values() if present else ():
                     self._path_of(name).unlink(missing_ok=True)
                 for name, content in files.items():
                     self._replace(self._folder / name, content)
-            if present != declared or set(old).isdisjoint(names):
+            if not is_declared or set(old).isdisjoint(names):
                 self._move(shards.paths, names)
                 self._write_info(_with_split(info, entry))
                 return
@@ -114,11 +129,12 @@ class Draft:
 
     def close(self) -> None:
         """Removes the draft, the shards that it replaced, and any folder that it made in vain."""
-        try:
+        self._lock.close()
+        if (self.path / _NOTES).exists():
             with _locked(self._folder):
                 self._clear(self.path)
-        finally:
-            os.close(self._lock)
+        else:  # This takes no lock, since the garbage collector may be the caller.
+            shutil.rmtree(self.path, ignore_errors=True)
         with suppress(OSError):
             for path in self._made:
                 path.rmdir()
@@ -195,7 +211,9 @@ class Draft:
 
     def _clear_dead_drafts(self) -> None:
         for draft in self._folder.glob(f"{_DRAFT_PREFIX}*"):
-            with suppress(BlockingIOError, PermissionError), _locked(draft, fcntl.LOCK_NB):
+            with suppress(BlockingIOError, PermissionError, FileNotFoundError):
+                with (draft / _LOCK).open("wb") as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 self._clear(draft)
 
     def _clear(self, draft: Path) -> None:
@@ -203,7 +221,7 @@ class Draft:
             listed = set().union(*self._shard_names(self._info()).values())
             for name in set(json.loads(notes.read_bytes())) - listed:
                 self._path_of(name).unlink(missing_ok=True)
-        shutil.rmtree(draft)
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _with_split(info: Mapping[str, Any], entry: Mapping[str, Any]) -> dict[str, Any]:
@@ -212,16 +230,23 @@ def _with_split(info: Mapping[str, Any], entry: Mapping[str, Any]) -> dict[str, 
 
 
 @contextmanager
-def _locked(folder: Path, options: int = 0) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | options)
-        try:
-            yield
-        finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # A forked child may have the descriptor too.
-    finally:
-        os.close(descriptor)
+def _locked(folder: Path) -> Iterator[None]:
+    """Holds the folder's lock, whose file exists only meanwhile."""
+    path = folder / _LOCK
+    while True:
+        with path.open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                is_current = os.path.samestat(os.fstat(lock.fileno()), path.stat())
+            except FileNotFoundError:
+                is_current = False
+            if is_current:  # Otherwise its last holder has removed it.
+                try:
+                    yield
+                finally:
+                    path.unlink()
+                    fcntl.flock(lock, fcntl.LOCK_UN)  # A forked child may have the file open too.
+                return
 
 
 def _sync(path: Path) -> None:

@@ -7,11 +7,12 @@ import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from shapewire._base.limits import MAX_FILES, MIB
+from shapewire._base.buffers import Bytes
+from shapewire._base.limits import KIB, MAX_FILES, MIB
 from shapewire._errors import InvalidArgumentError
 from shapewire_server.records.writing.encoding import Framed
 
-_BUFFER_BYTES = 1 * MIB
+_BUFFER_BYTES = 256 * KIB
 _SYNC_BYTES = 2 * MIB
 
 
@@ -24,7 +25,7 @@ class Shards:
         size: The bytes of all of them.
     """
 
-    _file: io.BufferedWriter
+    _file: io.FileIO
     _room: int  # In the last shard.
 
     def __init__(self, folder: Path, shard_bytes: int) -> None:
@@ -33,6 +34,7 @@ class Shards:
         self.size = 0
         self._folder = folder
         self._shard_bytes = shard_bytes
+        self._pending = bytearray()  # A forked child would flush a file's own buffer at its exit.
         self._syncer = ThreadPoolExecutor(1, "shapewire-sync")
         self._syncing: Future[None] | None = None
         self._next_sync_at = _SYNC_BYTES
@@ -56,7 +58,7 @@ class Shards:
 
     def finish(self) -> None:
         """Closes the last shard, once it is on the disk."""
-        self._file.flush()
+        self._flush()
         os.fsync(self._file.fileno())
         self._await_sync()
         self._file.close()
@@ -64,23 +66,32 @@ class Shards:
     def abandon(self) -> None:
         """Closes the last shard, and writes nothing more to it."""
         self._syncer.shutdown()
-        self._file.raw.close()
+        self._file.close()
 
     def _start_shard(self) -> None:
         if len(self.paths) == MAX_FILES:
             raise InvalidArgumentError(f"a split may have {MAX_FILES} shards; raise shard_bytes")
         self.paths.append(self._folder / f"shard-{len(self.paths)}")
         self.lengths.append(0)
-        self._file = io.BufferedWriter(io.FileIO(self.paths[-1], "x"), _BUFFER_BYTES)
+        self._file = io.FileIO(self.paths[-1], "x")
         self._room = self._shard_bytes
 
     def _write(self, data: memoryview, count: int) -> None:
-        self._file.write(data)
+        if len(self._pending) + len(data) <= _BUFFER_BYTES:
+            self._pending += data
+        else:
+            self._flush(data)
         self.lengths[-1] += count
         self.size += len(data)
         self._room -= len(data)
         if self.size >= self._next_sync_at:
             self._sync_ahead()
+
+    def _flush(self, more: Bytes = b"") -> None:
+        pending, self._pending = self._pending, bytearray()
+        for rest in (memoryview(pending), memoryview(more)):
+            while rest:
+                rest = rest[self._file.write(rest) :]
 
     def _sync_ahead(self) -> None:
         """Keeps the disk busy while records are encoded, so `finish` has little to wait for."""
