@@ -11,11 +11,14 @@ inline void example_encoder(Choices choices, Input data) {
   const Bytes values = copy_of({data.data, data.size / 8 * 8});
   Bytes quick(values.size() / 8 * 10), plain(quick.size());
   uint8_t* end = plain.data();
-  for (size_t at = 0; at < values.size(); at += 8) end = write_varint(load<uint64_t>(&values[at]), end);
+  for (size_t at = 0; at < values.size(); at += 8) {
+    end = write_varint(load<uint64_t>(&values[at]), end);
+  }
   CHECK(std::equal(plain.data(), end, quick.data(), write_varints(in(values), quick.data())));
 
   const auto count = int64_t(values.size() / 8), cut = int64_t(choices.below(256)) % (count + 1);
-  const Integers splits{0, cut, count}, bounds{0, cut, cut, int64_t(values.size())}, halves{0, 1, 3};
+  const Integers splits{0, cut, count}, bounds{0, cut, cut, int64_t(values.size())};
+  const Integers halves{0, 1, 3};
   const RecordFinder finder(kEasyCrc);
   const ExampleEncoder encoder(finder, {"n", "", "s", "x"},
                                {kInt64List, kFloatList, kBytesList, kFloatList});

@@ -43,7 +43,8 @@ inline void riegeli(Choices choices, Input data) {
   const Input values = slice(in(plain), table[kValuesStart], table[kValuesEnd]);
   auto fact = [&](ChunkFact which) { return Numbers{&table[which], 1}; };
   Integers bounds(size_t(table[kRecordCount]) + 1), entries(3 * (bounds.size() - 1));
-  if (bound_records(sizes, fact(kSizesBytes), fact(kRecordCount), fact(kValuesBytes), out(bounds))) {
+  if (bound_records(sizes, fact(kSizesBytes), fact(kRecordCount), fact(kValuesBytes),
+                    out(bounds))) {
     CHECK(std::is_sorted(bounds.begin(), bounds.end()) && size_t(bounds.back()) == values.size);
     read_footer_entries(values, in(bounds), out(entries));
   }

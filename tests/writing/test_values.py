@@ -196,3 +196,17 @@ def test_features_that_tfds_cannot_hold_are_refused_at_once(tmp_path, features, 
     with pytest.raises(sw.InvalidArgumentError, match=message):
         sw.write_dataset(tmp_path / "new", features)
     assert not list(tmp_path.iterdir())
+
+
+def test_records_of_plain_arrays_are_checked_and_stored_as_others_are(tmp_path):
+    features = {"n": sw.Feature("s32[?,2]"), "x": sw.Feature("f16[]")}
+    good = {"n": np.arange(-4, 4, dtype=np.int32).reshape(2, 4).T, "x": np.array(1.5, np.float16)}
+    with sw.write_dataset(tmp_path, features) as out:
+        out.write(good)
+        for wrong in (good["n"].T, good["n"][0], good["n"][0, 0, ...], good["n"].astype(np.int64)):
+            with pytest.raises(sw.InvalidArgumentError, match="feature 'n': wanted s32"):
+                out.write(good | {"n": wrong})
+        with pytest.raises(sw.InvalidArgumentError, match="'y', which would be lost"):
+            out.write({"n": good["n"], "y": good["x"]})
+    (shard,) = tmp_path.glob("*-of-*")
+    assert shard.read_bytes() == tfrecord([example(n=[-4, 0, -3, 1, -2, 2, -1, 3], x=[1.5])])

@@ -121,8 +121,10 @@ class HighwayHash {
   static constexpr uint8_t kZipper[16] = {3, 12, 2, 5, 14, 1, 15, 0, 11, 4, 10, 13, 9, 6, 8, 7};
 
   uint64_t v0_[4], v1_[4];
-  uint64_t m0_[4] = {0xdbe6d5d5fe4cce2f, 0xa4093822299f31d0, 0x13198a2e03707344, 0x243f6a8885a308d3};
-  uint64_t m1_[4] = {0x3bd39e10cb0ef593, 0xc0acf169b5f18a8c, 0xbe5466cf34e90c6c, 0x452821e638d01377};
+  uint64_t m0_[4] = {0xdbe6d5d5fe4cce2f, 0xa4093822299f31d0, 0x13198a2e03707344,
+                     0x243f6a8885a308d3};
+  uint64_t m1_[4] = {0x3bd39e10cb0ef593, 0xc0acf169b5f18a8c, 0xbe5466cf34e90c6c,
+                     0x452821e638d01377};
 };
 
 }  // namespace shapewire

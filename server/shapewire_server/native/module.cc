@@ -81,6 +81,16 @@ static py::array_t<uint8_t> encode_examples(
   return array_owning(records);
 }
 
+// Encodes one small record that has only numbers, with the least that a call from Python can cost.
+static py::bytes encode_numbers(const shapewire::ExampleEncoder& encoder,
+                                const std::vector<shapewire::Input>& lists) {
+  std::vector<std::optional<shapewire::EncodedLists>> keys;
+  for (shapewire::Input values : lists) keys.push_back(shapewire::EncodedLists{values, {}, {}});
+  int64_t end;
+  const shapewire::Buffer record = encoder.encode(keys, {&end, 1});
+  return {reinterpret_cast<const char*>(record.data()), record.size()};
+}
+
 using RangeFields = std::tuple<const shapewire::Holders*, shapewire::Numbers, shapewire::Numbers,
                                shapewire::Numbers>;
 
@@ -327,7 +337,8 @@ PYBIND11_MODULE(_loops, m) {
 
   py::class_<ExampleEncoder>(m, "ExampleEncoder")
       .def(py::init<const RecordFinder&, std::vector<std::string>, std::vector<uint32_t>>())
-      .def("encode", &encode_examples);
+      .def("encode", &encode_examples)
+      .def("encode_numbers", &encode_numbers);
 
   m.def("cast_integers", &cast_integers, no_gil);
   m.def("locate_features", &locate_features, no_gil);

@@ -69,8 +69,8 @@ class ChunkChecker {
   // Drops the block headers from `stored`, checks every hash, and fills `table`.
   //
   // Extent i, from bounds[i] to bounds[i + 1], was at offsets[i] in the file. It has one chunk of
-  // counts[i] records and sizes[i] plain bytes, and maybe chunks of no records. With no `counts`, the
-  // chunk's own header is believed.
+  // counts[i] records and sizes[i] plain bytes, and maybe chunks of no records. With no `counts`,
+  // the chunk's own header is believed.
   //
   // Returns whether all are sound and compressed alike, and whether all their buffers are sized
   // Zstandard frames.

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shapewire._base.buffers import ByteArray
+from shapewire._base.buffers import Bytes
 from shapewire._base.limits import MAX_PROTOBUF_BYTES
 from shapewire._errors import Error, InvalidArgumentError, located, quote, quote_all
-from shapewire._strings import Offsets
 from shapewire_server.native import _loops
 from shapewire_server.native.libraries import RECORD_FINDER
 from shapewire_server.records.examples.plans import stored_kind
@@ -23,8 +22,8 @@ from shapewire_server.records.writing.values import count_rows, rows_in
 class Framed(NamedTuple):
     """Records as a TFRecord file has them."""
 
-    data: ByteArray
-    ends: Offsets
+    data: Bytes
+    ends: Sequence[int]
 
 
 class RecordEncoder:
@@ -38,6 +37,8 @@ class RecordEncoder:
         self._native = _loops.ExampleEncoder(RECORD_FINDER, names, list(map(stored_kind, keys)))
 
     def encode(self, record: Mapping[str, Any], number: int) -> Framed:
+        if data := self._encode_plain(record):
+            return Framed(data, (len(data),))
         try:
             self._check_names(record)
             framed = self._framed(1, lambda field: field.encode(record.get(field.name)))
@@ -67,6 +68,17 @@ class RecordEncoder:
             except Error as error:
                 raise located(error, f"row {row} of the batch") from None
         return framed_records
+
+    def _encode_plain(self, record: Mapping[str, Any]) -> bytes | None:
+        """Encodes a record of small, plain arrays, for which the usual checks cost the most."""
+        if type(record) is not dict or len(record) != len(self._fields):
+            return None
+        lists = []
+        for field in self._fields:
+            if (values := field.plain_list(record.get(field.name))) is None:
+                return None
+            lists.append(values)
+        return self._native.encode_numbers(lists)
 
     def _check_names(self, record: Mapping[str, Any]) -> None:
         if type(record) is not dict and not isinstance(record, Mapping):
@@ -98,7 +110,7 @@ class RecordEncoder:
             raise InvalidArgumentError(
                 f"it takes {len(data)} bytes, but TensorFlow reads only records of under 2 GiB"
             )
-        return Framed(data, ends)
+        return Framed(data.data, ends.tolist())
 
 
 def _check_lengths(

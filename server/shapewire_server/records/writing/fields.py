@@ -32,6 +32,7 @@ from shapewire_server.records.writing.values import (
 Lists: TypeAlias = tuple[Array, Offsets, Offsets]  # As in native/example_encoder.h.
 
 _NONE = np.empty(0, np.int64)
+_MOST_PLAIN_VALUES = 1 << 15  # So that no record of such lists can pass 2 GiB.
 
 
 class Encoded(NamedTuple):
@@ -67,6 +68,18 @@ class Field:
         self._default = wanted.spec.default
         self._is_optional = stored.default is not None and not (stored.is_ragged or stored.encoding)
         self._list_type = np.float32 if stored_kind(stored) == FLOAT_LIST else np.int64
+        is_checked = stored.encoding or class_count or stored.type_name in (STRING, "f64")
+        is_plain = not (is_checked or self._depth or FREE in self._dimensions[1:])
+        self._plain_type = ELEMENT_TYPES[stored.type_name].dtype if is_plain else None
+
+    def plain_list(self, value: Any) -> Array | None:
+        """Returns the list of a small array that needs only its type and shape checked, or None."""
+        if type(value) is not np.ndarray or value.dtype is not self._plain_type:
+            return None
+        shape, wanted = value.shape, self._dimensions
+        fits = shape == wanted or (bool(shape) and (FREE, *shape[1:]) == wanted)
+        is_small = value.size <= _MOST_PLAIN_VALUES
+        return np.ascontiguousarray(value, self._list_type) if fits and is_small else None
 
     def encode(self, value: Any) -> Encoded:
         """Encodes one record's value, which is None if the record has none."""

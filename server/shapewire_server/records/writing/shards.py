@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import io
 import os
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +14,7 @@ from shapewire._errors import InvalidArgumentError
 from shapewire_server.records.writing.encoding import Framed
 
 _BUFFER_BYTES = 256 * KIB
-_SYNC_BYTES = 2 * MIB
+_SYNC_BYTES = 4 * MIB
 
 
 class Shards:
@@ -34,7 +35,8 @@ class Shards:
         self.size = 0
         self._folder = folder
         self._shard_bytes = shard_bytes
-        self._pending = bytearray()  # A forked child would flush a file's own buffer at its exit.
+        # A file object's own buffer would not do: a forked child would flush that as it exits.
+        self._buffer, self._buffered = memoryview(bytearray(_BUFFER_BYTES)), 0
         self._syncer = ThreadPoolExecutor(1, "shapewire-sync")
         self._syncing: Future[None] | None = None
         self._next_sync_at = _SYNC_BYTES
@@ -43,18 +45,22 @@ class Shards:
     def append(self, framed: Framed) -> None:
         """A record that is larger than a shard should be gets one to itself."""
         data, ends = framed
+        if len(data) <= self._room:
+            self._write(data, len(ends))
+            return
+        data = memoryview(data)
         start = first = 0
         while len(data) - start > self._room:
-            stop = max(first, int(ends.searchsorted(start + self._room, "right")))
+            stop = bisect.bisect(ends, start + self._room, first)
             if stop == first and self.lengths[-1]:
                 self.finish()
                 self._start_shard()
                 continue
             stop = max(stop, first + 1)
-            self._write(data[start : (start := int(ends[stop - 1]))].data, stop - first)
+            self._write(data[start : (start := ends[stop - 1])], stop - first)
             if (first := stop) == len(ends):
                 return
-        self._write(data.data[start:], len(ends) - first)
+        self._write(data[start:], len(ends) - first)
 
     def finish(self) -> None:
         """Closes the last shard, once it is on the disk."""
@@ -76,20 +82,22 @@ class Shards:
         self._file = io.FileIO(self.paths[-1], "x")
         self._room = self._shard_bytes
 
-    def _write(self, data: memoryview, count: int) -> None:
-        if len(self._pending) + len(data) <= _BUFFER_BYTES:
-            self._pending += data
+    def _write(self, data: Bytes, count: int) -> None:
+        start, size = self._buffered, len(data)
+        if start + size <= _BUFFER_BYTES:
+            self._buffer[start : start + size] = data
+            self._buffered += size
         else:
             self._flush(data)
         self.lengths[-1] += count
-        self.size += len(data)
-        self._room -= len(data)
+        self.size += size
+        self._room -= size
         if self.size >= self._next_sync_at:
             self._sync_ahead()
 
     def _flush(self, more: Bytes = b"") -> None:
-        pending, self._pending = self._pending, bytearray()
-        for rest in (memoryview(pending), memoryview(more)):
+        pending, self._buffered = self._buffer[: self._buffered], 0
+        for rest in (pending, memoryview(more)):
             while rest:
                 rest = rest[self._file.write(rest) :]
 
