@@ -7,7 +7,9 @@
 #include <type_traits>
 
 #include "crc32c.h"
+#include "example_encoder.h"
 #include "example_survey.h"
+#include "highway_hash.h"
 #include "hlo_tokens.h"
 #include "images.h"
 #include "inflate.h"
@@ -15,6 +17,7 @@
 #include "nested_values.h"
 #include "permutation.h"
 #include "record_pass.h"
+#include "riegeli.h"
 #include "shuffle.h"
 #include "string_list.h"
 #include "tensor_proto.h"
@@ -58,6 +61,36 @@ static py::tuple blank_bytes(const std::string& prefix, size_t size) {
   return py::make_tuple(whole, py::array_t<uint8_t>(py::ssize_t(size), rest, whole));
 }
 
+static py::array_t<uint8_t> array_owning(shapewire::Buffer& buffer) {
+  auto size = py::ssize_t(buffer.size());
+  uint8_t* data = buffer.release();
+  py::capsule owner(data, [](void* memory) { std::free(memory); });
+  return py::array_t<uint8_t>(size, data, owner);
+}
+
+// A small record takes less time to encode than the GIL may take to come back.
+static py::array_t<uint8_t> encode_examples(
+    const shapewire::ExampleEncoder& encoder,
+    const std::vector<std::optional<shapewire::EncodedLists>>& keys, shapewire::OutputNumbers ends) {
+  size_t size = 0;
+  for (auto& lists : keys) size += lists ? std::get<0>(*lists).size : 0;
+  std::optional<py::gil_scoped_release> no_gil;
+  if (size > 1 << 20) no_gil.emplace();
+  shapewire::Buffer records = encoder.encode(keys, ends);
+  no_gil.reset();
+  return array_owning(records);
+}
+
+// Encodes one small record that has only numbers, with the least that a call from Python can cost.
+static py::bytes encode_numbers(const shapewire::ExampleEncoder& encoder,
+                                const std::vector<shapewire::Input>& lists) {
+  std::vector<std::optional<shapewire::EncodedLists>> keys;
+  for (shapewire::Input values : lists) keys.push_back(shapewire::EncodedLists{values, {}, {}});
+  int64_t end;
+  const shapewire::Buffer record = encoder.encode(keys, {&end, 1});
+  return {reinterpret_cast<const char*>(record.data()), record.size()};
+}
+
 using RangeFields = std::tuple<const shapewire::Holders*, shapewire::Numbers, shapewire::Numbers,
                                shapewire::Numbers>;
 
@@ -74,12 +107,7 @@ static py::tuple run_pass(const shapewire::RecordPass& pass, const std::vector<R
     result = pass.run(ranges, room);
   }
   py::list arrays;
-  for (shapewire::Buffer& buffer : result.buffers) {
-    auto size = py::ssize_t(buffer.size());
-    uint8_t* data = buffer.release();
-    py::capsule owner(data, [](void* memory) { std::free(memory); });
-    arrays.append(py::array_t<uint8_t>(size, data, owner));
-  }
+  for (shapewire::Buffer& buffer : result.buffers) arrays.append(array_owning(buffer));
   return py::make_tuple(result.fault, result.record, result.misfit, arrays);
 }
 
@@ -147,6 +175,8 @@ PYBIND11_MODULE(_loops, m) {
       .def("read_with_crc", &OpenFile::read_with_crc, no_gil);
 
   py::class_<ClosedFile>(m, "ClosedFile").def(py::init<const OpenFile&, std::string, std::string>());
+
+  m.def("read_extents", &read_extents, no_gil);
 
   m.def("permute", &permute, no_gil);
   m.def("blank_bytes", &blank_bytes);
@@ -256,6 +286,22 @@ PYBIND11_MODULE(_loops, m) {
       .def("scan_file", &RecordFinder::scan_file, no_gil)
       .def("find_header", &RecordFinder::find_header, no_gil);
 
+  m.def("highway_hash", &HighwayHash::of, py::arg("data"), py::arg("may_use_avx2") = true, no_gil);
+  py::enum_<ChunkFault>(m, "ChunkFault")
+      .value("NONE", ChunkFault::kNone)
+      .value("BLOCK_HASH", ChunkFault::kBlockHash)
+      .value("HEADER_HASH", ChunkFault::kHeaderHash)
+      .value("DATA_HASH", ChunkFault::kDataHash)
+      .value("OVERRUN", ChunkFault::kOverrun)
+      .value("TRANSPOSED", ChunkFault::kTransposed)
+      .value("NOT_AS_LISTED", ChunkFault::kNotAsListed)
+      .value("MALFORMED", ChunkFault::kMalformed);
+  py::class_<ChunkChecker>(m, "ChunkChecker")
+      .def(py::init([] { return ChunkChecker([](Input data) { return HighwayHash::of(data); }); }))
+      .def("check", &ChunkChecker::check, no_gil);
+  m.def("bound_records", &bound_records, no_gil);
+  m.def("read_footer_entries", &read_footer_entries, no_gil);
+
   py::enum_<Form>(m, "Form")
       .value("INT64S", Form::kInt64s)
       .value("FLOATS", Form::kFloats)
@@ -288,6 +334,11 @@ PYBIND11_MODULE(_loops, m) {
       .def(py::init<const RecordFinder&, const Libdeflate&, std::vector<std::string>,
                     std::vector<ColumnPlan>>())
       .def("run", &run_pass);
+
+  py::class_<ExampleEncoder>(m, "ExampleEncoder")
+      .def(py::init<const RecordFinder&, std::vector<std::string>, std::vector<uint32_t>>())
+      .def("encode", &encode_examples)
+      .def("encode_numbers", &encode_numbers);
 
   m.def("cast_integers", &cast_integers, no_gil);
   m.def("locate_features", &locate_features, no_gil);

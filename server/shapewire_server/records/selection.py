@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from shapewire._base.buffers import ByteArray
+from shapewire._errors import DataLossError
 from shapewire._strings import Offsets
 from shapewire_server.formats.record_ranges import ONE_HOLDER, NativeRange, Records
 from shapewire_server.formats.spans import Spans
@@ -29,6 +30,7 @@ class Table:
     read: Callable[[int, Allowance], ByteArray]
     place: Callable[[int], str]
     item_numbers: Callable[[slice], Offsets]
+    damage: Callable[[int], DataLossError | None] = lambda row: None
 
 
 @dataclass(frozen=True)
@@ -86,3 +88,6 @@ class RecordSelection(Records):
 
     def item_numbers(self) -> Offsets:
         return self.table.item_numbers(slice(self.rows.start, self.rows.stop))
+
+    def damage(self, index: int) -> DataLossError | None:
+        return self.table.damage(self.rows[index])
