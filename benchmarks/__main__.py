@@ -9,6 +9,8 @@ from benchmarks.episodes import episodes
 from benchmarks.harness import OURS, in_a_new_process
 from benchmarks.latency import latency, small_call
 from benchmarks.scaling import scaling
+from benchmarks.single_records import single_records
+from benchmarks.writing import writing
 
 WORKLOADS = {name: partial(records.data_set, data) for name, data in records.DATA_SETS.items()}
 WORKLOADS |= {
@@ -17,6 +19,8 @@ WORKLOADS |= {
         images.photos,
         images.pngs,
         episodes,
+        single_records,
+        writing,
         literals.packed,
         literals.text,
         literals.proto,

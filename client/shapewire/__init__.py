@@ -27,6 +27,7 @@ from shapewire._errors import (
     UnavailableError,
     UnimplementedError,
 )
+from shapewire._export.dataset_writer import DatasetWriter, write_dataset
 from shapewire._features import Column, Feature, Image, Ragged
 from shapewire._features.arrow import to_arrow
 from shapewire._literal import Literal
@@ -53,6 +54,7 @@ __all__ = [
     "DataLossError",
     "DataWarning",
     "Dataset",
+    "DatasetWriter",
     "DeadlineExceededError",
     "Error",
     "FailedPreconditionError",
@@ -93,4 +95,5 @@ __all__ = [
     "save",
     "to_arrow",
     "to_tensor_proto",
+    "write_dataset",
 ]

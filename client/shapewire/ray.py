@@ -126,8 +126,9 @@ class _Tfds:
         self.schema = TableSchema(found, {} if isinstance(features, Mapping) else found)
         if self.schema.features != found:
             data = client.dataset(source, self.schema.features, split)
-        if isinstance(source, str | os.PathLike) and "://" not in os.fspath(source):
-            source = os.path.abspath(source)  # A worker may have another working folder.
+        source = (
+            [*map(_absolute, source)] if isinstance(source, list | tuple) else _absolute(source)
+        )
         self._open = functools.partial(_open_tfds, source, data.features, split, _identity(data))
         self.sample = next(data.batches(_SAMPLE_RECORDS), None) or data.take([])
         self.size = len(data) * _record_bytes(self.sample)
@@ -165,6 +166,12 @@ class _ShapewireDatasource(_ray_data.Datasource):  # type: ignore[misc, name-def
             )
             for task in self._records.divide(max(1, parallelism))
         ]
+
+
+def _absolute(source: Any) -> Any:
+    """Makes a local path absolute, since a worker may have another working folder."""
+    is_local = isinstance(source, str | os.PathLike) and "://" not in os.fspath(source)
+    return os.path.abspath(source) if is_local else source
 
 
 def _inferred(client: sw.Client, sources: sw.Sources, names: Sequence[str] | None) -> _Features:

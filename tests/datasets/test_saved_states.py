@@ -67,6 +67,10 @@ class LargeData:
         self.allowance = Allowance(0, Unmetered())
         self.stored_bytes = self.count * 10_000
 
+    def has_large_chunks(self):
+        yield from ()
+        return False
+
     def offsets(self, excerpt, start, stop):
         yield from ()
         return (np.arange(start, stop + 1) - excerpt * 100_003) * 10_000

@@ -186,7 +186,7 @@ class RecordMethods:
         *,
         timeout: float | None = None,
     ) -> Dataset:
-        """TFRecord files or a TFDS folder as numbered records, to take or to walk in batches.
+        """Files of records or TFDS folders as numbered records, to take or to walk in batches.
 
         Each file is indexed once, and the index is cached. A compressed file is read whole for it.
 

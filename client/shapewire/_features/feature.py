@@ -22,6 +22,7 @@ from shapewire._strings import StringTensor, strings_from_message, strings_to_me
 from shapewire.v1 import records_pb2
 
 _TYPE_NAME = re.compile(r"\s*(\w+)\s*(?=\[)")
+_TEXT = "text"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Feature:
         shape: Its type and sizes in one record, such as "s64[]", "f32[2,3]" or "u8[?,?,3]". A `?`
             is a free size, which makes it ragged. With no encoding, integers and bools are cast
             from an int64_list, and floats from a float_list. One that does not fit is an error.
+            The type "text" is read as "string" is, but is stored as text in Parquet and TFDS.
         encoding: For bytes values that hold arrays: "raw" for little-endian elements,
             "tensor_proto" for what `tf.io.serialize_tensor` writes, or "raw_with_shape" for TFDS's
             keys NAME/value and NAME/shape. Several values in a record are joined as rows.
@@ -77,6 +79,11 @@ def feature_message(name: str, feature: Feature) -> records_pb2.Feature:
     return message
 
 
+def is_text(feature: Feature) -> bool:
+    named = _TYPE_NAME.match(str(feature.shape))
+    return bool(named and named[1].lower() == _TEXT)
+
+
 def _unnamed_message(feature: Feature) -> records_pb2.Feature:
     type_name, shape = _typed_shape(feature.shape)
     sizes = [FREE if size is None else size for size in shape.dimensions]
@@ -112,7 +119,7 @@ def feature_of(message: records_pb2.Feature) -> Feature:
     elif message.HasField("default_array"):
         default = Literal.from_proto(message.default_array).to_numpy().tolist()
     return Feature(
-        spell(message.type, message.dimensions),
+        spell(_TEXT if message.is_text else message.type, message.dimensions),
         ENCODING_NAMES.get(message.encoding),
         COMPRESSION_NAMES.get(message.compression),
         default,
@@ -126,7 +133,7 @@ def _typed_shape(shape: str | Shape) -> tuple[str, Shape]:
     named = _TYPE_NAME.match(shape) if isinstance(shape, str) else None
     if not named:
         return as_shape(shape).element_type, as_shape(shape)
-    type_name = STRING if named[1].lower() == "bytes" else type_name_of(named[1])
+    type_name = STRING if named[1].lower() in ("bytes", _TEXT) else type_name_of(named[1])
     return type_name, as_shape(
         ("u8" if type_name == STRING else type_name) + named.string[named.end() :]
     )

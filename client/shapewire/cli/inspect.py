@@ -20,7 +20,7 @@ from shapewire.cli.connection import (
     source_named,
 )
 from shapewire.cli.progress import Progress
-from shapewire.cli.record_report import describe_records, print_records
+from shapewire.cli.record_report import describe_records, holds_tfds, print_records
 from shapewire.cli.run_report import describe_runs, print_runs
 from shapewire.cli.selection import Selection, add_selection_arguments
 from shapewire.cli.statistics import describe_shape, statistics_of
@@ -99,6 +99,8 @@ def _open(
         is_file = isinstance(source, str) and os.path.isfile(source)
         if is_file or not not_records or not_records.message == error.message:
             raise
+        if isinstance(source, str) and holds_tfds(source):
+            raise not_records from None
         raise type(error)(f"{error.message}. As records: {not_records.message}") from None
 
 

@@ -53,7 +53,7 @@ def _dispatch_problem(
         return "it would read only the first rank's shard"
     for name, feature in (data.features or {}).items():
         shape = str(feature.shape).lower()
-        if "?" in shape and not shape.startswith(("string", "bytes")):  # Strings become lists.
+        if "?" in shape and not shape.startswith(("string", "bytes", "text")):  # They become lists.
             return f"it would cut the ragged feature {name[:200]!r} in the middle of its records"
     if batch_size % ranks or (len(data) % ranks and not drop_remainder):
         return (

@@ -26,8 +26,8 @@ if _version_not_supported:
 
 
 class DatasetsStub(object):
-    """TFRecord files and TFDS folders as one numbered series of records. It keeps no
-    state but for a cache of indexes, so any replica can serve any call.
+    """TFRecord files, ArrayRecord files or TFDS folders as one numbered series of records.
+    It keeps no state but for a cache of indexes, so any replica can serve any call.
 
     Each RPC may give DATA_LOSS: a file is damaged, is no longer the version that
     its Excerpt names, or has another number of records than that says.
@@ -57,8 +57,8 @@ class DatasetsStub(object):
 
 
 class DatasetsServicer(object):
-    """TFRecord files and TFDS folders as one numbered series of records. It keeps no
-    state but for a cache of indexes, so any replica can serve any call.
+    """TFRecord files, ArrayRecord files or TFDS folders as one numbered series of records.
+    It keeps no state but for a cache of indexes, so any replica can serve any call.
 
     Each RPC may give DATA_LOSS: a file is damaged, is no longer the version that
     its Excerpt names, or has another number of records than that says.
@@ -125,8 +125,8 @@ def add_DatasetsServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Datasets(object):
-    """TFRecord files and TFDS folders as one numbered series of records. It keeps no
-    state but for a cache of indexes, so any replica can serve any call.
+    """TFRecord files, ArrayRecord files or TFDS folders as one numbered series of records.
+    It keeps no state but for a cache of indexes, so any replica can serve any call.
 
     Each RPC may give DATA_LOSS: a file is damaged, is no longer the version that
     its Excerpt names, or has another number of records than that says.

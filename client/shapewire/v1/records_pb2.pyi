@@ -21,7 +21,7 @@ ENCODING_TENSOR_PROTO: Encoding
 ENCODING_RAW_WITH_SHAPE: Encoding
 
 class Feature(_message.Message):
-    __slots__ = ("name", "type", "dimensions", "encoding", "compression", "default_array", "default_strings", "is_feature_list", "row_lengths", "sequences", "is_only_checked", "image")
+    __slots__ = ("name", "type", "dimensions", "encoding", "compression", "default_array", "default_strings", "is_feature_list", "row_lengths", "sequences", "is_only_checked", "image", "is_text")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
@@ -34,6 +34,7 @@ class Feature(_message.Message):
     SEQUENCES_FIELD_NUMBER: _ClassVar[int]
     IS_ONLY_CHECKED_FIELD_NUMBER: _ClassVar[int]
     IMAGE_FIELD_NUMBER: _ClassVar[int]
+    IS_TEXT_FIELD_NUMBER: _ClassVar[int]
     name: str
     type: str
     dimensions: _containers.RepeatedScalarFieldContainer[int]
@@ -46,7 +47,8 @@ class Feature(_message.Message):
     sequences: _containers.RepeatedScalarFieldContainer[int]
     is_only_checked: bool
     image: _images_pb2.Image
-    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., dimensions: _Optional[_Iterable[int]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., default_array: _Optional[_Union[_xla_data_pb2.Literal, _Mapping]] = ..., default_strings: _Optional[_Union[_stream_pb2.StringTensor, _Mapping]] = ..., is_feature_list: bool = ..., row_lengths: _Optional[int] = ..., sequences: _Optional[_Iterable[int]] = ..., is_only_checked: bool = ..., image: _Optional[_Union[_images_pb2.Image, _Mapping]] = ...) -> None: ...
+    is_text: bool
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., dimensions: _Optional[_Iterable[int]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., default_array: _Optional[_Union[_xla_data_pb2.Literal, _Mapping]] = ..., default_strings: _Optional[_Union[_stream_pb2.StringTensor, _Mapping]] = ..., is_feature_list: bool = ..., row_lengths: _Optional[int] = ..., sequences: _Optional[_Iterable[int]] = ..., is_only_checked: bool = ..., image: _Optional[_Union[_images_pb2.Image, _Mapping]] = ..., is_text: bool = ...) -> None: ...
 
 class RecordsRequest(_message.Message):
     __slots__ = ("sources", "features", "shard_index", "shard_count", "skip_damaged", "cursor", "batch_size", "takes_narrow_integers", "split")
@@ -127,32 +129,45 @@ class InspectRecordsHeader(_message.Message):
     def __init__(self, sources: _Optional[_Iterable[_Union[_stream_pb2.Source, _Mapping]]] = ..., split: _Optional[str] = ...) -> None: ...
 
 class RecordsSummary(_message.Message):
-    __slots__ = ("compression", "record_count", "holds_examples", "features")
+    __slots__ = ("compression", "record_count", "holds_examples", "features", "container", "splits")
+    class SplitsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     COMPRESSION_FIELD_NUMBER: _ClassVar[int]
     RECORD_COUNT_FIELD_NUMBER: _ClassVar[int]
     HOLDS_EXAMPLES_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
+    CONTAINER_FIELD_NUMBER: _ClassVar[int]
+    SPLITS_FIELD_NUMBER: _ClassVar[int]
     compression: _stream_pb2.Compression
     record_count: int
     holds_examples: bool
     features: _containers.RepeatedCompositeFieldContainer[FeatureSummary]
-    def __init__(self, compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., record_count: _Optional[int] = ..., holds_examples: bool = ..., features: _Optional[_Iterable[_Union[FeatureSummary, _Mapping]]] = ...) -> None: ...
+    container: str
+    splits: _containers.ScalarMap[str, int]
+    def __init__(self, compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., record_count: _Optional[int] = ..., holds_examples: bool = ..., features: _Optional[_Iterable[_Union[FeatureSummary, _Mapping]]] = ..., container: _Optional[str] = ..., splits: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class FeatureSummary(_message.Message):
-    __slots__ = ("name", "kinds", "record_count", "min_length", "max_length", "reader")
+    __slots__ = ("name", "kinds", "record_count", "min_length", "max_length", "reader", "declared_as")
     NAME_FIELD_NUMBER: _ClassVar[int]
     KINDS_FIELD_NUMBER: _ClassVar[int]
     RECORD_COUNT_FIELD_NUMBER: _ClassVar[int]
     MIN_LENGTH_FIELD_NUMBER: _ClassVar[int]
     MAX_LENGTH_FIELD_NUMBER: _ClassVar[int]
     READER_FIELD_NUMBER: _ClassVar[int]
+    DECLARED_AS_FIELD_NUMBER: _ClassVar[int]
     name: str
     kinds: _containers.RepeatedScalarFieldContainer[str]
     record_count: int
     min_length: int
     max_length: int
     reader: Feature
-    def __init__(self, name: _Optional[str] = ..., kinds: _Optional[_Iterable[str]] = ..., record_count: _Optional[int] = ..., min_length: _Optional[int] = ..., max_length: _Optional[int] = ..., reader: _Optional[_Union[Feature, _Mapping]] = ...) -> None: ...
+    declared_as: str
+    def __init__(self, name: _Optional[str] = ..., kinds: _Optional[_Iterable[str]] = ..., record_count: _Optional[int] = ..., min_length: _Optional[int] = ..., max_length: _Optional[int] = ..., reader: _Optional[_Union[Feature, _Mapping]] = ..., declared_as: _Optional[str] = ...) -> None: ...
 
 class ReadRecordsRequest(_message.Message):
     __slots__ = ("header", "chunk", "end", "header_piece")

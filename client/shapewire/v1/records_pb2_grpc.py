@@ -26,8 +26,9 @@ if _version_not_supported:
 
 
 class RecordsStub(object):
-    """Reads TFRecord files. Each may be plain, GZIP, ZLIB or ZSTD, which its content
-    shows. Like Decoder, it keeps no state.
+    """Reads TFRecord files, each plain, GZIP, ZLIB or ZSTD, or else ArrayRecord files.
+    The content shows which. An ArrayRecord file is read from its end, so it must be a
+    path. Like Decoder, the service keeps no state.
 
     UPLOADS. The first header is the request. Then come the chunks of each source
     that is an upload, in order, with an empty header between two of them.
@@ -62,8 +63,9 @@ class RecordsStub(object):
 
 
 class RecordsServicer(object):
-    """Reads TFRecord files. Each may be plain, GZIP, ZLIB or ZSTD, which its content
-    shows. Like Decoder, it keeps no state.
+    """Reads TFRecord files, each plain, GZIP, ZLIB or ZSTD, or else ArrayRecord files.
+    The content shows which. An ArrayRecord file is read from its end, so it must be a
+    path. Like Decoder, the service keeps no state.
 
     UPLOADS. The first header is the request. Then come the chunks of each source
     that is an upload, in order, with an empty header between two of them.
@@ -143,8 +145,9 @@ def add_RecordsServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Records(object):
-    """Reads TFRecord files. Each may be plain, GZIP, ZLIB or ZSTD, which its content
-    shows. Like Decoder, it keeps no state.
+    """Reads TFRecord files, each plain, GZIP, ZLIB or ZSTD, or else ArrayRecord files.
+    The content shows which. An ArrayRecord file is read from its end, so it must be a
+    path. Like Decoder, the service keeps no state.
 
     UPLOADS. The first header is the request. Then come the chunks of each source
     that is an upload, in order, with an empty header between two of them.

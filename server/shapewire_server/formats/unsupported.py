@@ -118,7 +118,8 @@ _UNREAD = [
     # Data sets.
     _Unread(
         "an ArrayRecord or Riegeli file",
-        'read it with array_record, or prepare the data set with file_format="tfrecord"',
+        "a whole ArrayRecord file is read as records, apart from other kinds of file, and by a "
+        "path that the server opens: it cannot be uploaded or piped",
         _starts(rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"),
     ),
     _Unread("a Parquet file", "read it with pyarrow.parquet", _starts(rb"PAR1")),

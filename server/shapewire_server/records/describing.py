@@ -11,8 +11,10 @@ from contextlib import suppress
 from shapewire._base.tasks import Task
 from shapewire._errors import Error, InvalidArgumentError
 from shapewire.v1.datasets_pb2 import DatasetDescription, DatasetRequest, Excerpt
+from shapewire_server.records.inspection import schema_if_undeclared
 from shapewire_server.records.items.catalog import Catalog
 from shapewire_server.records.resolving import Resolved, resolve
+from shapewire_server.records.resolving.tfds_features import Schema
 from shapewire_server.runtime.pool import Job, each
 from shapewire_server.sources import Inputs, beside, is_stored
 from shapewire_server.storage import PinnedFile
@@ -30,7 +32,10 @@ async def describe(
         raise InvalidArgumentError("a data set is read many times, so its sources must be paths")
     work, usual_split = inputs.scope.work, "all" if request.lists_only else ""
     resolved = await work.run(resolve, inputs, request.sources, request.split, usual_split)
-    description = await work.run(_stated, resolved, request)
+    inferred = None
+    if resolved.tfds and not (request.lists_only or request.has_own_features):
+        inferred = await schema_if_undeclared(inputs, resolved, request.sources)
+    description = await work.run(_stated, resolved, request, inferred)
     container, excerpts = resolved.container, description.excerpts
     files = [file.content for file in resolved.files if isinstance(file.content, PinnedFile)]
     unreported: deque[int] = deque()
@@ -72,12 +77,14 @@ async def describe(
     yield description
 
 
-def _stated(resolved: Resolved, request: DatasetRequest) -> Task[DatasetDescription]:
+def _stated(
+    resolved: Resolved, request: DatasetRequest, inferred: Schema | None
+) -> Task[DatasetDescription]:
     """Returns all that is known with no record file read."""
     description = DatasetDescription(is_tfds=bool(resolved.tfds))
     with suppress(*([Error] if request.has_own_features else [])):
         if resolved.tfds and not request.lists_only:
-            schema = resolved.tfds.schema()
+            schema = inferred or resolved.tfds.schema()
             description.features.extend(schema.features)
             description.left_out.update(schema.left_out)
             for feature, image in schema.images.items():

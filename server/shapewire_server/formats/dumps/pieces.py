@@ -19,6 +19,7 @@ from shapewire._errors import DataLossError, InvalidArgumentError, NotFoundError
 from shapewire._wire.file_lists import INDEX_ENDING
 from shapewire.v1.dumps_pb2 import Piece
 from shapewire_server.formats.dumps.checksums import masked
+from shapewire_server.formats.unsupported import SNIFFED_BYTES, describe_unsupported
 from shapewire_server.storage import StoredFile, Version
 
 _WIDEST_GAP = 256 * KIB  # Reading through this costs less than another request.
@@ -123,6 +124,9 @@ class PieceFiles:
             raise self.damage(piece, "the checksum is wrong")
 
     def damage(self, piece: Piece, fault: str) -> DataLossError:
+        if (file := self._open_file(self._path_of(piece))).version.size <= SNIFFED_BYTES:
+            file.read_into(0, content := allocate(file.version.size))  # It may be an LFS pointer.
+            fault = describe_unsupported(content.tobytes()) or fault
         return DataLossError(
             f"{self.name_of(piece)}, {piece.size} bytes from {piece.offset}: {fault}"
         )

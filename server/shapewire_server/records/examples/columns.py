@@ -61,6 +61,8 @@ class ColumnReader(RunReader):
             except LackError as failure:
                 index, lack = failure.index, failure.with_traceback(None)
         (records,) = between(ranges, index, index + 1)
+        if damage := records.damage(0):
+            raise ItemError(index, damage)
         record = records.read(0, allowance)  # If the file has changed, that is the error.
         if fault == RecordFault.UNREADABLE:
             raise DataLossError(f"{records.place(0)}: the file could not be read")
