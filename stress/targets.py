@@ -22,6 +22,7 @@ from shapewire_server.formats.text_literal import LineCutter, TextLiteral, read_
 from shapewire_server.settings import parse_settings
 from stress.call_targets import CALL_TARGETS
 from stress.fixtures import allowance, cases, pieces, vectors
+from stress.image_targets import IMAGE_TARGETS
 from stress.record_targets import RECORD_TARGETS
 from stress.tensor_files import TENSOR_FILE_TARGETS
 
@@ -166,6 +167,7 @@ TARGETS = {
         lambda: b"memory-bytes=1_024MiB workers=2 stall-seconds=2.5 listen=[::1]:80".split(),
     ),
     **RECORD_TARGETS,
+    **IMAGE_TARGETS,
     **TENSOR_FILE_TARGETS,
     **CALL_TARGETS,
 }

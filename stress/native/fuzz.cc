@@ -3,6 +3,7 @@
 #include <string>
 
 #include "encoder_targets.h"
+#include "image_targets.h"
 #include "number_targets.h"
 #include "record_targets.h"
 #include "riegeli_targets.h"
@@ -33,6 +34,9 @@ static const std::map<std::string, void (*)(fuzz::Choices, shapewire::Input)> kT
     {"native_example", fuzz::example},
     {"native_example_encoder", fuzz::example_encoder},
     {"native_example_survey", fuzz::example_survey},
+    {"native_png", fuzz::png_file},
+    {"native_jpeg", fuzz::jpeg_file},
+    {"native_resizing", fuzz::resized},
 };
 
 // Nothing catches an exception, so a `require` that fails is a finding too.
