@@ -9,7 +9,7 @@ COPY . /source
 # The extension is optional to pip, so import it: a failed compile must fail the build.
 RUN python3 -m venv /opt/shapewire \
     && /opt/shapewire/bin/pip install --no-cache-dir ${PIP_OPTIONS} \
-        --constraint /source/constraints.txt "/source[server,stores,keras]" \
+        --constraint /source/constraints.txt "/source[server,stores,images,keras]" \
     && /opt/shapewire/bin/python -c "import shapewire_server.server"
 
 FROM ${BASE_IMAGE}

@@ -5,7 +5,7 @@ They are functions, so as not to be public API. The commands use nothing else be
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, TypeAlias
 
 from google.protobuf.empty_pb2 import Empty
@@ -15,13 +15,17 @@ from shapewire._blocking.client import Client
 from shapewire._blocking.tensor_file import TensorFile
 from shapewire._calls.dumps import load_header
 from shapewire._features import Column, Feature
+from shapewire._records.info import RecordsInfo, records_info
 from shapewire._records.plan import OnSkip, RecordsPlan
 from shapewire._records.reading import read_runs
 from shapewire._rpc.coroutines import drive, run
 from shapewire._rpc.sources import as_source
 from shapewire._rpc.transport import HEALTH_CHECK
 from shapewire._sources import ServerFile, SourceLike, Sources
+from shapewire._strings import StringTensor
 from shapewire._wire.dump_folders import ModuleRun
+from shapewire._wire.tensors import strings_info, tensor_bytes
+from shapewire.v1 import records_pb2
 
 Runs: TypeAlias = Iterator[tuple[list[Column], int]]  # Each run's columns, and its record count.
 
@@ -90,3 +94,16 @@ def record_runs(
         sources, features, None, skips, on_skip, split=split, private=session.is_private
     )
     return drive(read_runs(session, plan, session.deadline(None)))
+
+
+def inspect_in_hand(client: Client, records: Sequence[bytes]) -> RecordsInfo:
+    """Is `inspect_records`, for records that have been read already."""
+    strings = StringTensor.from_values(list(records))
+    header = records_pb2.InspectRecordsHeader(input=strings_info(strings))
+    summary = client._core._exchange(
+        "Records/InspectRecords",
+        lambda: [header, *tensor_bytes(strings)],
+        lambda reply: reply.header(records_pb2.RecordsSummary),
+        None,
+    )
+    return records_info(run(summary))

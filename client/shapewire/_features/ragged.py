@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -100,3 +101,17 @@ def rows_of(column: Any, start: int, stop: int) -> Any:
     splits, shapes = column.row_splits[start : stop + 1], shapes_of(column)
     values = rows_of(column.values, splits[0], splits[-1])
     return ragged_of(values, splits - splits[0], None if shapes is None else shapes[start:stop])
+
+
+def records_of(batch: Mapping[str, Column], count: int) -> list[dict[str, Any]]:
+    """Returns a view of each record of a batch."""
+    rows = zip(*(_each_row(column, count) for column in batch.values()), strict=True)
+    return [dict(zip(batch, row, strict=True)) for row in rows]
+
+
+def _each_row(column: Column, count: int) -> list[Any]:
+    if isinstance(column, Ragged):
+        return column.rows()
+    if isinstance(column, StringTensor):
+        return list(column)
+    return [column[at, ...] for at in range(count)]

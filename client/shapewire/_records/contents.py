@@ -21,13 +21,14 @@ from shapewire._errors import (
     quote_all,
     shortened,
 )
-from shapewire._features import Column, Feature, Image, Ragged
+from shapewire._features import Column, Feature, Image
 from shapewire._features.feature import feature_of
+from shapewire._features.ragged import records_of
 from shapewire._literal.conversion import refuse_masked
 from shapewire._records.plan import checked_split, feature_messages, listed, path_message
 from shapewire._shape.element_types import STRING
 from shapewire._sources import Sources
-from shapewire._strings import Offsets, StringTensor, offsets_of
+from shapewire._strings import Offsets, offsets_of
 from shapewire._wire.features import sent_features, specs_of, with_sequence_checks
 from shapewire._wire.images import image_message, image_of
 from shapewire._wire.streams import Part
@@ -179,10 +180,7 @@ class Contents:
         return dict(zip(self.features, columns, strict=True))
 
     def records(self, batch: Any, count: int) -> list[Any]:
-        if self.features is None:
-            return list(batch)
-        rows = zip(*(_rows(column, count) for column in batch.values()), strict=True)
-        return [dict(zip(batch, row, strict=True)) for row in rows]
+        return list(batch) if self.features is None else records_of(batch, count)
 
 
 def dataset_request(
@@ -245,14 +243,6 @@ def _no_feature(name: object, known: Iterable[str]) -> InvalidArgumentError:
     return InvalidArgumentError(
         f"there is no feature {quote(str(name))}; it has {quote_all(known)}"
     )
-
-
-def _rows(column: Column, count: int) -> list[Any]:
-    if isinstance(column, Ragged):
-        return column.rows()
-    if isinstance(column, StringTensor):
-        return list(column)
-    return [column[at, ...] for at in range(count)]
 
 
 def _digest(facts: list[Any]) -> str:

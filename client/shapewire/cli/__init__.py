@@ -11,10 +11,10 @@ from collections.abc import Sequence
 import shapewire
 from shapewire._errors import Error, printable
 from shapewire._wire.flags import Parser, UsageError
-from shapewire.cli import convert, decompress, diff, health, index, inspect, queues, read
+from shapewire.cli import convert, decompress, diff, head, health, index, inspect, queues, read
 from shapewire.cli.signals import Terminated, raising_on_termination
 
-_COMMANDS = [read, decompress, inspect, index, convert, diff, queues, health]
+_COMMANDS = [read, decompress, inspect, head, index, convert, diff, queues, health]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 

@@ -14,7 +14,7 @@ from shapewire._wire.flags import UsageError
 from shapewire.cli.connection import compression_by_ending, connected, rereadable, source_named
 from shapewire.cli.output import check_output
 from shapewire.cli.progress import Progress
-from shapewire.cli.record_input import RecordInput
+from shapewire.cli.record_input import RecordInput, add_feature_argument
 
 FORMATS = {
     "parquet": re.compile(r"\.(parquet|pq)$", re.IGNORECASE),
@@ -32,13 +32,7 @@ _FLAGS = {
 
 def add_record_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("records (to .parquet or .tfrecord)")
-    group.add_argument(
-        "--feature",
-        metavar="NAME[=SHAPE]",
-        action="append",
-        help="only these columns; after a shape such as f32[?,3] or text[] may come :ENCODING, "
-        ":COMPRESSION, and for a SequenceExample's feature list, :sequence",
-    )
+    add_feature_argument(group)
     group.add_argument("--split", help="of a TFDS folder, such as train or 'test[:10%%]'")
     group.add_argument(
         "--skip-damaged", action="store_true", help="keep the sound records, and say what is not"

@@ -29,6 +29,10 @@ def plot_errors(path: str, comparisons: Mapping[str, Comparison], *, overwrite: 
     figure.suptitle(title if shown else "No paired elements differ")
     for number, name in enumerate(shown, 1):
         _draw(figure, figure.add_subplot(len(shown), 1, number), name, maps[name])
+    save_figure(figure, path, overwrite=overwrite)
+
+
+def save_figure(figure: Figure, path: str, *, overwrite: bool) -> None:
     ending = PurePath(path).suffix.lower().lstrip(".")
     with whole_file(path, overwrite=overwrite) as file:
         figure.savefig(file, format=ending if ending in ("svg", "pdf") else "png", dpi=110)

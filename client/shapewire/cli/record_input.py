@@ -25,6 +25,16 @@ from shapewire.cli.progress import Progress
 _TYPED_FEATURE = re.compile(r"(.*)=( *\w+ *\[.*\]) *((?::\w*){0,3})", re.DOTALL)
 
 
+def add_feature_argument(group: argparse._ActionsContainer) -> None:
+    group.add_argument(
+        "--feature",
+        metavar="NAME[=SHAPE]",
+        action="append",
+        help="only these columns; after a shape such as f32[?,3] or text[] may come :ENCODING, "
+        ":COMPRESSION, and for a SequenceExample's feature list, :sequence",
+    )
+
+
 class RecordInput:
     """The input of one conversion.
 
@@ -76,7 +86,7 @@ class RecordInput:
         warn(damage.message)
 
     def _schema(self) -> TableSchema:
-        chosen = dict(map(_parsed, self._options.feature or ()))
+        chosen = chosen_features(self._options)
         untyped = [name for name, feature in chosen.items() if not feature]
         declared, found = {}, {}
         if untyped or not chosen:
@@ -87,11 +97,7 @@ class RecordInput:
 
     def _declared(self, wanted: list[str]) -> dict[str, Feature]:
         """Returns a TFDS folder's own features, and none for any other source."""
-        try:
-            files = self._client.list_files(self._sources)
-        except InvalidArgumentError:  # They are to be uploaded. Any other cause will come up again.
-            return {}
-        if not any(file.split for file in files):
+        if not splits_of(self._client, self._sources):
             return {}
         return (
             self._client.dataset(self._sources, wanted or None, self._options.split).features or {}
@@ -108,6 +114,20 @@ class RecordInput:
                 "(to .tfrecord, with --skip-damaged), or give each as --feature NAME=SHAPE"
             ) from None
         return info.pick(wanted) if wanted else info.features
+
+
+def splits_of(client: Client, sources: list[SourceLike]) -> list[str]:
+    """Returns the splits of a TFDS folder, and none for any other source."""
+    try:
+        files = client.list_files(sources)
+    except InvalidArgumentError:  # They are to be uploaded. Any other cause will come up again.
+        return []
+    return list(dict.fromkeys(file.split for file in files if file.split))
+
+
+def chosen_features(options: argparse.Namespace) -> dict[str, Feature | None]:
+    """Returns what --feature names, with None for one that has no shape."""
+    return dict(map(_parsed, options.feature or ()))
 
 
 def _parsed(text: str) -> tuple[str, Feature | None]:

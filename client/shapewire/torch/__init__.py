@@ -125,7 +125,7 @@ class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
         drop_remainder = self._drop_remainder
         part = (worker.id, worker.num_workers) if worker else None
         # A loader takes a batch from each worker in turn. Shuffled stretches cost less to read.
-        options = self._skipping | {"part": part, "interleave": seed is None}
+        options: dict[str, Any] = self._skipping | {"part": part, "interleave": seed is None}
         return lambda epochs, state: data.batches(
             size, seed, epochs, shard, drop_remainder, state, **options
         )

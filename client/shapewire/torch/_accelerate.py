@@ -51,10 +51,10 @@ def _dispatch_problem(
 ) -> str | None:
     if ranks > 1 and shard not in (None, (0, 1)):
         return "it would read only the first rank's shard"
-    for name, feature in (data.features or {}).items():
-        shape = str(feature.shape).lower()
-        if "?" in shape and not shape.startswith(("string", "bytes", "text")):  # They become lists.
-            return f"it would cut the ragged feature {name[:200]!r} in the middle of its records"
+    for column in data._core._contents.specs:
+        if column.is_ragged and column.type_name != "string":  # Strings become lists.
+            name = column.name[:200]
+            return f"it would cut the ragged feature {name!r} in the middle of its records"
     if batch_size % ranks or (len(data) % ranks and not drop_remainder):
         return (
             f"{len(data)} records in batches of {batch_size} do not divide evenly among {ranks} "

@@ -121,12 +121,14 @@ class DecodeImagesHeader(_message.Message):
     def __init__(self, image: _Optional[_Union[_images_pb2.Image, _Mapping]] = ..., input: _Optional[_Union[_stream_pb2.StringsInfo, _Mapping]] = ...) -> None: ...
 
 class InspectRecordsHeader(_message.Message):
-    __slots__ = ("sources", "split")
+    __slots__ = ("sources", "split", "input")
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     SPLIT_FIELD_NUMBER: _ClassVar[int]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
     sources: _containers.RepeatedCompositeFieldContainer[_stream_pb2.Source]
     split: str
-    def __init__(self, sources: _Optional[_Iterable[_Union[_stream_pb2.Source, _Mapping]]] = ..., split: _Optional[str] = ...) -> None: ...
+    input: _stream_pb2.StringsInfo
+    def __init__(self, sources: _Optional[_Iterable[_Union[_stream_pb2.Source, _Mapping]]] = ..., split: _Optional[str] = ..., input: _Optional[_Union[_stream_pb2.StringsInfo, _Mapping]] = ...) -> None: ...
 
 class RecordsSummary(_message.Message):
     __slots__ = ("compression", "record_count", "holds_examples", "features", "container", "splits")

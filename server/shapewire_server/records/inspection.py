@@ -23,6 +23,7 @@ from shapewire_server.records.resolving import Resolved
 from shapewire_server.records.resolving.tfds_features import Schema
 from shapewire_server.records.runs import Run
 from shapewire_server.records.streaming import Read
+from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.sources import Inputs
 
 
@@ -70,6 +71,15 @@ async def inspect_files(
         summaries = [_summary(features, key, count) for key in sorted(features)]
         summary.features.extend(_as_declared(summaries, declared))
     return summary, damage
+
+
+def inspect_in_hand(records: Spans, allowance: Allowance) -> Task[records_pb2.RecordsSummary]:
+    found, count = (yield from survey(records, allowance)), len(records)
+    return records_pb2.RecordsSummary(
+        record_count=count,
+        holds_examples=found is not None,
+        features=[_summary(found, key, count) for key in sorted(found)] if found else [],
+    )
 
 
 async def schema_if_undeclared(

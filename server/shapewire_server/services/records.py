@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterable, Callable, Sequence
 
+from shapewire._base.buffers import ByteArray
 from shapewire._errors import InvalidArgumentError
+from shapewire._strings import Offsets
 from shapewire._wire.columns import NARROWED_BYTES, Announcer
 from shapewire._wire.features import FeatureSpec
 from shapewire._wire.streams import OwnedBuffers
 from shapewire._wire.tensors import row_major_info
 from shapewire.v1 import records_pb2, stream_pb2
 from shapewire_server.formats.numbers import narrowest
+from shapewire_server.formats.spans import Spans
 from shapewire_server.records.codecs.contract import RunReader
 from shapewire_server.records.decoding import Decoding
 from shapewire_server.records.examples.readers import image_reader_for, reader_for
-from shapewire_server.records.inspection import inspect_files
+from shapewire_server.records.inspection import inspect_files, inspect_in_hand
 from shapewire_server.records.runs import Run
 from shapewire_server.records.selection import RecordSelection
 from shapewire_server.records.streaming import Read
@@ -60,14 +63,24 @@ async def decode_images_stream(call: Call) -> None:
 async def _runs_of_upload(
     call: Call, strings: stream_pb2.StringsInfo, columns: RunReader
 ) -> AsyncIterable[Run]:
+    items = RecordSelection.of_strings(*await _upload(call, strings))
+    return Decoding(call, columns).runs_at_once(each([[items]]), len(items))
+
+
+async def _upload(call: Call, strings: stream_pb2.StringsInfo) -> tuple[ByteArray, Offsets]:
     offsets = await receive_offsets(call, strings)
     call.allowance.hold(strings.data_bytes)
-    items = RecordSelection.of_strings(await call.stream.borrow(strings.data_bytes), offsets)
-    return Decoding(call, columns).runs_at_once(each([[items]]), len(items))
+    return await call.stream.borrow(strings.data_bytes), offsets
 
 
 async def inspect_records(call: Call) -> None:
     header = await call.stream.header(records_pb2.InspectRecordsHeader)
+    if header.HasField("input"):
+        if header.sources:
+            raise InvalidArgumentError("the request has both sources and an input")
+        records = Spans.of(*await _upload(call, header.input))
+        await call.finish(await call.work.run(inspect_in_hand, records, call.allowance))
+        return
     summary, damage = await inspect_files(call.inputs, header)
     await call.send(summary)
     if damage:
