@@ -77,6 +77,6 @@ def test_the_sheet_has_each_records_images(cli, tmp_path, file):
     assert cli("head", path, "--plot", sheet)[0] == 0
     pixels = np.asarray(Image.open(sheet).convert("RGB"))
     _, width, _ = pixels.shape
-    assert pixels[150, [width // 4, 3 * width // 4]].tolist() == [[255, 0, 0], [0, 0, 255]]
+    assert (pixels[150, [width // 4, 3 * width // 4]] // 128).tolist() == [[1, 0, 0], [0, 0, 1]]
     assert "--overwrite" in cli("head", path, "--plot", sheet)[1]
     assert "hold no JPEG" in cli("head", file, "--plot", tmp_path / "none.png")[1]

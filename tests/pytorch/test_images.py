@@ -37,7 +37,7 @@ def test_workers_see_the_same_pixels_and_skip_the_same_records(local, tmp_path):
 def test_the_classifier_learns(monkeypatch, capsys, is_remote):
     def train(*arguments):
         monkeypatch.setattr(sys, "argv", ["train_classifier.py", *arguments])
-        runpy.run_path(ROOT / "examples/train_classifier.py", run_name="__main__")
+        runpy.run_path(f"{ROOT}/examples/train_classifier.py", run_name="__main__")
 
     if is_remote:
         with serving("--data-root", ROOT / "examples/data") as server:
