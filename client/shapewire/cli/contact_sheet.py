@@ -45,7 +45,7 @@ def draw_images(
     ]
     columns = max(map(len, rows))
     rows = rows[: _MOST_PANELS // columns]
-    figure = Figure(figsize=(2.2 * columns, 2.5 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(2.2 * columns, 2.7 * len(rows)), layout="constrained")
     if (shown := sum(map(len, rows))) < total:
         figure.suptitle(f"The first {shown} of {total} images")
     for y, row in enumerate(rows):

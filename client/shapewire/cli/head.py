@@ -46,16 +46,16 @@ def run(options: argparse.Namespace) -> None:
         with closing(client.read_records(sources, count, split=split)) as batches:
             stored = list(itertools.islice(itertools.chain.from_iterable(batches), count))
         records, folder = _parsed(client, stored, options, sources if splits else [], split)
-        for number, record in enumerate(records):
-            if options.json:
-                print(json_line(record))
-            else:
-                print_record(number, record, {} if folder is None else folder.label_names)
         if options.plot:
             from shapewire.cli.contact_sheet import draw_images
 
             declared = {} if folder is None else folder.images
             draw_images(client, records, declared, options.plot, overwrite=options.overwrite)
+    for number, record in enumerate(records):
+        if options.json:
+            print(json_line(record))
+        else:
+            print_record(number, record, {} if folder is None else folder.label_names)
 
 
 def _parsed(
