@@ -1,4 +1,5 @@
 import asyncio
+import fcntl
 import math
 import random
 import subprocess
@@ -16,10 +17,24 @@ from grpc import StatusCode
 import shapewire as sw
 from shapewire._queues import transfers
 from shapewire.v1 import queues_pb2, queues_pb2_grpc
-from testkit.support import MIB, rpc_error, wait_until
+from testkit import support
+from testkit.support import MIB, connected, rpc_error, wait_until
 from testkit.unreliable import Relay, lose_a_reply
 
 PRODUCERS, EACH = 3, 1000
+# A server whose commits wait for as long as another process has the lock on the file GATE.
+GATED_SERVER = """if True:
+    import fcntl, os, runpy
+    from shapewire_server.queues.stored.database import Database
+
+    def change(*arguments, change=Database.change):
+        with open(os.environ["GATE"]) as gate:
+            fcntl.flock(gate, fcntl.LOCK_SH)
+        change(*arguments)
+
+    Database.change = change
+    runpy.run_module("shapewire", run_name="__main__")
+"""
 
 
 @pytest.mark.parametrize("kind", ["fifo", "random_shuffle"])
@@ -70,6 +85,53 @@ def test_every_element_arrives_once_through_timeouts_and_cuts(server, client, na
             for producer in range(PRODUCERS):
                 own = [value for value in share if value // EACH == producer]
                 assert own == sorted(own)
+
+
+def test_a_batch_whose_call_is_cut_during_its_commit_goes_to_no_other_consumer(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(support, "SHAPEWIRE", [sys.executable, "-c", GATED_SERVER])
+    monkeypatch.setenv("GATE", str(tmp_path / "gate"))
+    with (
+        open(tmp_path / "gate", "w") as gate,
+        connected("--metrics-listen", "127.0.0.1:0") as (server, client),
+        Relay(server.address) as relay,
+        sw.connect(relay.address) as own,
+        ThreadPoolExecutor() as threads,
+    ):
+        queue = client.queue("q", ["s32"], [[]])
+        queue.enqueue_many([[1, 2]])
+        handle = own.open_queue("q")
+        fcntl.flock(gate, fcntl.LOCK_EX)
+        first = threads.submit(handle.dequeue)
+        wait_until(lambda: server.metrics()['shapewire_queue_elements{kind="fifo"}'] == 1)
+        relay.is_down = True
+        relay.cut()
+        wait_until(lambda: not server.metrics()["shapewire_calls_running"])
+        fcntl.flock(gate, fcntl.LOCK_UN)
+        second = queue.dequeue()
+        relay.is_down = False
+        assert (first.result(), second) == ((1,), (2,))
+
+
+def test_a_batch_that_is_cut_again_and_again_goes_to_no_other_consumer(
+    server, client, name, monkeypatch
+):
+    queue, others = client.queue(name, ["u8"], [[MIB]], durable=False), []
+    queue.enqueue_many([np.arange(2, dtype="u1").repeat(MIB).reshape(2, MIB)])
+
+    pause = transfers.Transfer._pause_or_raise
+
+    async def pause_while_another_takes(transfer, error):
+        relay.cut_after(math.inf)
+        others.append(queue.dequeue()[0][0])
+        await pause(transfer, error)
+
+    monkeypatch.setattr(transfers.Transfer, "_pause_or_raise", pause_while_another_takes)
+    with Relay(server.address) as relay, sw.connect(relay.address) as own:
+        handle = own.open_queue(name)
+        relay.cut_after(MIB // 2, then=lambda: MIB // 2)
+        assert (handle.dequeue()[0][0], others) == (0, [1])
 
 
 def test_a_large_batch_survives_cuts_in_both_directions(server, name):

@@ -13,7 +13,7 @@ from shapewire._wire.frames import FrameReader
 from shapewire._wire.tensors import read_values
 from shapewire.v1 import queues_pb2
 
-_MOST_COLLECTIONS = 10
+_FREE_COLLECTIONS = 10  # Later attempts at one batch pause, and use up retries.
 _ENDS_OF_A_WAIT = "DEADLINE_EXCEEDED", "OUT_OF_RANGE"
 
 
@@ -98,11 +98,13 @@ class Dequeue(Transfer):
         """Leaves the transfer HELD or IDLE, for another attempt, or else raises."""
         if self._transfers.is_closing and self._sent is None:
             self._rest()
-        elif not error._answered and self._collections < _MOST_COLLECTIONS:
+        elif not error._answered:
             outcome = await self._outcome()
             if outcome.holds_batch and not self._transfers.is_closing:
                 self.state = State.HELD
                 self._collections += 1
+                if self._collections > _FREE_COLLECTIONS:
+                    await self._pause_or_raise(error)
                 return
             if outcome.holds_batch:
                 await self.give_back()

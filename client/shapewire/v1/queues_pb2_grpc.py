@@ -194,8 +194,10 @@ class QueuesServicer(object):
     def Dequeue(self, request_iterator, context):
         """Removes one element, or a batch stacked on a new first dimension. It waits
         for the whole batch, which may be larger than the capacity. A call that
-        fails or is cancelled before its reply starts removes nothing. Repeating a
-        request whose batch the server still holds sends that batch again.
+        fails before its reply starts removes nothing, nor does one that is cut or
+        cancelled while it waits. Once a call with a request id has its batch, a cut
+        or a cancellation leaves that batch held: repeat the request to collect it,
+        or return it with Settle.
 
         OUT_OF_RANGE: the queue is closed and too few elements remain, counting
         those that are out and not yet acknowledged. They stay queued.

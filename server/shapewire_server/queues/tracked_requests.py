@@ -131,11 +131,16 @@ class Delivery(TrackedRequest):
 
     @contextmanager
     def serving(self) -> Iterator[None]:
-        """Wraps one call. Afterwards the batch is held, or goes back if no caller heard of it."""
+        """Wraps one call. Afterwards the batch is held, unless the call failed before its reply."""
         self._stop_expiry()
         self._calls += 1
         try:
             yield
+        except asyncio.CancelledError:
+            # Its caller will ask for it. Put back, it could reach a consumer of later elements.
+            if self.state is State.TAKEN:
+                self.reach(State.HELD)
+            raise
         finally:
             self._calls -= 1
             if not self._calls and self.state is State.TAKEN:
