@@ -4,7 +4,6 @@ import signal
 from contextlib import ExitStack, contextmanager
 
 import shapewire as sw
-from shapewire._base.limits import DEFAULT_GRACE_SECONDS
 from testkit.support import serving
 
 
@@ -22,10 +21,7 @@ class Restartable:
 
     def stop(self, how=signal.SIGKILL):
         self.server.process.send_signal(how)
-        # A call that arrives just as it stops listening can hold it for the whole grace period.
-        assert self.server.process.wait(DEFAULT_GRACE_SECONDS + 20) == (
-            -how if how == signal.SIGKILL else 0
-        )
+        assert self.server.process.wait(20) == (-how if how == signal.SIGKILL else 0)
         self._running.close()
 
     def restart(self, how=signal.SIGKILL):

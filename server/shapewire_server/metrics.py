@@ -29,7 +29,7 @@ def serve(address: str) -> str:
 
 def watch_calls(dispatcher: Dispatcher, resources: Resources) -> None:
     pool, budget = resources.pool, resources.budget
-    _gauge("calls_running", "Calls in progress.", lambda: dispatcher.running_calls)
+    _gauge("calls_running", "Calls in progress.", lambda: len(dispatcher.running))
     _gauge("workers", "Decoding threads.", lambda: pool.size)
     _gauge("workers_busy", "Threads that are running a job.", lambda: pool.busy)
     _gauge("jobs_queued", "Jobs waiting for a thread.", lambda: pool.queued)

@@ -38,6 +38,7 @@ _SERVICES: list[Service[GrpcCall]] = [DECODER, QUEUES, RECORDS, DUMPS, DATASETS]
 _WORKER_NICENESS = 10  # Sending and receiving go before decoding.
 _CANCELLING_SECONDS = 0.5
 _ACKNOWLEDGING_SECONDS = 0.5
+_HANGING_UP_SECONDS = 2  # For the last replies to arrive, and for idle streams to end.
 _LONGEST_MILLISECONDS = 2**31 - 2
 GRPC_OPTIONS = [
     ("grpc.so_reuseport", 0),  # Otherwise a second server silently shares the port.
@@ -96,7 +97,8 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     for name, count in queues.stop().items():
         if count and not settings.is_private:
             log.write("queue_dropped", queue=name, elements=count)
-    await _await_acknowledgements(queues)
+    with suppress(TimeoutError):  # The next server sends an unacknowledged batch again.
+        await asyncio.wait_for(queues.tracker.await_stored_batches(), _ACKNOWLEDGING_SECONDS)
     # A proxy goes on choosing a server for as long as it listens, so that ends first.
     stopped = asyncio.create_task(server.stop(settings.grace_seconds))
     with suppress(TimeoutError):
@@ -104,12 +106,12 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
             await dispatcher.drain()
             await asyncio.sleep(0)  # Lets the watches send NOT_SERVING.
             health.end_watches()
-            await asyncio.shield(stopped)
+            # gRPC also waits for connections that have no call, until their peers answer it.
+            await asyncio.wait([stopped], timeout=_HANGING_UP_SECONDS)
     await store.close()
     resources.pool.close()
     log.close()
-    if not stopped.done():
-        # A paused reader holds up a write, and Python would wait for gRPC's thread at exit.
+    if not stopped.done():  # Python would wait for gRPC's thread at exit.
         os._exit(0)
 
 
@@ -127,14 +129,6 @@ def _open_queues(resources: Resources, log: Log) -> tuple[Registry, Store]:
     if has_store(folder) or (settings.queue_dir and settings.max_queues):
         store.open(queues)
     return queues, store
-
-
-async def _await_acknowledgements(queues: Registry) -> None:
-    """Waits briefly for stored batches to be acknowledged, lest the next server resend them."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_ACKNOWLEDGING_SECONDS):
-            while any(queue.persistence.is_durable and queue.has_batches_out for queue in queues):
-                await asyncio.sleep(_ACKNOWLEDGING_SECONDS / 50)
 
 
 def _end_at_once(log: Log, error: Exception) -> None:

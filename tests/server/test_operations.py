@@ -70,6 +70,15 @@ def test_sigterm_drains():
         ]
 
 
+def test_a_connection_with_no_call_does_not_use_up_the_grace_period():
+    with connected("--grace-seconds", 600) as (server, client):
+        host, _, port = server.address.rpartition(":")
+        with socket.create_connection((host, int(port))):  # As a caller who has yet to speak.
+            client.list_queues()  # Connections are accepted in order.
+            server.process.terminate()
+            assert server.process.wait(10) == 0
+
+
 def test_the_grace_period_ends():
     with connected("--grace-seconds", 0.2) as (server, _):
         running, _ = start_upload(grpc.insecure_channel(server.address))

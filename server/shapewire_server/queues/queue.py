@@ -149,10 +149,6 @@ class Queue:
         self._restore(request)
         self._advance()
 
-    @property
-    def has_batches_out(self) -> bool:
-        return self._unacknowledged > 0
-
     def refuse(self, error: Error) -> None:
         """Fails every request from now on, and those that wait. The elements stay."""
         self._refusal = error

@@ -6,6 +6,7 @@ the answer stays true.
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -72,6 +73,7 @@ class RequestTracker:
         self._open: dict[bytes, TrackedRequest] = {}
         self._recent = _Outcomes(REPLAY_SECONDS, IN_MEMORY)
         self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, IN_MEMORY)
+        self._has_settled = asyncio.Event()
 
     def recover(self, persistence: Persistence, stored: Iterable[Settled]) -> None:
         """Loads a store's outcomes. From now on, those of stored queues go to `persistence`."""
@@ -139,6 +141,13 @@ class RequestTracker:
             return tracked.queue.persistence.is_durable
         return self._stored.get(request_id) is not None
 
+    async def await_stored_batches(self) -> None:
+        """Waits until each batch that is out of a stored queue is acknowledged or put back."""
+        for request_id in list(filter(self.is_stored, self._open)):
+            while self.batch_of(request_id):
+                self._has_settled.clear()
+                await self._has_settled.wait()
+
     def _outcome(self, request_id: bytes) -> Outcome | None:
         outcome = self._recent.get(request_id)
         return self._stored.get(request_id) if outcome is None else outcome
@@ -147,6 +156,7 @@ class RequestTracker:
         del self._open[tracked.request_id]
         outcomes = self._stored if tracked.queue.persistence.is_durable else self._recent
         outcomes.add(tracked.request_id, outcome)
+        self._has_settled.set()
 
 
 def _check_length(request_id: bytes) -> None:

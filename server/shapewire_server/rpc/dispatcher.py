@@ -49,14 +49,14 @@ class CallRecord(NamedTuple):
 
 class Dispatcher:
     def __init__(self, resources: Resources, queues: Registry, tokens: Tokens, log: Log) -> None:
-        self.running_calls = 0
+        self.running: set[asyncio.Task[Any]] = set()  # The task of each call in progress.
         self.observers: list[Callable[[CallRecord], None]] = []
         self._resources = resources
         self._queues = queues
         self._unadmitted_reads = asyncio.Semaphore(MAX_UNADMITTED_READS)
         self._tokens = tokens
         self._log = log
-        self._drained: asyncio.Event | None = None
+        self._is_draining = False
 
     def handler_for(self, service: Service[GrpcCall]) -> grpc.GenericRpcHandler:
         # To gRPC every request is a stream, since it reads a unary one before we could admit it.
@@ -72,10 +72,10 @@ class Dispatcher:
 
     async def drain(self) -> None:
         """Refuses new calls and those not yet admitted, and waits for the running ones."""
-        self._drained = asyncio.Event()
+        self._is_draining = True
         self._resources.budget.refuse_waiting(UnavailableError(_STOPPING, retryable=True))
-        if self.running_calls:
-            await self._drained.wait()
+        if self.running:  # A task ends only once gRPC has sent its reply.
+            await asyncio.wait(self.running)
 
     async def _serve(
         self,
@@ -101,8 +101,9 @@ class Dispatcher:
     ) -> bytes | None:
         started = time.monotonic()
         call = GrpcCall(self._resources, self._queues, context, method, read_ahead)
-        code = grpc.StatusCode.OK
-        self.running_calls += 1
+        code, task = grpc.StatusCode.OK, asyncio.current_task()
+        assert task is not None
+        self.running.add(task)
         try:
             return await self._reply(service, method.name, call)
         except Exception as failure:
@@ -114,9 +115,7 @@ class Dispatcher:
             raise
         finally:
             call.close()
-            self.running_calls -= 1
-            if self._drained and not self.running_calls:
-                self._drained.set()
+            self.running.remove(task)
             seconds = round(time.monotonic() - started, 6)
             sizes = call.bytes_received, call.bytes_sent
             for observe in self.observers:
@@ -125,7 +124,7 @@ class Dispatcher:
 
     async def _reply(self, service: Service[GrpcCall], method: str, call: GrpcCall) -> bytes | None:
         self._tokens.check(call.context)
-        if self._drained:
+        if self._is_draining:
             raise UnavailableError(_STOPPING, retryable=True)
         if service.needs_admission:
             await call.admit()
