@@ -11,10 +11,10 @@ import numpy as np
 import shapewire as sw
 from shapewire._base.protobuf import parse_message
 from shapewire._rpc.coroutines import run
-from shapewire._rpc.in_process_transport import InProcessTransport
 from shapewire.v1.datasets_pb2 import EpochRequest, TakeRequest
 from shapewire.v1.records_pb2 import RecordsRequest
 from shapewire.v1.stream_pb2 import Source
+from shapewire_server.in_process import Services
 from shapewire_server.storage.local import OwnFiles
 from stress.fixtures import CAP, DATA, samples, scratch_folder
 from stress.record_targets import FEATURE_MESSAGES
@@ -32,9 +32,9 @@ def _client():
 
 
 @functools.cache
-def _transport():
+def _services():
     variables = {"SHAPEWIRE_MAX_TENSOR_BYTES": str(CAP), "SHAPEWIRE_CACHE_DIR": scratch_folder()}
-    return InProcessTransport(False, variables)
+    return Services(False, variables)
 
 
 @functools.cache
@@ -44,9 +44,10 @@ def _dataset():
 
 def _call(method, *parts):
     async def read_reply():
-        async with _transport().services().exchange(method, list(parts), None) as next_part:
-            while await next_part() is not None:
+        async with _services().exchange(method, list(parts), None, None) as reply:
+            while await reply._receive() is not None:
                 pass
+            reply._ended = True
 
     run(read_reply())
 

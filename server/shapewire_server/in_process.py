@@ -9,10 +9,13 @@ from __future__ import annotations
 import atexit
 import os
 import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 
+from google.protobuf.message import Message
+
 from shapewire._errors import (
+    DataLossError,
     DeadlineExceededError,
     Error,
     FailedPreconditionError,
@@ -22,9 +25,9 @@ from shapewire._errors import (
     UnavailableError,
     error_for,
 )
-from shapewire._wire.streams import Part
+from shapewire._wire.streams import Part, PartReader
 from shapewire_server.installation import explaining_imports
-from shapewire_server.rpc.in_process_requests import ListedRequest, ProducedRequest
+from shapewire_server.rpc.in_process_requests import Request
 from shapewire_server.runtime.machine import sharing_processes
 from shapewire_server.runtime.pool import WorkerPool
 from shapewire_server.runtime.waiting import LoopWaiter, ThreadWaiter, without_frames
@@ -70,31 +73,38 @@ class Services:
 
     @asynccontextmanager
     async def exchange(
-        self, method: str, parts: Iterable[Part], timeout: float | None
-    ) -> AsyncIterator[Callable[[], Awaitable[Part | None]]]:
-        """Makes one call. Yields the function that receives each part of the reply."""
+        self,
+        method: str,
+        parts: Iterable[Part],
+        timeout: float | None,
+        on_bytes: Callable[[int], None] | None,
+    ) -> AsyncIterator[PartReader]:
+        """Sends a request and gives its reply. Buffers pass by reference."""
         waiter, (descriptor, handler) = self._waiter(timeout), _METHODS[method]
-        request = (
-            ListedRequest(parts) if isinstance(parts, list) else ProducedRequest(parts, waiter)
-        )
+        request = Request(parts, waiter)
         call = InProcessCall(self._resources, descriptor, waiter, handler, request.receive)
 
         async def receive() -> Part | None:
             if os.getpid() != self._process:
                 raise UnavailableError("the call began before this process forked", retryable=True)
             try:
-                return await call.next_part()
+                part = await call.next_part()
             except Exception as failure:
                 if request.failure:
                     raise request.failure from None
                 raise _as_error(failure, method) from None
+            if on_bytes and not isinstance(part, Message | None):
+                on_bytes(len(part))
+            return part
 
         may_wait = True
         try:
             self._calls.add(call)
             if self._is_closed:
                 raise FailedPreconditionError(_CLOSED)
-            yield receive
+            reply = PartReader(receive, DataLossError)
+            yield reply
+            await reply.finish()
         except GeneratorExit:
             # A loop that is ending closes this generator, and complains if it then awaits.
             may_wait = self._waiter is ThreadWaiter

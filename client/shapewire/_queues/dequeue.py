@@ -9,7 +9,6 @@ from shapewire._errors import Error, FailedPreconditionError, UnavailableError, 
 from shapewire._queues.acknowledger import Receipt
 from shapewire._queues.transfers import Components, State, Target, Transfer, beyond
 from shapewire._rpc.retries import Deadline
-from shapewire._wire.frames import FrameReader
 from shapewire._wire.tensors import read_values
 from shapewire.v1 import queues_pb2
 
@@ -25,7 +24,7 @@ class Dequeue(Transfer):
     ) -> None:
         super().__init__(target, deadline)
         self.receipt = Receipt(target.handle, target.is_durable)
-        self._acknowledger = self._transfers.acknowledger
+        self._acknowledger = self._transfers.acknowledger()
         self._header = header
         self._collections = 0  # Attempts at a batch that the server is known to hold.
 
@@ -67,9 +66,9 @@ class Dequeue(Transfer):
             header.wait_seconds = remaining
         self._sent = held_since = time.time()
         try:
-            components = await self._session.quick_exchange(
-                "Queues/Dequeue", [header], deadline, _read_dequeued
-            )
+            async with self._session.exchange("Queues/Dequeue", [header], deadline) as reply:
+                dequeued = await reply.header(queues_pb2.Dequeued)
+                components = tuple([await read_values(reply, info) for info in dequeued.components])
         except Error as error:
             if error._answered and error.code.name in _ENDS_OF_A_WAIT:
                 self._acknowledger.confirm(receipts)
@@ -114,11 +113,6 @@ class Dequeue(Transfer):
             self._rest()
         self._collections = 0
         await self._pause_or_raise(error)
-
-
-async def _read_dequeued(reply: FrameReader) -> Components:
-    dequeued = await reply.header(queues_pb2.Dequeued)
-    return tuple([await read_values(reply, info) for info in dequeued.components])
 
 
 def _took_nothing(error: Error) -> bool:

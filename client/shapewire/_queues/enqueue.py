@@ -9,7 +9,7 @@ from shapewire._base.limits import CHUNK_BYTES
 from shapewire._errors import Error
 from shapewire._queues.transfers import Components, Target, Transfer, beyond
 from shapewire._rpc.retries import Deadline
-from shapewire._wire.streams import Part, StreamReader
+from shapewire._wire.streams import Part
 from shapewire._wire.tensors import lay_out_values
 from shapewire.v1 import queues_pb2
 
@@ -40,7 +40,6 @@ class Enqueue(Transfer):
         finally:
             self._rest()
         if self._target.is_durable:  # Or its outcome would stay on disk for minutes.
-            self._components = ()
             self._arrive()
 
     async def _attempt(self) -> Error | None:
@@ -66,14 +65,12 @@ class Enqueue(Transfer):
             header.components.append(info)
             parts += pieces
             size += sum(map(len, pieces))
-        deadline = beyond(self._deadline)
         if size <= CHUNK_BYTES:
             self._sent = time.time()
-            await self._session.quick_exchange(_METHOD, parts, deadline, _read_enqueued)
-        else:
-            async with self._session.exchange(_METHOD, self._timed(parts), deadline) as reply:
-                await _read_enqueued(reply)
-        self._transfers.acknowledger.confirm(receipts)
+        request = parts if self._sent else self._timed(parts)
+        async with self._session.exchange(_METHOD, request, beyond(self._deadline)) as reply:
+            await reply.header(queues_pb2.Enqueued)
+        self._transfers.acknowledger().confirm(receipts)
 
     def _timed(self, parts: list[Part]) -> Iterator[Part]:
         """Yields the parts, and notes when the last left. An upload has no effect before then."""
@@ -95,7 +92,3 @@ class Enqueue(Transfer):
                 final.args = (f"{final.message}; {self._done} of {self._total} elements went in",)
             final.enqueued = self._done
             raise
-
-
-async def _read_enqueued(reply: StreamReader) -> None:
-    await reply.header(queues_pb2.Enqueued)

@@ -7,6 +7,7 @@ and only the remainder is tried again. `docs/architecture.md` draws the states.
 from __future__ import annotations
 
 import enum
+import functools
 import math
 import os
 import time
@@ -22,6 +23,7 @@ from shapewire._base.limits import (
     RECOVERY_SECONDS,
     REPLAY_SECONDS,
 )
+from shapewire._base.per_process import PerProcess
 from shapewire._errors import DeadlineExceededError, Error, UnavailableError
 from shapewire._queues.acknowledger import SETTLE, Acknowledger, Receipt
 from shapewire._rpc.retries import Backoff, Deadline
@@ -107,7 +109,7 @@ class Transfer:
             try:
                 await self._session.transport.shielded(self.abandon())
             except BaseException:
-                self._transfers.overdue.append(self)
+                self._transfers.overdue.add(self)
                 raise
 
     async def abandon(self, patience: float | None = None) -> bool:
@@ -135,7 +137,7 @@ class Transfer:
 
     def _carry(self, header: queues_pb2.EnqueueHeader | queues_pb2.DequeueHeader) -> list[Receipt]:
         """Adds the ids of replies that arrived to the header. Returns the dequeues' receipts."""
-        receipts = self._transfers.acknowledger.carry(self._target.is_durable)
+        receipts = self._transfers.acknowledger().carry(self._target.is_durable)
         header.received[:] = [
             *self._transfers.take_received(),
             *[receipt.request_id for receipt in receipts],
@@ -150,9 +152,8 @@ class Transfer:
 
     def _arrive(self) -> None:
         """Notes that an enqueue's or a fill's reply is whole, for a later request to report."""
-        self._transfers.unsettled.pop(self, None)
-        self.state = State.ARRIVED
-        self._transfers.delivered.append(self)
+        self._rest()
+        self._transfers.delivered.append(self.request_id)
 
     def _rest(self) -> None:
         self.state = State.IDLE
@@ -227,36 +228,26 @@ class Transfers:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.unsettled: dict[Transfer, int] = {}  # With their process, since a fork copies them.
-        self.delivered: deque[Transfer] = deque()  # The next request acknowledges these.
-        self.overdue: deque[Transfer] = deque()  # Even their return was interrupted.
+        self.delivered: deque[bytes] = deque()  # The next request acknowledges these ids.
+        self.overdue: set[Transfer] = set()  # Even their return was interrupted.
         self.is_closing = False
-        self._acknowledgers: dict[int, Acknowledger] = {}  # By process too.
-
-    @property
-    def acknowledger(self) -> Acknowledger:
-        process = os.getpid()
-        return self._acknowledgers.get(process) or self._acknowledgers.setdefault(
-            process, Acknowledger(self.session)
-        )
+        self.acknowledger = PerProcess(functools.partial(Acknowledger, session))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.session,)
 
     def take_received(self) -> list[bytes]:
         received = []
-        while self.delivered and (transfer := _first(self.delivered)):
-            if transfer.state is State.ARRIVED:
-                received.append(transfer.request_id)
+        with suppress(IndexError):  # Another thread took the last.
+            while self.delivered:
+                received.append(self.delivered.popleft())
         return received
 
     async def return_overdue(self) -> None:
-        while self.overdue and (transfer := _first(self.overdue)):
+        for transfer in self.overdue.copy():
             if self.unsettled.get(transfer) == os.getpid():
-                try:
-                    await transfer.abandon()
-                except BaseException:
-                    self.overdue.appendleft(transfer)
-                    raise
+                await transfer.abandon()
+            self.overdue.discard(transfer)
 
     async def close(self) -> None:
         """Ends unfinished transfers, and acknowledges finished ones."""
@@ -267,7 +258,7 @@ class Transfers:
                 is_in_reach &= await transfer.abandon(None if is_in_reach else 0)
         if is_in_reach:
             await self.acknowledge()
-        if acknowledger := self._acknowledgers.get(os.getpid()):
+        if acknowledger := self.acknowledger.if_made():
             await self.session.transport.offload(acknowledger.close)
 
     async def acknowledge(self) -> None:
@@ -283,10 +274,3 @@ def beyond(deadline: Deadline) -> Deadline:
     """Returns a later deadline for gRPC. The server ends a wait itself, unless it hangs."""
     remaining = deadline.remaining
     return deadline if remaining is None else Deadline(remaining + 2 * KEEPALIVE_SECONDS)
-
-
-def _first(transfers: deque[Transfer]) -> Transfer | None:
-    try:
-        return transfers.popleft()
-    except IndexError:  # Another thread took the last.
-        return None

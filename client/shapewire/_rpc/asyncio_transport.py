@@ -21,30 +21,14 @@ _STATUS_SECONDS = 0.5
 class AsyncioTransport(Transport):
     _grpc = grpc.aio
 
-    async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
-        start = self._channel().unary_unary(method_path(method))
-        try:
-            reply: bytes = await _unless_closed(
-                start(request, timeout=timeout, metadata=self._metadata)
-            )
-        except grpc.RpcError as failure:
-            raise self._translate(failure) from None
-        return reply
-
     def stream(
         self, method: str, request: bytes | Iterator[bytes], timeout: float | None
     ) -> Stream:
         channel = self._channel()
-        if isinstance(request, bytes):
-            call = channel.unary_stream(method_path(method))(
-                request, timeout=timeout, metadata=self._metadata
-            )
-        else:
-            frames = self._from_thread(request)
-            call = channel.stream_stream(method_path(method))(
-                frames, timeout=timeout, metadata=self._metadata
-            )
-        return self._reading(call)
+        kind = channel.unary_stream if isinstance(request, bytes) else channel.stream_stream
+        frames = request if isinstance(request, bytes) else self._from_thread(request)
+        start = kind(method_path(method))
+        return self._reading(start(frames, timeout=timeout, metadata=self._metadata))
 
     def _open_reusable(self, method: str, timeout: float | None) -> ReusableStream:
         call = self._channel().stream_stream(method_path(method))(
@@ -62,9 +46,13 @@ class AsyncioTransport(Transport):
 
         async def receive() -> bytes | None:
             try:
-                frame = await _unless_closed(call.read())
+                frame = await call.read()
             except grpc.RpcError as failure:
                 raise self._translate(await status.instead_of(failure)) from None
+            except asyncio.CancelledError:
+                if (task := asyncio.current_task()) and not task.cancelling():
+                    raise closed_error() from None  # How grpc.aio says that the channel is closed.
+                raise
             return frame if isinstance(frame, bytes) else None
 
         return Stream(receive, call.cancel)
@@ -90,16 +78,6 @@ class AsyncioTransport(Transport):
     async def _from_thread(self, frames: Iterator[bytes]) -> AsyncIterator[bytes]:
         while frame := await self.offload(lambda: next(frames, b"")):
             yield frame
-
-
-async def _unless_closed(awaitable: Awaitable[T]) -> T:
-    """Raises our own error in place of the CancelledError that grpc.aio gives a closed channel."""
-    try:
-        return await awaitable
-    except asyncio.CancelledError:
-        if (task := asyncio.current_task()) and not task.cancelling():
-            raise closed_error() from None
-        raise
 
 
 class _ServerStatus:

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 import grpc
 
-from shapewire._errors import DataLossError, UnavailableError
+from shapewire._errors import UnavailableError
 from shapewire._rpc.transport import (
     HEALTH_CHECK,
     ReusableStream,
@@ -34,18 +34,6 @@ _RECONNECT_SECONDS = 1
 
 class BlockingTransport(Transport):
     _grpc = grpc
-
-    async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
-        # A stream is the same on the wire, and can be cancelled.
-        stream = self.stream(method, request, timeout)
-        try:
-            reply = await stream.receive()
-            await stream.receive()
-        finally:
-            stream.cancel()
-        if reply is None:
-            raise DataLossError(f"{method} ended with no reply")
-        return reply
 
     def stream(
         self, method: str, request: bytes | Iterator[bytes], timeout: float | None

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+from typing import Any
+
+from shapewire._base.per_process import PerProcess
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError, quote
 from shapewire._rpc.asyncio_transport import AsyncioTransport
 from shapewire._rpc.endpoint import Endpoint, Tls
-from shapewire._rpc.in_process_transport import InProcessTransport
 from shapewire._rpc.private_server import PrivateServer
 from shapewire._rpc.retries import Deadline
 from shapewire._rpc.session import Session
@@ -39,8 +42,10 @@ def open_session(
             raise InvalidArgumentError("a token or TLS needs an address, but there is none")
         variables = own_variables()
         server = PrivateServer(variables)
-        in_process = InProcessTransport(transport is AsyncioTransport, variables)
-        return Session(transport(Endpoint(server.address)), timeout, retries, server, in_process)
+        services = PerProcess(
+            functools.partial(_services, transport is AsyncioTransport, variables)
+        )
+        return Session(transport(Endpoint(server.address)), timeout, retries, server, services)
     if (
         not isinstance(address, str)
         or not address.strip()
@@ -63,3 +68,9 @@ def open_session(
         )
     endpoint = Endpoint(address, token, Tls(ca, key, cert) if uses_tls else None)
     return Session(transport(endpoint), timeout, retries)
+
+
+def _services(on_a_loop: bool, variables: dict[str, str]) -> Any:
+    from shapewire_server.in_process import Services  # The plain install cannot import it.
+
+    return Services(on_a_loop, variables)

@@ -20,6 +20,7 @@ from shapewire._base.limits import IDLE_STREAM_SECONDS, KEEPALIVE_SECONDS
 from shapewire._errors import (
     ENQUEUED_TRAILER,
     RETRY_TRAILER,
+    DataLossError,
     Error,
     FailedPreconditionError,
     UnavailableError,
@@ -92,8 +93,17 @@ class Transport(ABC):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.endpoint,)
 
-    @abstractmethod
-    async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes: ...
+    async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes:
+        # A stream is the same on the wire, and can be cancelled.
+        stream = self.stream(method, request, timeout)
+        try:
+            reply = await stream.receive()
+            await stream.receive()
+        finally:
+            stream.cancel()
+        if reply is None:
+            raise DataLossError(f"{method} ended with no reply")
+        return reply
 
     @abstractmethod
     def stream(

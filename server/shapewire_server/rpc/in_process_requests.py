@@ -2,38 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 
 from shapewire._errors import CancelledError
 from shapewire._wire.streams import Part
 from shapewire_server.runtime.feed import Feed
-from shapewire_server.runtime.pool import Work, WorkerPool
+from shapewire_server.runtime.pool import Work, WorkerPool, each
 from shapewire_server.runtime.waiting import Waiter
 
 
-class ListedRequest:
-    """A request whose parts are all in memory."""
-
-    failure: Exception | None = None
-
-    def __init__(self, parts: list[Part]) -> None:
-        self._parts = iter(parts)
-
-    async def receive(self) -> Part | None:
-        return next(self._parts, None)
-
-    def close(self) -> None:
-        pass
-
-
-class ProducedRequest:
-    """A request that reads a user's file, which may block. A thread does that, one part ahead."""
+class Request:
+    """Gives a request's parts. Any but a list may block on a user's file, so a thread reads them."""
 
     def __init__(self, parts: Iterable[Part], waiter: Waiter) -> None:
         self.failure: Exception | None = None
-        self._thread = WorkerPool(1)
+        self._thread = WorkerPool(1)  # It starts with its first job.
         self._work = Work(self._thread, 1, waiter)
-        self._parts = Feed(self._work, _then_any_error(parts), lambda: 1)
+        self._parts: AsyncIterator[Part | Exception]
+        if isinstance(parts, list):
+            self._parts = each(parts)
+        else:
+            self._parts = Feed(self._work, _then_any_error(parts), lambda: 1)
 
     async def receive(self) -> Part | None:
         part = await anext(self._parts, None)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import threading
 
+from shapewire._base.per_process import PerProcess
 
-class ProcessLock:
+
+class ProcessLock(PerProcess["threading.RLock"]):
     """A lock that is made anew after a fork. Use it as `with lock():`.
 
     A child lets go of its parent's objects, which give back their memory, perhaps while the
@@ -14,10 +15,4 @@ class ProcessLock:
     """
 
     def __init__(self) -> None:
-        self._process = os.getpid()
-        self._lock = threading.RLock()  # The garbage collector may give back memory at any time.
-
-    def __call__(self) -> threading.RLock:
-        if self._process != os.getpid():
-            self._lock, self._process = threading.RLock(), os.getpid()
-        return self._lock
+        super().__init__(threading.RLock)  # The garbage collector may give back memory at any time.

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import os
 import queue
 import threading
 from collections.abc import Callable
@@ -11,6 +9,7 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from shapewire._base.limits import MAX_STORE_REQUESTS
+from shapewire._base.per_process import PerProcess
 from shapewire_server.runtime.waiting import without_frames
 
 T = TypeVar("T")
@@ -20,7 +19,7 @@ _IDLE_SECONDS = 1
 
 def submit(request: Callable[[], T]) -> Future[T]:
     """Requests start in the order of arrival. A process runs at most MAX_STORE_REQUESTS at once."""
-    return _requesters(os.getpid()).submit(request)
+    return _REQUESTERS().submit(request)
 
 
 class _Requesters:
@@ -65,6 +64,4 @@ def _run(future: Future[T], request: Callable[[], T]) -> None:
         future.set_exception(without_frames(error))
 
 
-@functools.cache
-def _requesters(process: int) -> _Requesters:
-    return _Requesters()
+_REQUESTERS = PerProcess(_Requesters)
