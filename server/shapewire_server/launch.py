@@ -10,11 +10,8 @@ from shapewire_server.settings import Settings, parse_settings
 
 def serve(arguments: Sequence[str]) -> None:
     """The `serve` command."""
-    launch(parse_settings(arguments), lambda address: print(f"listening on {address}", flush=True))
-
-
-def launch(settings: Settings, on_ready: Callable[[str], None]) -> None:
-    load_server()(settings, on_ready)
+    settings = parse_settings(arguments)
+    load_server()(settings, lambda address: print(f"listening on {address}", flush=True))
 
 
 def load_server() -> Callable[[Settings, Callable[[str], None]], None]:

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from shapewire._errors import Error
 from shapewire._wire.flags import own_variables
-from shapewire_server.launch import launch
+from shapewire_server.launch import load_server
 from shapewire_server.settings import private_settings
 
 _WATCH_SECONDS = 0.2
@@ -24,7 +24,7 @@ def main(address: str, folder: str, owner: int) -> None:
     threading.Thread(target=_end_with, args=(folder, owner), daemon=True).start()
     flags = ["--listen", address, "--stall-seconds", _NEVER, "--grace-seconds", "1"]
     try:
-        launch(private_settings(own_variables(), flags), lambda address: _tell("ready"))
+        load_server()(private_settings(own_variables(), flags), lambda address: _tell("ready"))
     except Error as error:
         _tell(error.message)
 

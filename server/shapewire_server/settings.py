@@ -1,5 +1,7 @@
 """The server's flags, each with a SHAPEWIRE_* variable behind it."""
 
+# ruff: noqa: RUF009 - `_flag` makes a dataclass field, and no shared default.
+
 from __future__ import annotations
 
 import argparse
@@ -7,7 +9,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,30 +21,7 @@ from shapewire._wire.urls import Url, is_url, parse_url
 from shapewire_server.runtime.machine import usable_cpus, usable_memory
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
-
-
-@dataclass(frozen=True)
-class Settings:
-    listen: str
-    workers: int
-    data_root: Path | Url | None
-    cache_dir: Path
-    memory_bytes: int
-    max_tensor_bytes: int
-    backlog: int
-    queue_bytes: int
-    max_queues: int
-    queue_dir: Path | None
-    stall_seconds: float
-    grace_seconds: float
-    metrics_listen: str | None
-    token_file: str | None
-    tls_cert: str | None
-    tls_key: str | None
-    tls_client_ca: str | None
-    allow_unauthenticated: bool
-    private_network: bool
-    is_private: bool = False
+_SWITCH: dict[str, Any] = {"action": "store_const", "const": True}
 
 
 def parse_settings(
@@ -54,14 +33,14 @@ def parse_settings(
         epilog="Each flag has a variable: --data-root is SHAPEWIRE_DATA_ROOT. "
         "Sizes take units: 512MiB, 4GB.",
     )
-    for flag, metavar, convert, _, text in _FLAGS:
-        if metavar:
-            parser.add_argument(f"--{flag}", metavar=metavar, type=convert, help=text)
-        else:
-            parser.add_argument(f"--{flag}", action="store_const", const=True, help=text)
+    flags = {
+        setting.name: setting.metadata["flag"] for setting in fields(Settings) if setting.metadata
+    }
+    for name, (metavar, convert, _, text) in flags.items():
+        kind = {"metavar": metavar, "type": convert} if metavar else _SWITCH
+        parser.add_argument(f"--{name.replace('_', '-')}", help=text, **kind)
     given = vars(parser.parse_args(arguments))
-    for flag, _, convert, default, _ in _FLAGS:
-        name = flag.replace("-", "_")
+    for name, (_, convert, default, _) in flags.items():
         variable = f"SHAPEWIRE_{name.upper()}"
         if given[name] is None and (text := environment.get(variable, "").strip()):
             try:
@@ -163,107 +142,92 @@ def _data_root(text: str) -> Path | Url:
         raise argparse.ArgumentTypeError(error.message) from None
 
 
-def _usual_cache() -> Path:
+def _usual_cache(given: object) -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "shapewire")
 
 
-# The flag, its value's name, its parser, its default (from the earlier flags), and its help.
-_FLAGS: list[tuple[str, str, Callable[[str], Any], Any, str]] = [
-    ("listen", "ADDRESS", _address, "127.0.0.1:50051", "HOST:PORT or unix:PATH (127.0.0.1:50051)"),
-    (
-        "workers",
+def _flag(metavar: str, convert: Callable[[str], Any], text: str, default: Any = None) -> Any:
+    """Declares a setting. Its default may be a function of the earlier ones; `text` may show it."""
+    return field(metadata={"flag": (metavar, convert, default, text.format(default))})
+
+
+@dataclass(frozen=True)
+class Settings:
+    listen: str = _flag("ADDRESS", _address, "HOST:PORT or unix:PATH ({})", "127.0.0.1:50051")
+    workers: int = _flag(
         "N",
         _count(1, 1024),
-        lambda _: usable_cpus(),
         "decoding threads (the CPUs that this process may use)",
-    ),
-    ("data-root", "DIR", _data_root, None, "the folder or URL whose files callers may read (none)"),
-    (
-        "cache-dir",
+        lambda _: usable_cpus(),
+    )
+    data_root: Path | Url | None = _flag(
+        "DIR", _data_root, "the folder or URL whose files callers may read (none)"
+    )
+    cache_dir: Path = _flag(
         "DIR",
         lambda text: Path(_file(text)).absolute(),
-        lambda _: _usual_cache(),
         "where indexes of record files are kept (shapewire, in the user's cache folder)",
-    ),
-    (
-        "memory-bytes",
+        _usual_cache,
+    )
+    memory_bytes: int = _flag(
         "N",
         _size(limits.MIN_MEMORY_BYTES),
-        lambda _: usable_memory() // 2,
         "memory for calls in progress (half of what this process may use)",
-    ),
-    (
-        "max-tensor-bytes",
+        lambda _: usable_memory() // 2,
+    )
+    max_tensor_bytes: int = _flag(
         "N",
         _size(1),
-        limits.DEFAULT_MAX_TENSOR_BYTES,
         "the most that one call may decode into (4GiB)",
-    ),
-    (
-        "backlog",
-        "N",
-        _count(0, 10**6),
-        limits.DEFAULT_BACKLOG,
-        f"calls that may wait for memory ({limits.DEFAULT_BACKLOG})",
-    ),
-    (
-        "queue-bytes",
+        limits.DEFAULT_MAX_TENSOR_BYTES,
+    )
+    backlog: int = _flag(
+        "N", _count(0, 10**6), "calls that may wait for memory ({})", limits.DEFAULT_BACKLOG
+    )
+    queue_bytes: int = _flag(
         "N",
         _size(1),
-        lambda given: given["memory_bytes"] // 2,
         "further memory, for queued elements (half of --memory-bytes)",
-    ),
-    (
-        "max-queues",
-        "N",
-        _count(0, 10**6),
-        limits.DEFAULT_MAX_QUEUES,
-        f"queues that may exist ({limits.DEFAULT_MAX_QUEUES})",
-    ),
-    (
-        "queue-dir",
+        lambda given: given["memory_bytes"] // 2,
+    )
+    max_queues: int = _flag(
+        "N", _count(0, 10**6), "queues that may exist ({})", limits.DEFAULT_MAX_QUEUES
+    )
+    queue_dir: Path | None = _flag(
         "DIR",
         _own_folder,
-        None,
         "where queues are stored (in the user's state folder, under the listening address)",
-    ),
-    (
-        "stall-seconds",
+    )
+    stall_seconds: float = _flag(
         "S",
         _seconds,
+        "how long a client may leave a stream still ({:g})",
         limits.DEFAULT_STALL_SECONDS,
-        f"how long a client may leave a stream still ({limits.DEFAULT_STALL_SECONDS:g})",
-    ),
-    (
-        "grace-seconds",
+    )
+    grace_seconds: float = _flag(
         "S",
         _seconds,
+        "how long running calls get after SIGTERM ({:g})",
         limits.DEFAULT_GRACE_SECONDS,
-        f"how long running calls get after SIGTERM ({limits.DEFAULT_GRACE_SECONDS:g})",
-    ),
-    ("metrics-listen", "HOST:PORT", _address, None, "where to serve Prometheus metrics (nowhere)"),
-    ("token-file", "FILE", _file, None, "bearer tokens, one a line; callers must send one"),
-    ("tls-cert", "FILE", _file, None, "this server's certificate chain, as PEM"),
-    ("tls-key", "FILE", _file, None, "that certificate's key, as PEM"),
-    (
-        "tls-client-ca",
-        "FILE",
-        _file,
-        None,
-        "callers must have a certificate from these authorities",
-    ),
-    (
-        "allow-unauthenticated",
+    )
+    metrics_listen: str | None = _flag(
+        "HOST:PORT", _address, "where to serve Prometheus metrics (nowhere)"
+    )
+    token_file: str | None = _flag(
+        "FILE", _file, "bearer tokens, one a line; callers must send one"
+    )
+    tls_cert: str | None = _flag("FILE", _file, "this server's certificate chain, as PEM")
+    tls_key: str | None = _flag("FILE", _file, "that certificate's key, as PEM")
+    tls_client_ca: str | None = _flag(
+        "FILE", _file, "callers must have a certificate from these authorities"
+    )
+    allow_unauthenticated: bool = _flag(
+        "", _switch, "listen beyond loopback with neither of those guards", False
+    )
+    private_network: bool = _flag(
         "",
         _switch,
-        False,
-        "listen beyond loopback with neither of those guards",
-    ),
-    (
-        "private-network",
-        "",
-        _switch,
-        False,
         "nobody else can read the traffic, so tokens need no TLS beyond loopback",
-    ),
-]
+        False,
+    )
+    is_private: bool = False

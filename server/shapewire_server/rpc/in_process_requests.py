@@ -12,7 +12,7 @@ from shapewire_server.runtime.waiting import Waiter
 
 
 class Request:
-    """Gives a request's parts. Any but a list may block on a user's file, so a thread reads them."""
+    """Gives a request's parts. Any but a list may block on a file, so a thread reads them."""
 
     def __init__(self, parts: Iterable[Part], waiter: Waiter) -> None:
         self.failure: Exception | None = None
