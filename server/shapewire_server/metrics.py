@@ -10,7 +10,6 @@ import prometheus_client as prometheus
 from shapewire._base.options import QUEUE_KINDS
 from shapewire._errors import FailedPreconditionError
 from shapewire_server.queues.registry import Registry
-from shapewire_server.queues.store import Store
 from shapewire_server.rpc.dispatcher import CallRecord, Dispatcher
 from shapewire_server.rpc.resources import Resources
 
@@ -55,7 +54,8 @@ def watch_calls(dispatcher: Dispatcher, resources: Resources) -> None:
     dispatcher.observers.append(observe)
 
 
-def watch_queues(queues: Registry, store: Store) -> None:
+def watch_queues(queues: Registry) -> None:
+    tracker = queues.tracker
     _gauge("queues", "Queues that exist.", lambda: sum(1 for _ in queues))
     _gauge("queue_limit_bytes", "--queue-bytes.", lambda: queues.memory.total)
     _gauge("queue_used_bytes", "What elements take of it.", lambda: queues.memory.used)
@@ -63,20 +63,12 @@ def watch_queues(queues: Registry, store: Store) -> None:
     depth = prometheus.Gauge("shapewire_queue_elements", "Elements in all queues.", ["kind"])
     for kind in QUEUE_KINDS:
         depth.labels(kind).set_function(functools.partial(_depth, queues, kind))
-    _gauge(
-        "queue_stored_bytes",
-        "Elements on disk.",
-        lambda: store.writer.stored_bytes if store.writer else 0,
-    )
-    _gauge(
-        "queue_file_bytes",
-        "The files in the queues' folder.",
-        lambda: store.writer.database.file_bytes if store.writer else 0,
-    )
+    _gauge("queue_stored_bytes", "Elements on disk.", lambda: tracker.persistence.stored_bytes)
+    _gauge("queue_file_bytes", "The queues' files.", lambda: tracker.persistence.file_bytes())
     commits = prometheus.Histogram(
         "shapewire_queue_commit_seconds", "Time per transaction.", buckets=_SECONDS_BUCKETS
     )
-    store.observers.append(commits.observe)
+    queues.commit_observers.append(commits.observe)
 
 
 def _gauge(name: str, text: str, read: Callable[[], float]) -> None:

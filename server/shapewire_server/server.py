@@ -17,7 +17,7 @@ import uvloop
 from shapewire._base.limits import CHUNK_BYTES, KEEPALIVE_SECONDS
 from shapewire_server.queues.folder import has_store, usual_folder, with_unused_port
 from shapewire_server.queues.registry import Registry
-from shapewire_server.queues.store import Store
+from shapewire_server.queues.store import open_store
 from shapewire_server.rpc.access import Tokens, listen
 from shapewire_server.rpc.call import Service
 from shapewire_server.rpc.dispatcher import Dispatcher
@@ -36,7 +36,6 @@ from shapewire_server.settings import Settings
 
 _SERVICES: list[Service[GrpcCall]] = [DECODER, QUEUES, RECORDS, DUMPS, DATASETS]
 _WORKER_NICENESS = 10  # Sending and receiving go before decoding.
-_CANCELLING_SECONDS = 0.5
 _ACKNOWLEDGING_SECONDS = 0.5
 _HANGING_UP_SECONDS = 2  # For the last replies to arrive, and for idle streams to end.
 _LONGEST_MILLISECONDS = 2**31 - 2
@@ -72,14 +71,14 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     tokens, server = Tokens(settings), grpc.aio.server(options=_options(settings))
     log = Log()
     resources = Resources(settings, _WORKER_NICENESS)
-    queues, store = _open_queues(resources, log)  # First, so no caller hangs while they load.
+    queues = _open_queues(resources, log)  # First, so no caller hangs while they load.
     address, metrics_address = listen(server, settings), None
     dispatcher = Dispatcher(resources, queues, tokens, log)
     if settings.metrics_listen:
         from shapewire_server import metrics  # A private server starts without it.
 
         metrics.watch_calls(dispatcher, resources)
-        metrics.watch_queues(queues, store)
+        metrics.watch_queues(queues)
         metrics_address = metrics.serve(settings.metrics_listen)
     if not settings.is_private:
         dispatcher.observers.append(lambda call: log.write("call", **call._asdict()))
@@ -90,7 +89,7 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     gc.freeze()  # Collections need not walk the modules again.
     on_ready(address + (f" with metrics on {metrics_address}" if metrics_address else ""))
 
-    trimming = asyncio.create_task(return_free_memory(resources.pool, resources.budget))
+    trimming = asyncio.create_task(return_free_memory(resources.budget))
     await stopping.wait()
     trimming.cancel()
     await health.enter_graceful_shutdown()
@@ -101,34 +100,30 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
         await asyncio.wait_for(queues.tracker.await_stored_batches(), _ACKNOWLEDGING_SECONDS)
     # A proxy goes on choosing a server for as long as it listens, so that ends first.
     stopped = asyncio.create_task(server.stop(settings.grace_seconds))
-    with suppress(TimeoutError):
-        async with asyncio.timeout(settings.grace_seconds + _CANCELLING_SECONDS):
-            await dispatcher.drain()
-            await asyncio.sleep(0)  # Lets the watches send NOT_SERVING.
-            health.end_watches()
-            # gRPC also waits for connections that have no call, until their peers answer it.
-            await asyncio.wait([stopped], timeout=_HANGING_UP_SECONDS)
-    await store.close()
+    await dispatcher.drain(settings.grace_seconds)
+    # gRPC also waits for health watches, and for connections with no call until their peers answer.
+    await asyncio.wait([stopped], timeout=_HANGING_UP_SECONDS)
+    await queues.tracker.persistence.close()
     resources.pool.close()
     log.close()
     if not stopped.done():  # Python would wait for gRPC's thread at exit.
         os._exit(0)
 
 
-def _open_queues(resources: Resources, log: Log) -> tuple[Registry, Store]:
+def _open_queues(resources: Resources, log: Log) -> Registry:
     settings = resources.settings
     memory = MemoryBudget(
         "--queue-bytes", settings.queue_bytes, resources.budget.admission_bytes, backlog=0
     )
     folder = settings.queue_dir or usual_folder(settings.listen)
-    store = Store(folder, functools.partial(_end_at_once, log))
+    store = functools.partial(open_store, folder, functools.partial(_end_at_once, log))
     if settings.is_private:
-        return Registry(memory, settings.max_queues), store
-    queues = Registry(memory, settings.max_queues, store.open)
+        return Registry(memory, settings.max_queues)
+    queues = Registry(memory, settings.max_queues, store)
     # A folder that was named is checked at once, unless no queue could ever be made in it.
     if has_store(folder) or (settings.queue_dir and settings.max_queues):
-        store.open(queues)
-    return queues, store
+        store(queues)
+    return queues
 
 
 def _end_at_once(log: Log, error: Exception) -> None:

@@ -19,7 +19,7 @@ import shapewire as sw
 from shapewire.v1 import queues_pb2, queues_pb2_grpc
 from shapewire_server.queues.registry import Registry
 from shapewire_server.queues.stored.database import Database, Row
-from shapewire_server.queues.stored.recovery import recover
+from shapewire_server.queues.stored.recovery import Recovery
 from shapewire_server.queues.stored.writer import Writer
 from shapewire_server.runtime.budget import MemoryBudget
 from testkit import support
@@ -87,9 +87,9 @@ def opened(folder):
     """Every element's bytes, as a server would have them."""
 
     async def read():
-        with closing(Database(folder)) as database:
-            writer = Writer(database, pytest.fail)
-            recover(writer, queues := Registry(MemoryBudget("", MIB, 1, 0), 9))
+        with closing(Database(folder)) as database, database.reading():
+            queues = Registry(MemoryBudget("", MIB, 1, 0), 9)
+            Recovery(Writer(database, pytest.fail, ()), queues).run()
             return [
                 (queue.name, queue.spec, queue.size, queue.is_closed, bytes(component.data))
                 for queue in queues

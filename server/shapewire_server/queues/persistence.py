@@ -15,6 +15,7 @@ class Persistence:
     """
 
     is_durable = False
+    stored_bytes = 0  # Of the elements on disk.
 
     def note(self, thing: object) -> None:
         """Marks a new or changed thing, for the next commit to write."""
@@ -38,6 +39,12 @@ class Persistence:
         Args:
             may_refuse: Raises ResourceExhaustedError, instead of waiting for the disk to have room.
         """
+
+    def file_bytes(self) -> int:
+        return 0
+
+    async def close(self) -> None:
+        """Commits what is left, and lets go of the disk."""
 
 
 IN_MEMORY = Persistence()

@@ -39,6 +39,7 @@ class Registry:
     ) -> None:
         self.memory = memory
         self.tracker = RequestTracker()
+        self.commit_observers: list[Callable[[float], None]] = []  # Hear each one's seconds.
         self._open_store = open_store
         self.waiting_calls = WaitingCalls()
         self._started = time.monotonic()
@@ -54,9 +55,9 @@ class Registry:
     def uptime(self) -> float:
         return time.monotonic() - self._started
 
-    def recover(self, queue: Queue) -> None:
-        """Adds a stored queue, even past --max-queues."""
-        self._queues[queue.name] = queue
+    def recover(self, queues: list[Queue]) -> None:
+        """Adds stored queues, even past --max-queues."""
+        self._queues.update((queue.name, queue) for queue in queues)
 
     def is_durable(self, name: str, queue_id: int) -> bool:
         queue = self._queues.get(name)

@@ -75,15 +75,19 @@ class RequestTracker:
         self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, IN_MEMORY)
         self._has_settled = asyncio.Event()
 
-    def recover(self, persistence: Persistence, stored: Iterable[Settled]) -> None:
-        """Loads a store's outcomes. From now on, those of stored queues go to `persistence`."""
+    def recover(
+        self, persistence: Persistence, stored: Iterable[Settled], interrupted: dict[bytes, Outcome]
+    ) -> None:
+        """Loads a store's outcomes. From now on, those of stored queues go to `persistence`.
+
+        Args:
+            interrupted: The outcomes of requests that were under way when the last server ended.
+        """
         self.persistence = persistence
         self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, persistence)
         self._stored.recover(stored)
-
-    def record_interrupted(self, request_id: bytes, outcome: Outcome) -> None:
-        """Records the outcome of a request that was under way when the last server ended."""
-        self._stored.add(request_id, outcome)
+        for request_id, outcome in interrupted.items():
+            self._stored.add(request_id, outcome)
 
     def open(self, kind: type[E], request_id: bytes, queue: Queue) -> E:
         _check_length(request_id)

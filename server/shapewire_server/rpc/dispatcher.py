@@ -70,12 +70,12 @@ class Dispatcher:
         }
         return grpc.method_handlers_generic_handler(service.descriptor.full_name, handlers)
 
-    async def drain(self) -> None:
+    async def drain(self, seconds: float) -> None:
         """Refuses new calls and those not yet admitted, and waits for the running ones."""
         self._is_draining = True
         self._resources.budget.refuse_waiting(UnavailableError(_STOPPING, retryable=True))
         if self.running:  # A task ends only once gRPC has sent its reply.
-            await asyncio.wait(self.running)
+            await asyncio.wait(self.running, timeout=seconds)
 
     async def _serve(
         self,

@@ -7,7 +7,6 @@ import ctypes
 
 from shapewire._base.limits import MIB
 from shapewire_server.runtime.budget import MemoryBudget
-from shapewire_server.runtime.pool import Work, WorkerPool
 
 _LIBC = ctypes.CDLL(None)
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
@@ -22,9 +21,9 @@ def keep_chunks_in_the_heap() -> None:
         _LIBC.mallopt(_ARENA_MAX, 2)
 
 
-async def return_free_memory(pool: WorkerPool, budget: MemoryBudget) -> None:
+async def return_free_memory(budget: MemoryBudget) -> None:
     """Gives the holes in glibc's heap back to the system, whenever nothing is being decoded."""
     while hasattr(_LIBC, "malloc_trim"):
         await asyncio.sleep(_TRIM_SECONDS)
         if not budget.used:
-            await Work(pool, depth=1).run(_LIBC.malloc_trim, 0)
+            await asyncio.to_thread(_LIBC.malloc_trim, 0)

@@ -11,30 +11,25 @@ from shapewire_server.queues.registry import Registry
 from shapewire_server.queues.stored import rows
 from shapewire_server.queues.stored.rows import Facts
 from shapewire_server.queues.stored.writer import Location, Writer
-from shapewire_server.queues.tracked_requests import Delivery, Filling
-from shapewire_server.queues.tracker import RequestTracker, Settled
-from shapewire_server.runtime.budget import MemoryBudget
+from shapewire_server.queues.tracked_requests import Delivery, Filling, Outcome
+from shapewire_server.queues.tracker import Settled
 
 
-def recover(writer: Writer, registry: Registry) -> None:
+class Recovery:
     """Restores every queue. Nothing is written until all of the store has been read and checked."""
-    with writer.database.reading():
-        for queue in _Recovery(writer, registry.tracker, registry.memory).run():
-            registry.recover(queue)
 
-
-class _Recovery:
-    def __init__(self, writer: Writer, tracker: RequestTracker, memory: MemoryBudget) -> None:
+    def __init__(self, writer: Writer, registry: Registry) -> None:
         self._writer = writer
         self._database = writer.database
-        self._tracker = tracker
-        self._memory = memory
+        self._registry = registry
+        self._tracker = registry.tracker
+        self._memory = registry.memory
         self._locations: dict[object, Location] = {}
-        self._interrupted: list[Facts] = []
+        self._interrupted: dict[bytes, Outcome] = {}
         # By what they are, and the id of their queue if they belong to one.
         self._rows: dict[tuple[str, int | None], list[tuple[Location, Facts]]] = defaultdict(list)
 
-    def run(self) -> list[Queue]:
+    def run(self) -> None:
         keys = []
         for key, body in self._database.facts():
             facts = Facts.decode(body)
@@ -46,10 +41,8 @@ class _Recovery:
         if lost := {queue for _, queue in self._rows if queue is not None}:
             raise self._database.damage(f"it has rows for queue {lost.pop()}, but not that queue")
         self._writer.recover(self._locations, keys, self._database.chunk_keys())
-        self._tracker.recover(self._writer, settled)
-        for fields, _ in self._interrupted:
-            self._tracker.record_interrupted(bytes.fromhex(fields["id"]), rows.outcome_from(fields))
-        return queues
+        self._tracker.recover(self._writer, settled, self._interrupted)
+        self._registry.recover(queues)
 
     def _queue(self, location: Location, facts: Facts) -> Queue:
         fields = facts.fields
@@ -63,12 +56,13 @@ class _Recovery:
         queue.recover(sorted(filter(None, blocks), key=lambda block: block.numbers[0]), batches)
         for row in self._rows.pop(("fill", queue.id), []):
             self._fill(queue, *row)
-        self._interrupted += [facts for _, facts in self._rows.pop(("running", queue.id), [])]
+        for _, (running, _) in self._rows.pop(("running", queue.id), []):
+            self._interrupted[bytes.fromhex(running["id"])] = rows.outcome_from(running)
         return queue
 
     def _block(self, queue: Queue, location: Location, facts: Facts) -> Block | None:
         location.chunks = range(*facts.fields["chunks"])
-        data, at = allocate(rows.stored_bytes(facts.fields, queue.spec)), 0
+        data, at = allocate(sum(rows.piece_sizes(facts.fields, queue.spec))), 0
         for _, chunk in self._database.chunks(location.chunks):
             data[at : at + len(chunk)] = view_bytes(chunk)
             at += len(chunk)

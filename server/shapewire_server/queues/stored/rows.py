@@ -71,9 +71,9 @@ def facts_of(thing: object, chunks: range) -> Facts:
         outcome = {"enqueued": enqueued, "acknowledged": acknowledged, "forgotten": is_forgotten}
         return Facts({"is": "settled", "id": thing.request_id.hex(), "at": thing.at} | outcome)
     assert isinstance(thing, Queue)
-    spec, closed = thing.spec, thing.closing.failure if thing.closing else None
+    closed = thing.closing.failure if thing.closing else None
     names = "kind", "types", "shapes", "capacity", "min_after_dequeue", "seed"
-    settings = {name: getattr(spec, name) for name in names}
+    settings = {name: getattr(thing.spec, name) for name in names}
     return Facts({"is": "queue", "name": thing.name, "id": thing.id, "closed": closed} | settings)
 
 
@@ -108,24 +108,13 @@ def chunks_of(block: Block) -> Iterator[list[memoryview]]:
 
 def spec_from(fields: dict[str, Any]) -> Spec:
     shapes = None if fields["shapes"] is None else tuple(map(tuple, fields["shapes"]))
-    return Spec(
-        fields["kind"],
-        tuple(fields["types"]),
-        shapes,
-        fields["capacity"],
-        fields["min_after_dequeue"],
-        fields["seed"],
-    )
-
-
-def stored_bytes(fields: dict[str, Any], spec: Spec) -> int:
-    """The size of a block's chunks together."""
-    return sum(_piece_sizes(fields, spec))
+    settings = fields["capacity"], fields["min_after_dequeue"], fields["seed"]
+    return Spec(fields["kind"], tuple(fields["types"]), shapes, *settings)
 
 
 def block_from(facts: Facts, spec: Spec, data: ByteArray) -> Block:
     fields, count = facts.fields, facts.fields["count"]
-    numbers, *pieces = np.split(data, np.cumsum(list(_piece_sizes(fields, spec)))[:-1])
+    numbers, *pieces = np.split(data, np.cumsum(list(piece_sizes(fields, spec)))[:-1])
     components = []
     for name, (sizes, _), offsets, values in zip(
         spec.types, fields["components"], pieces[::2], pieces[1::2], strict=True
@@ -163,7 +152,7 @@ def outcome_from(fields: dict[str, Any]) -> Outcome:
     )
 
 
-def _piece_sizes(fields: dict[str, Any], spec: Spec) -> Iterator[int]:
+def piece_sizes(fields: dict[str, Any], spec: Spec) -> Iterator[int]:
     """The bytes that the numbers take, and then each component's offsets and data."""
     count = fields["count"]
     yield 8 * count if fields["first"] is None else 0

@@ -76,18 +76,19 @@ class Writer(Persistence):
     Args:
         on_failure: Hears of any fault but a full disk, and must end the process. What is in memory
             can then no longer be kept, and the next server starts from the last commit.
-
-    Attributes:
-        stored_bytes: The size of the elements on disk.
         observers: Hear how many seconds each transaction took.
     """
 
     is_durable = True
 
-    def __init__(self, database: Database, on_failure: Callable[[Exception], None]) -> None:
+    def __init__(
+        self,
+        database: Database,
+        on_failure: Callable[[Exception], None],
+        observers: Iterable[Callable[[float], None]],
+    ) -> None:
         self.database = database
-        self.stored_bytes = 0
-        self.observers: list[Callable[[float], None]] = []
+        self._observers = observers
         self._on_failure = on_failure
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "shapewire-queue-dir")
@@ -161,6 +162,9 @@ class Writer(Persistence):
             self._waiters.append(waiter := _WaitingCommit(self._loop.create_future(), may_refuse))
             self._start()
             await waiter.done
+
+    def file_bytes(self) -> int:
+        return self.database.file_bytes
 
     async def close(self) -> None:
         with suppress(ResourceExhaustedError):  # No reply depends on what is left.
@@ -268,7 +272,7 @@ class Writer(Persistence):
     async def _transact(self, job: Callable[..., T], *args: Any) -> T:
         started = time.monotonic()
         result = await self._loop.run_in_executor(self._thread, job, *args)
-        for observe in self.observers:
+        for observe in self._observers:
             observe(time.monotonic() - started)
         return result
 
