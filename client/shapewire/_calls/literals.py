@@ -11,13 +11,13 @@ from typing import IO, Self
 from shapewire._base.options import compression_of, is_big_endian
 from shapewire._calls.compressed import CompressedCalls
 from shapewire._calls.opening import Opening
-from shapewire._errors import FailedPreconditionError, file_changed, warn
+from shapewire._errors import FailedPreconditionError, warn
 from shapewire._literal import Literal
 from shapewire._rpc.sources import Source
 from shapewire._shape import Layout, Shape, brief, whole_number
 from shapewire._shape.text import as_shape
 from shapewire._sources import SourceLike
-from shapewire._wire.file_versions import is_same_content
+from shapewire._wire.file_versions import Version
 from shapewire._wire.streams import StreamReader
 from shapewire._wire.tensors import read_array
 from shapewire.v1 import decoder_pb2
@@ -75,7 +75,9 @@ class LiteralCalls(CompressedCalls):
         if opened.has_size and not compression_of(compression):
             nothing = Shape("u8", (0,))
             _, header = await self._read_packed(opened, nothing, 0, "little", None, timeout)
-            return PackedReader(self, opened, header.source_bytes, None, header.source_version)
+            return PackedReader(
+                self, opened, Version(header.source_bytes, header.source_version), None
+            )
         with ExitStack() as on_failure:
             spool = on_failure.enter_context(tempfile.TemporaryFile())
             if compression_of(compression):
@@ -85,7 +87,7 @@ class LiteralCalls(CompressedCalls):
             size = spool.tell()
             spool.seek(0)
             on_failure.pop_all()
-        return PackedReader(self, self._source(spool), size, spool)
+        return PackedReader(self, self._source(spool), Version(size, 0), spool)
 
     async def _read_packed(
         self,
@@ -128,18 +130,12 @@ class PackedReader:
     """Reads one packed literal after another. Get one from `open_packed`."""
 
     def __init__(
-        self,
-        client: LiteralCalls,
-        source: Source,
-        size: int,
-        spool: IO[bytes] | None,
-        version: int = 0,
+        self, client: LiteralCalls, source: Source, version: Version, spool: IO[bytes] | None
     ) -> None:
         self._client = client
         self._source: Source | None = source
-        self._size = size
-        self._spool = spool
         self._version = version
+        self._spool = spool
         self._offset = 0
 
     @property
@@ -150,7 +146,7 @@ class PackedReader:
     @property
     def exhausted(self) -> bool:
         """Whether no byte is left."""
-        return self._offset >= self._size
+        return self._offset >= self._version.size
 
     async def read(
         self,
@@ -167,12 +163,9 @@ class PackedReader:
         literal, header = await self._client._read_packed(
             self._source, shape, offset, byte_order, None, timeout
         )
-        if self._version and not (
-            header.source_bytes == self._size
-            and is_same_content(self._version, header.source_version)
-        ):
-            named = self._source.message()
-            raise file_changed(named.path or named.local_path, self._size, header.source_bytes)
+        if self._version.tag:
+            named, now = self._source.message(), Version(header.source_bytes, header.source_version)
+            self._version.check(named.path or named.local_path, now)
         if self._offset != offset:
             raise FailedPreconditionError("two reads overlapped; finish one before the next")
         self._offset += shape.byte_size

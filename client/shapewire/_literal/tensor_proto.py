@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shapewire._base.buffers import Bytes, bytes_of
-from shapewire._base.protobuf import check_message_size, delimited, varint
+from shapewire._base.protobuf import check_message_size, delimited
 from shapewire._errors import InvalidArgumentError
 from shapewire._literal.conversion import refuse_masked
 from shapewire._shape.element_types import TENSORFLOW_STRING, clear_unused_bits, element_type_of
 from shapewire._strings import StringsLike, StringTensor
+from shapewire.v1.tensorflow_data_pb2 import DataType, TensorProto, TensorShapeProto
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-_DTYPE_TAG, _SIZE_TAG = b"\x08", b"\x08"
-_SHAPE, _DIMENSION, _CONTENT, _STRING_VALUE = 2, 2, 4, 8
+_CONTENT, _STRING_VALUE = 4, 8
 
 
 def to_tensor_proto(value: ArrayLike | StringsLike) -> bytes:
@@ -64,7 +64,5 @@ def holds_strings(value: object) -> bool:
 
 
 def _prologue(data_type: int, dimensions: tuple[int, ...]) -> list[Bytes]:
-    sizes: list[Bytes] = []
-    for size in dimensions:
-        sizes += delimited(_DIMENSION, _SIZE_TAG + varint(size) if size else b"")
-    return [_DTYPE_TAG + varint(data_type), *delimited(_SHAPE, *sizes)]
+    shape = TensorShapeProto(dim=[{"size": size} for size in dimensions])
+    return [TensorProto(dtype=DataType.Name(data_type), tensor_shape=shape).SerializeToString()]

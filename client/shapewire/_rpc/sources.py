@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import io
+import itertools
 import os
 import stat
 import threading
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 from google.protobuf.message import Message
@@ -19,14 +20,13 @@ from shapewire._errors import (
     DataLossError,
     FailedPreconditionError,
     InvalidArgumentError,
-    file_changed,
     file_error,
     printable,
     quote,
 )
 from shapewire._literal.conversion import refuse_masked
 from shapewire._sources import ServerFile, SourceLike
-from shapewire._wire.file_versions import is_same_content, tag_of
+from shapewire._wire.file_versions import Version, tag_of
 from shapewire._wire.streams import Part
 from shapewire._wire.urls import is_url, parse_url
 from shapewire.v1 import stream_pb2
@@ -53,7 +53,7 @@ class Source:
 
     def request(self, header: Message, start: int = 0, stop: int | None = None) -> Iterable[Part]:
         chunks = self.chunks(start, stop)
-        return [header, *chunks] if isinstance(chunks, list) else _chained(header, chunks)
+        return [header, *chunks] if isinstance(chunks, list) else itertools.chain([header], chunks)
 
 
 class _Upload(Source):
@@ -70,12 +70,14 @@ class _Upload(Source):
 
 
 class _Memory(_Upload):
+    memory: memoryview
+
     def __init__(self, data: memoryview, name: str) -> None:
         super().__init__(name, len(data))
-        self.memory = self._data = data
+        self.memory = data
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterable[Bytes]:
-        return [self._data[start:stop]]
+        return [self.memory[start:stop]]
 
 
 class _File(_Upload):
@@ -228,17 +230,7 @@ def _local_file(path: str, private: bool) -> Source:
     return _Path(path, status)
 
 
-class _Version(NamedTuple):
-    size: int
-    tag: int
-
-    def check(self, name: str, now: _Version | None) -> None:
-        """Raises DataLossError unless the file still has this version's content."""
-        if not (now and now.size == self.size and is_same_content(self.tag, now.tag)):
-            raise file_changed(name, self.size, now.size if now else 0)
-
-
-def _version_of(file: IO[bytes]) -> _Version | None:
+def _version_of(file: IO[bytes]) -> Version | None:
     """Only where it is true: a GzipFile has a descriptor too, and files in /proc state no size."""
     if not (isinstance(getattr(file, "raw", file), io.FileIO) and file.readable()):
         return None
@@ -247,9 +239,4 @@ def _version_of(file: IO[bytes]) -> _Version | None:
         return None
     starts = (0, max(0, status.st_size - _END_BYTES))
     ends = b"".join(os.pread(file.fileno(), _END_BYTES, start) for start in starts)
-    return _Version(status.st_size, tag_of(status, zlib.crc32(ends)))
-
-
-def _chained(header: Message, chunks: Iterable[Bytes]) -> Iterator[Part]:
-    yield header
-    yield from chunks
+    return Version(status.st_size, tag_of(status, zlib.crc32(ends)))

@@ -16,8 +16,30 @@ from __future__ import annotations
 
 import hashlib
 import os
+from typing import NamedTuple
+
+from shapewire._errors import file_changed
 
 _CONTENT_BITS, _CTIME_BITS, _ATTRIBUTE_BITS = 27, 24, 12
+
+
+class Version(NamedTuple):
+    """Tells one content of a file from another."""
+
+    size: int
+    tag: int  # As `tag_of` makes it, or a hash of an object's ETag.
+
+    def has_content_of(self, earlier: Version) -> bool:
+        """Says whether a file is unchanged, or has new attributes that explain its new ctime."""
+        changes = self.tag ^ earlier.tag
+        has_same_hash = not changes >> (_CTIME_BITS + _ATTRIBUTE_BITS)
+        has_new_attributes = bool(changes % (1 << _ATTRIBUTE_BITS))
+        return self.size == earlier.size and (not changes or (has_same_hash and has_new_attributes))
+
+    def check(self, name: str, now: Version | None) -> None:
+        """Raises DataLossError unless the file still has this version's content."""
+        if not (now and now.has_content_of(self)):
+            raise file_changed(name, self.size, now.size if now else 0)
 
 
 def tag_of(status: os.stat_result, ends_checksum: int) -> int:
@@ -28,14 +50,6 @@ def tag_of(status: os.stat_result, ends_checksum: int) -> int:
         _ATTRIBUTE_BITS, status.st_mode, status.st_uid, status.st_gid, status.st_nlink
     )
     return (content << _CTIME_BITS | ctime) << _ATTRIBUTE_BITS | attributes
-
-
-def is_same_content(tag: int, later_tag: int) -> bool:
-    """Says whether a file is unchanged, or has new attributes that account for its new ctime."""
-    changes = tag ^ later_tag
-    has_same_content_hash = not changes >> (_CTIME_BITS + _ATTRIBUTE_BITS)
-    has_new_attributes = bool(changes % (1 << _ATTRIBUTE_BITS))
-    return not changes or (has_same_content_hash and has_new_attributes)
 
 
 def _hash(bits: int, *numbers: int) -> int:

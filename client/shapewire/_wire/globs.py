@@ -66,7 +66,10 @@ class Tree(ABC):
         *outer, last = levels
         folders = [start]
         for level in outer:
-            folders = self._bounded(self._enter(folders, level), pattern)
+            entered, folders = self._enter(folders, level), []
+            for folder in entered:
+                folders.append(folder)
+                self._check_count(len(folders), pattern)
         found = Matches([], [])
         for folder in folders:
             entries = self.entries(folder)
@@ -102,13 +105,6 @@ class Tree(ABC):
             for folder in folders
             for path in sorted(_matching(folder, self.entries(folder).folders, level))
         )
-
-    def _bounded(self, paths: Iterable[str], pattern: str) -> list[str]:
-        taken = []
-        for path in paths:
-            taken.append(path)
-            self._check_count(len(taken), pattern)
-        return taken
 
     def _check_count(self, count: int, pattern: str) -> None:
         if count > self.most_matches:

@@ -50,15 +50,10 @@ def announced_values(info: stream_pb2.TensorInfo) -> tuple[str, tuple[int, ...],
     if info.HasField("strings"):
         size = 8 * (string_count(info.strings) + 1) + info.strings.data_bytes
         return STRING, string_dimensions(info.strings.dimensions), size
-    serialized = info.array.SerializeToString()
-    return _short_values(serialized) if len(serialized) < 256 else _values(announced_shape(info))
+    return _values(announced_shape(info))
 
 
 @lru_cache(maxsize=256)
-def _short_values(message: bytes) -> tuple[str, tuple[int, ...], int]:
-    return _values(_parse_shape(message))
-
-
 def _values(shape: Shape) -> tuple[str, tuple[int, ...], int]:
     if is_dynamic(shape) or not is_row_major(shape):
         raise InvalidArgumentError(f"a component must be static and row-major, but is {shape}")

@@ -1,6 +1,7 @@
 // Protobuf's text format, rewritten in the wire format with no object built on the way.
 #pragma once
 
+#include <charconv>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -282,30 +283,18 @@ class TextProtoRewriter {
 
   // As in C, 0x starts a hexadecimal number and 0 an octal one.
   static Parsed parse_whole(Cursor p, FieldType type, uint64_t& bits) {
-    bool negative = accept_sign(p), overflow = false;
-    unsigned base = *p == '0' ? 8 : 10;
-    if (*p == '0' && (p[1] | 0x20) == 'x') {
-      base = 16;
-      p += 2;
-    }
+    bool negative = accept_sign(p), is_hex = p[0] == '0' && (p[1] | 0x20) == 'x';
+    auto digits = reinterpret_cast<const char*>(p) + (is_hex ? 2 : 0);
+    int base = is_hex ? 16 : *p == '0' ? 8 : 10;
     uint64_t magnitude = 0;
-    do {
-      if (digit_value(*p) >= base) return Parsed::kMalformed;
-      overflow |= __builtin_mul_overflow(magnitude, base, &magnitude);
-      overflow |= __builtin_add_overflow(magnitude, digit_value(*p), &magnitude);
-    } while (*++p);
+    auto [end, error] = std::from_chars(digits, digits + std::strlen(digits), magnitude, base);
+    if (end == digits || *end) return Parsed::kMalformed;
     bool is_wide = type == FieldType::kInt64 || type == FieldType::kUint64;
     uint64_t most = is_wide ? UINT64_MAX : UINT32_MAX;
     if (type != FieldType::kUint32 && type != FieldType::kUint64) most = most / 2 + negative;
     else if (negative) most = 0;
     bits = negative ? 0 - magnitude : magnitude;
-    return overflow || magnitude > most ? Parsed::kOutOfRange : Parsed::kOk;
-  }
-
-  // Returns a hexadecimal digit's value, or more than 15 for any other character.
-  static unsigned digit_value(uint8_t c) {
-    if (is_digit(c)) return unsigned(c - '0');
-    return is_letter(c) ? unsigned((c | 0x20) - 'a' + 10) : 16;
+    return error != std::errc() || magnitude > most ? Parsed::kOutOfRange : Parsed::kOk;
   }
 
   Stop continue_string(Cursor pause) {
@@ -341,12 +330,11 @@ class TextProtoRewriter {
   }
 
   // Returns how many digits there were.
-  int take_digits(unsigned base, int most, uint32_t& value) {
-    int count = 0;
-    for (; count < most && p_ != end_ && digit_value(*p_) < base; ++count) {
-      value = value * base + digit_value(*p_++);
-    }
-    return count;
+  int take_digits(int base, int most, uint32_t& value) {
+    std::string_view text = as_text({p_, std::min(size_t(most), size_t(end_ - p_))});
+    auto count = std::from_chars(text.data(), text.data() + text.size(), value, base).ptr - text.data();
+    p_ += count;
+    return int(count);
   }
 
   bool take_escape() {

@@ -76,13 +76,13 @@ class WorkerPool:
         self.size = size
         self._niceness = niceness
         self._jobs: queue.SimpleQueue[Job[Any] | None] = queue.SimpleQueue()
-        self._is_busy = [False] * size
+        self._running: set[Job[Any]] = set()
         self._unstarted = list(reversed(range(size)))
         self._threads: list[threading.Thread] = []
 
     @property
     def busy(self) -> int:
-        return sum(self._is_busy)
+        return len(self._running)
 
     @property
     def queued(self) -> int:
@@ -92,7 +92,8 @@ class WorkerPool:
         self._jobs.put(job)
         if self._unstarted:
             with suppress(IndexError):  # Another caller started the last one.
-                self._start(self._unstarted.pop())
+                name = f"shapewire-worker-{self._unstarted.pop()}"
+                threading.Thread(target=self._work, name=name, daemon=True).start()
 
     def close(self, *, wait: bool = True) -> None:
         self._unstarted.clear()
@@ -101,19 +102,16 @@ class WorkerPool:
         for thread in self._threads if wait else ():
             thread.join()
 
-    def _start(self, index: int) -> None:
-        name = f"shapewire-worker-{index}"
-        threading.Thread(target=self._work, args=(index,), name=name, daemon=True).start()
-
-    def _work(self, index: int) -> None:
+    def _work(self) -> None:
         self._threads.append(threading.current_thread())
         if self._niceness and sys.platform == "linux":  # Only there does this affect one thread.
             os.nice(self._niceness)
         while job := self._jobs.get():
-            self._is_busy[index] = True
-            if job.take_turn():
+            self._running.add(job)
+            goes_on = job.take_turn()
+            self._running.discard(job)
+            if goes_on:
                 self._jobs.put(job)
-            self._is_busy[index] = False
             del job  # An idle thread must not keep a buffer alive.
 
 

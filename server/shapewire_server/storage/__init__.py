@@ -12,16 +12,10 @@ from shapewire._base.limits import CHUNK_BYTES, MAX_FILES
 from shapewire._base.tasks import Pause, Task
 from shapewire._errors import file_changed
 from shapewire._wire.file_lists import inside, matching_paths
+from shapewire._wire.file_versions import Version as Version
 from shapewire._wire.globs import Tree
 from shapewire_server.native.libraries import CRC32C
 from shapewire_server.runtime.allowance import Allowance
-
-
-class Version(NamedTuple):
-    """Tells one content of a file from another."""
-
-    size: int
-    tag: int  # As `_wire/file_versions.py` makes it, or a hash of an object's ETag.
 
 
 class StoredFile(ABC):

@@ -8,7 +8,7 @@ import stat
 from shapewire._base.buffers import ByteArray
 from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, InvalidArgumentError, file_changed, file_error, quote
-from shapewire._wire.file_versions import is_same_content, tag_of
+from shapewire._wire.file_versions import tag_of
 from shapewire._wire.globs import LocalTree
 from shapewire_server.native import _loops
 from shapewire_server.native.libraries import CRC32C
@@ -35,7 +35,7 @@ class LocalFile(StoredFile):
         self.version = Version(self.native.size, tag)
 
     def has_content_of(self, version: Version) -> bool:
-        return self.version.size == version.size and is_same_content(version.tag, self.version.tag)
+        return self.version.has_content_of(version)
 
     def way_back(self) -> _loops.ClosedFile:
         """Returns what the native loops need in order to open this version again."""

@@ -147,7 +147,7 @@ def _name_an_identity(keys: Iterable[str]) -> bool:
 
 
 def _check_gcs(variables: _Variables) -> None:
-    if _is_on(variables, "GOOGLE_SKIP_SIGNATURE") or _has_any(variables, _GCS_CREDENTIALS):
+    if _is_on(variables, "GOOGLE_SKIP_SIGNATURE") or variables.keys() & _GCS_CREDENTIALS:
         return
     _refuse_any(variables, _IGNORED_FOR_GCS)
     if folder := variables.get("CLOUDSDK_CONFIG"):
@@ -167,8 +167,8 @@ def _check_azure(variables: _Variables) -> None:
     parts_of_principal = (_AZURE_CLIENTS, _AZURE_TENANTS, _AZURE_PROOFS)
     if not (
         any(_is_on(variables, name) for name in switches)
-        or _has_any(variables, _AZURE_CREDENTIALS)
-        or all(_has_any(variables, names) for names in parts_of_principal)
+        or variables.keys() & _AZURE_CREDENTIALS
+        or all(variables.keys() & names for names in parts_of_principal)
     ):
         _refuse_any(variables, _IGNORED_FOR_AZURE)
 
@@ -176,10 +176,6 @@ def _check_azure(variables: _Variables) -> None:
 def _is_on(variables: _Variables, name: str) -> bool:
     """Any word but a plain no counts, since obstore itself refuses one that it does not know."""
     return variables.get(name, "no").lower() not in ("0", "false", "off", "no", "n")
-
-
-def _has_any(variables: _Variables, names: Iterable[str]) -> bool:
-    return any(name in variables for name in names)
 
 
 def _refuse_any(variables: _Variables, ignored: Mapping[str, str]) -> None:
