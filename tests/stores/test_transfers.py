@@ -12,6 +12,7 @@ from shapewire._base.buffers import allocate
 from shapewire._base.limits import MAX_STORE_REQUESTS
 from shapewire._wire.urls import parse_url
 from shapewire_server.storage.objects import ObjectStore
+from shapewire_server.storage.objects.requests import _POOL
 from testkit.buckets import cloud_at
 from testkit.support import MIB, in_process, wait_until
 from testkit.tfrecords import flat, tfrecord
@@ -59,7 +60,7 @@ def test_a_process_has_only_so_many_requests_in_flight(large, gateway, held):
     fills = [file.fill([(at, allocate(10))]) for at in range(MAX_STORE_REQUESTS + 40)]
     futures = [next(fill) for fill in fills]
     wait_until(lambda: len(ranges_asked(gateway)) == MAX_STORE_REQUESTS)
-    assert sum(future.running() for future in futures) == MAX_STORE_REQUESTS
+    assert (_POOL().busy, _POOL().queued) == (MAX_STORE_REQUESTS, 40)
     for fill in fills[-20:]:
         fill.close()
     held.set()

@@ -66,19 +66,23 @@ class Job(Generic[R]):
 
 
 class WorkerPool:
-    """A fixed number of threads, which start as jobs arrive.
+    """Up to `size` threads, which start as jobs arrive, and never hold up Python's exit.
 
     Args:
         niceness: Puts decoding behind the process's other threads, where the system allows that.
+        idle_seconds: A thread ends once it has had no job for this long.
     """
 
-    def __init__(self, size: int, niceness: int = 0) -> None:
+    def __init__(
+        self, size: int, niceness: int = 0, name: str = "worker", idle_seconds: float | None = None
+    ) -> None:
         self.size = size
         self._niceness = niceness
+        self._idle_seconds = idle_seconds
         self._jobs: queue.SimpleQueue[Job[Any] | None] = queue.SimpleQueue()
         self._running: set[Job[Any]] = set()
-        self._unstarted = list(reversed(range(size)))
-        self._threads: list[threading.Thread] = []
+        self._unstarted = [f"shapewire-{name}-{index}" for index in reversed(range(size))]
+        self._threads: set[threading.Thread] = set()
 
     @property
     def busy(self) -> int:
@@ -90,29 +94,37 @@ class WorkerPool:
 
     def submit(self, job: Job[Any]) -> None:
         self._jobs.put(job)
-        if self._unstarted:
-            with suppress(IndexError):  # Another caller started the last one.
-                name = f"shapewire-worker-{self._unstarted.pop()}"
-                threading.Thread(target=self._work, name=name, daemon=True).start()
+        self._start_thread()
 
     def close(self, *, wait: bool = True) -> None:
         self._unstarted.clear()
         for _ in range(self.size):
             self._jobs.put(None)
-        for thread in self._threads if wait else ():
+        for thread in self._threads.copy() if wait else ():
             thread.join()
 
+    def _start_thread(self) -> None:
+        if self._unstarted:
+            with suppress(IndexError):  # Another caller started the last one.
+                threading.Thread(target=self._work, name=self._unstarted.pop(), daemon=True).start()
+
     def _work(self) -> None:
-        self._threads.append(threading.current_thread())
+        self._threads.add(thread := threading.current_thread())
         if self._niceness and sys.platform == "linux":  # Only there does this affect one thread.
             os.nice(self._niceness)
-        while job := self._jobs.get():
-            self._running.add(job)
-            goes_on = job.take_turn()
-            self._running.discard(job)
-            if goes_on:
-                self._jobs.put(job)
-            del job  # An idle thread must not keep a buffer alive.
+        try:
+            while job := self._jobs.get(timeout=self._idle_seconds):
+                self._running.add(job)
+                goes_on = job.take_turn()
+                self._running.discard(job)
+                if goes_on:
+                    self._jobs.put(job)
+                del job  # An idle thread must not keep a buffer alive.
+        except queue.Empty:
+            self._threads.remove(thread)
+            self._unstarted.append(thread.name)
+            if self.queued:  # It arrived just now, and may have found no thread to start.
+                self._start_thread()
 
 
 class Work:
@@ -140,7 +152,7 @@ class Work:
 
     def run(self, job: Callable[..., Any], *args: Any) -> Job[Any]:
         """Runs `job` on a worker. A generator function may be paused or dropped at each yield."""
-        steps = job(*args) if inspect.isgeneratorfunction(job) else _one_step(job, args)
+        steps = job(*args) if inspect.isgeneratorfunction(job) else one_step(job, *args)
         started = Job(self, steps)
         self._unfinished.add(started)
         try:
@@ -233,6 +245,6 @@ async def each(items: Iterable[T]) -> AsyncIterator[T]:
         yield item
 
 
-def _one_step(job: Callable[..., R], args: tuple[Any, ...]) -> Task[R]:
+def one_step(job: Callable[..., R], *args: Any) -> Task[R]:
     yield from ()
     return job(*args)

@@ -47,13 +47,13 @@ class Waiter(ABC):
     def wake(self) -> None:
         """Makes the waits check their conditions again. Any thread may call it."""
 
-    @abstractmethod
     async def take_turns(self) -> None:
         """Lets whatever shares the call's thread run, and then does `check`."""
+        self.check()
 
-    @abstractmethod
     def soon(self, callback: Callable[[], None]) -> None:
         """Runs `callback` on the call's event loop, or else at once. Any thread may call it."""
+        callback()
 
     @abstractmethod
     def ahead(self, items: AsyncIterable[T], depth: Callable[[], int]) -> AsyncIterator[T]:
@@ -165,12 +165,6 @@ class ThreadWaiter(Waiter):
         if self._failure or (is_done and is_done()):
             with suppress(RuntimeError):  # It has been woken already.
                 self._asleep.release()
-
-    async def take_turns(self) -> None:
-        self.check()
-
-    def soon(self, callback: Callable[[], None]) -> None:
-        callback()
 
     async def ahead(self, items: AsyncIterable[T], depth: Callable[[], int]) -> AsyncIterator[T]:
         made: deque[T] = deque()
