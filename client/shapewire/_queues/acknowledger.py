@@ -7,15 +7,11 @@ busy caller nor a blocked event loop holds it up.
 from __future__ import annotations
 
 import _thread
-import atexit
-import functools
 import math
 import multiprocessing.util
-import os
 import time
 import weakref
 from collections.abc import Iterable
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 from shapewire._base.limits import DURABLE_RECOVERY_SECONDS, RECOVERY_SECONDS, REPLAY_SECONDS
@@ -64,12 +60,8 @@ class Acknowledger:
         self._failures: list[Error] = []
         self._sending = _thread.allocate_lock()
         self._finish_by = math.inf
-        _finished_at_exit(os.getpid()).add(self)
-
-    @property
-    def is_busy(self) -> bool:
-        """Whether it has a receipt to send, or a failure to raise."""
-        return bool(self._receipts or self._failures)
+        # Unlike `atexit`, this also runs in multiprocessing's children, and never in another fork.
+        multiprocessing.util.Finalize(self, _close_at_exit, [weakref.ref(self)], exitpriority=0)
 
     def add(self, receipt: Receipt) -> None:
         receipt.due = time.monotonic() + _PAUSE_SECONDS
@@ -183,17 +175,6 @@ def _may_repeat(receipt: Receipt, cause: str) -> str:
     )
 
 
-@functools.cache
-def _finished_at_exit(process: int) -> weakref.WeakSet[Acknowledger]:
-    """Returns the set of acknowledgers that this process closes when it exits."""
-    acknowledgers: weakref.WeakSet[Acknowledger] = weakref.WeakSet()
-
-    def close_all() -> None:
-        with ExitStack() as closing:
-            for acknowledger in list(acknowledgers) if os.getpid() == process else ():
-                if acknowledger.is_busy:
-                    closing.callback(acknowledger.close)
-
-    atexit.register(close_all)
-    multiprocessing.util.Finalize(None, close_all, exitpriority=0)  # Its children skip `atexit`.
-    return acknowledgers
+def _close_at_exit(reference: weakref.ref[Acknowledger]) -> None:
+    if (acknowledger := reference()) and (acknowledger._receipts or acknowledger._failures):
+        acknowledger.close()
