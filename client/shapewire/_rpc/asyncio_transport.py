@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import grpc
 
 from shapewire._rpc.coroutines import run
-from shapewire._rpc.transport import ReusableStream, Stream, Transport, closed_error, method_path
+from shapewire._rpc.transport import Request, Stream, Transport, closed_error, method_path
 
 T = TypeVar("T")
 
@@ -21,28 +21,16 @@ _STATUS_SECONDS = 0.5
 class AsyncioTransport(Transport):
     _grpc = grpc.aio
 
-    def stream(
-        self, method: str, request: bytes | Iterator[bytes], timeout: float | None
-    ) -> Stream:
+    def stream(self, method: str, request: Request, timeout: float | None) -> Stream:
         channel = self._channel()
         kind = channel.unary_stream if isinstance(request, bytes) else channel.stream_stream
-        frames = request if isinstance(request, bytes) else self._from_thread(request)
-        start = kind(method_path(method))
-        return self._reading(start(frames, timeout=timeout, metadata=self._metadata))
-
-    def _open_reusable(self, method: str, timeout: float | None) -> ReusableStream:
-        call = self._channel().stream_stream(method_path(method))(
-            timeout=timeout, metadata=self._metadata
-        )
+        frames = self._from_thread(request) if isinstance(request, Iterator) else request
+        call = kind(method_path(method))(frames, timeout=timeout, metadata=self._metadata)
+        status = _ServerStatus(call)
 
         async def send(frame: bytes) -> None:
             with suppress(grpc.RpcError, asyncio.InvalidStateError):  # Reading will say why.
                 await call.write(frame)
-
-        return ReusableStream(send, self._reading(call))
-
-    def _reading(self, call: Any) -> Stream:
-        status = _ServerStatus(call)
 
         async def receive() -> bytes | None:
             try:
@@ -55,7 +43,7 @@ class AsyncioTransport(Transport):
                 raise
             return frame if isinstance(frame, bytes) else None
 
-        return Stream(receive, call.cancel)
+        return Stream(send, receive, call.cancel)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import _thread
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -20,7 +20,7 @@ import grpc
 from shapewire._errors import UnavailableError
 from shapewire._rpc.transport import (
     HEALTH_CHECK,
-    ReusableStream,
+    Request,
     Stream,
     Transport,
     closed_error,
@@ -35,43 +35,22 @@ _RECONNECT_SECONDS = 1
 class BlockingTransport(Transport):
     _grpc = grpc
 
-    def stream(
-        self, method: str, request: bytes | Iterator[bytes], timeout: float | None
-    ) -> Stream:
+    def stream(self, method: str, request: Request, timeout: float | None) -> Stream:
         channel, call = self._channel(), _Call()
         kind = channel.unary_stream if isinstance(request, bytes) else channel.stream_stream
+        frames = iter(call.outgoing.get, None) if request is None else request
 
         def run() -> None:
             try:
-                call.forward_replies(kind(method_path(method))(request, timeout, self._metadata))
+                call.forward_replies(kind(method_path(method))(frames, timeout, self._metadata))
             except Exception as failure:
                 self._end(channel, call, failure)
             else:
                 self._end(channel, call, None)
 
-        _start(run)
-        return Stream(call.receive, call.cancel)
-
-    def _open_reusable(self, method: str, timeout: float | None) -> ReusableStream:
-        channel, call = self._channel(), _ReusableCall()
-
-        def end(grpc_call: Any) -> None:
-            self._end(channel, call, None if grpc_call.code() == grpc.StatusCode.OK else grpc_call)
-
-        def run() -> None:
-            try:
-                start = channel.stream_stream(
-                    method_path(method), response_deserializer=call.on_reply
-                )
-                grpc_call = start(call.requests(), timeout, self._metadata)
-            except Exception as failure:
-                self._end(channel, call, failure)
-            else:
-                call.attach(grpc_call)
-                grpc_call.add_done_callback(end)
-
-        _start(run)
-        return ReusableStream(call.send, Stream(call.receive, call.cancel))
+        if not spawn(run):
+            raise UnavailableError("cannot start a thread for the call")
+        return Stream(call.send, call.receive, call.cancel)
 
     def call_on_this_thread(
         self, method: str, request: bytes, timeout: float, *, waits: bool
@@ -137,14 +116,22 @@ class _Call:
     """Hands a call's replies from its thread to its caller, at most two ahead."""
 
     def __init__(self) -> None:
+        self.outgoing: SimpleQueue[bytes | None] = SimpleQueue()
         self._replies: SimpleQueue[bytes | Exception | None] = SimpleQueue()
         self._room: SimpleQueue[None] = SimpleQueue()
         self._room.put(None)
         self._grpc_call: Any = None
         self._is_over = False
 
+    async def send(self, frame: bytes) -> None:
+        self.outgoing.put(frame)
+
     async def receive(self) -> bytes | None:
-        reply = self._next_reply()
+        reply = self._replies.get()
+        if not isinstance(reply, bytes):
+            self._replies.put(reply)  # Later calls get the same end or error.
+        if isinstance(reply, Exception):
+            raise reply
         self._room.put(None)
         return reply
 
@@ -167,15 +154,7 @@ class _Call:
     def end(self, ending: Exception | None) -> None:
         self._is_over = True
         self._replies.put(ending)
-
-    def _next_reply(self) -> bytes | None:
-        reply = self._replies.get()
-        if isinstance(reply, bytes):
-            return reply
-        self._replies.put(reply)  # Later calls get the same end or error.
-        if reply:
-            raise reply
-        return None
+        self.outgoing.put(None)
 
     def _cancel(self) -> None:
         self._is_over = True
@@ -185,66 +164,9 @@ class _Call:
         self._room.put(None)
 
 
-class _ReusableCall(_Call):
-    """Carries a reusable stream with few hand-overs between threads, as each slows a small call.
-
-    gRPC's thread for the requests also asks for the replies, and gRPC's thread for the channel
-    hands each to the caller as it arrives.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        # A frame to send before a reply is asked for; b"" to ask alone; or None at the end.
-        self._outgoing: SimpleQueue[bytes | None] = SimpleQueue()
-        self._attached: SimpleQueue[None] = SimpleQueue()
-        self._has_asked = False
-
-    async def send(self, frame: bytes) -> None:
-        self._has_asked = True
-        self._outgoing.put(frame)
-
-    async def receive(self) -> bytes | None:
-        if not self._has_asked:
-            self._outgoing.put(b"")
-        self._has_asked = False
-        return self._next_reply()
-
-    def attach(self, grpc_call: Any) -> None:
-        self._grpc_call = grpc_call
-        self._attached.put(None)
-        if self._is_over:
-            grpc_call.cancel()
-
-    def requests(self) -> Iterator[bytes]:
-        self._attached.get()
-        while (frame := self._outgoing.get()) is not None:
-            if frame:
-                yield frame
-            del frame
-            try:
-                next(self._grpc_call or iter(()), None)
-            except grpc.RpcError as failure:  # The done callback passes it to `end`.
-                _break_cycle(failure)
-
-    def on_reply(self, reply: bytes) -> bool:
-        self._replies.put(reply)
-        return True  # To gRPC, None would mean that the reply was not valid.
-
-    def end(self, ending: Exception | None) -> None:
-        self._grpc_call = None
-        super().end(ending)
-        self._attached.put(None)
-        self._outgoing.put(None)
-
-
 def _break_cycle(failure: Exception) -> None:
     """Drops the traceback, lest the collector finalize gRPC's call in the caller's thread."""
     failure.__traceback__ = None
-
-
-def _start(call: Callable[[], None]) -> None:
-    if not spawn(call):
-        raise UnavailableError("cannot start a thread for the call")
 
 
 def spawn(work: Callable[[], None]) -> bool:

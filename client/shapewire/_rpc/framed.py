@@ -42,23 +42,26 @@ async def exchange(
         frame = await stream.receive()
         if frame and on_bytes:
             on_bytes(len(frame))
-        if reused and not frame:
+        if is_reused and not frame:
             error = UnavailableError("the server ended an idle stream", retryable=True)
             error._answered = False
             raise error
         return frame
 
     short = only_frame(parts) if isinstance(parts, list) else None
-    reused = short and method in _REUSING_STREAMS and transport.take_stream(method, timeout)
-    stream = reused.stream if reused else transport.stream(method, short or frames(), timeout)
+    is_reused = short is not None and method in _REUSING_STREAMS
+    if is_reused:
+        stream = transport.take_stream(method, timeout)
+    else:
+        stream = transport.stream(method, short or frames(), timeout)
     try:
-        if short and reused:
-            await reused.send(short)
+        if short and is_reused:
+            await stream.send(short)
         reader = FrameReader(receive, DataLossError)
         yield reader
         await reader.finish()
-        if reused:
-            transport.park_stream(method, reused)
+        if is_reused:
+            transport.park_stream(method, stream)
             return
         with suppress(Error):  # The reply is whole. This only spares the server a cancellation.
             await stream.receive()

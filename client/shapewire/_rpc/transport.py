@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import grpc
 
@@ -31,6 +31,7 @@ from shapewire._rpc.endpoint import Endpoint
 from shapewire._wire.addresses import is_local
 
 T = TypeVar("T")
+Request: TypeAlias = bytes | Iterator[bytes] | None  # One frame, all frames, or none as yet.
 
 # Not SingleThreadedUnaryStream: while a reader is away, nobody would read the answers to pings.
 CHANNEL_OPTIONS = [
@@ -57,16 +58,10 @@ _REUSE_SLACK_SECONDS = 5
 
 
 class Stream(NamedTuple):
+    send: Callable[[bytes], Awaitable[None]]  # For a stream that was started with no request.
     receive: Callable[[], Awaitable[bytes | None]]  # None once the call has ended well.
     cancel: Callable[[], object]
-
-
-class ReusableStream(NamedTuple):
-    """A stream that carries one call after another, which spares gRPC's cost of starting each."""
-
-    send: Callable[[bytes], Awaitable[None]]
-    stream: Stream
-    ends: float = math.inf  # Its gRPC deadline.
+    ends: float = math.inf  # The gRPC deadline of one that is reused.
 
 
 def method_path(method: str) -> str:
@@ -88,7 +83,7 @@ class Transport(ABC):
         # Inherited channels stay here untouched: closing one would disturb its owner.
         self._channels: dict[object, Any] = {}
         self._detached: set[Any] = set()
-        self._idle_streams: dict[tuple[object, str], deque[tuple[float, ReusableStream]]] = {}
+        self._idle_streams: dict[tuple[object, str], deque[tuple[float, Stream]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.endpoint,)
@@ -106,39 +101,35 @@ class Transport(ABC):
         return reply
 
     @abstractmethod
-    def stream(
-        self, method: str, request: bytes | Iterator[bytes], timeout: float | None
-    ) -> Stream: ...
+    def stream(self, method: str, request: Request, timeout: float | None) -> Stream: ...
 
-    def take_stream(self, method: str, timeout: float | None) -> ReusableStream:
-        """Gives an idle or new stream, which gRPC ends no sooner than `timeout`, nor long after."""
+    def take_stream(self, method: str, timeout: float | None) -> Stream:
+        """Gives an idle or new stream, which gRPC ends no sooner than `timeout`, nor long after.
+
+        It carries one call after another, which spares gRPC's cost of starting each.
+        """
         ends = math.inf if timeout is None else time.monotonic() + timeout
         idle = self._idle_streams.setdefault((self._owner(), method), deque())
         with suppress(IndexError):  # Other threads take from it too.
             while True:
-                since, reusable = idle.pop()
+                since, stream = idle.pop()
                 is_fresh = time.monotonic() - since < IDLE_STREAM_SECONDS / 2
-                if is_fresh and ends <= reusable.ends <= ends + 2 * _REUSE_SLACK_SECONDS:
-                    return reusable
-                reusable.stream.cancel()
-        reusable = self._open_reusable(
-            method, None if timeout is None else timeout + _REUSE_SLACK_SECONDS
-        )
-        return reusable._replace(ends=ends + _REUSE_SLACK_SECONDS)
+                if is_fresh and ends <= stream.ends <= ends + 2 * _REUSE_SLACK_SECONDS:
+                    return stream
+                stream.cancel()
+        longer = None if timeout is None else timeout + _REUSE_SLACK_SECONDS
+        return self.stream(method, None, longer)._replace(ends=ends + _REUSE_SLACK_SECONDS)
 
-    def park_stream(self, method: str, reusable: ReusableStream) -> None:
+    def park_stream(self, method: str, stream: Stream) -> None:
         """Keeps a stream for the next call. If no call takes it soon, the server ends it."""
-        self._idle_streams[self._owner(), method].append((time.monotonic(), reusable))
+        self._idle_streams[self._owner(), method].append((time.monotonic(), stream))
 
     def drop_idle_streams(self) -> None:
         """Cancels the idle streams, which are of no use once their connection has broken."""
         for (owner, _), idle in self._idle_streams.copy().items():
             with suppress(IndexError):
                 while owner == self._owner():
-                    idle.pop()[1].stream.cancel()
-
-    @abstractmethod
-    def _open_reusable(self, method: str, timeout: float | None) -> ReusableStream: ...
+                    idle.pop()[1].cancel()
 
     @abstractmethod
     async def sleep(self, seconds: float) -> None: ...
