@@ -4,11 +4,12 @@ import asyncio
 
 import pytest
 
+from shapewire.v1.queues_pb2 import SETTLEMENT_UNSPECIFIED as ASK
 from shapewire_server.queues import tracked_requests
 from shapewire_server.queues.elements import Block, Component
 from shapewire_server.queues.queue import Dequeue, Enqueue, Queue
 from shapewire_server.queues.spec import Spec
-from shapewire_server.queues.tracked_requests import Delivery, Filling, Outcome, Settlement, State
+from shapewire_server.queues.tracked_requests import Delivery, Filling, Outcome, State
 from shapewire_server.queues.tracker import RequestTracker
 
 
@@ -35,7 +36,7 @@ def test_a_call_that_gives_up_leaves_a_claimed_batch_to_its_repeat(is_claimed, s
         tracker, queue, delivery = with_a_batch_taken()
         with delivery.serving():
             if is_claimed:
-                assert tracker.settle(b"id", Settlement.ASK) == Outcome(holds_batch=True)
+                assert tracker.settle(b"id", ASK) == Outcome(holds_batch=True)
         assert (queue.size, tracker.batch_of(b"id") is delivery) == (size, is_claimed)
 
     asyncio.run(scenario())
@@ -51,7 +52,7 @@ def test_an_expired_batch_returns_however_far_its_reply_got(monkeypatch, state):
             delivery.reach(state)
         while tracker.batch_of(b"id"):
             await asyncio.sleep(0)
-        outcome = tracker.settle(b"id", Settlement.ASK)
+        outcome = tracker.settle(b"id", ASK)
         assert (queue.size, outcome.acknowledged) == (2, False)
 
     asyncio.run(scenario())
@@ -71,7 +72,7 @@ def test_a_fill_that_nobody_resumes_closes_its_queue_as_incomplete(monkeypatch):
         while filling.state is State.HELD:
             await asyncio.sleep(0)
         assert "incomplete, since filling it failed: its caller went away" in queue.closing.failure
-        assert tracker.settle(b"id", Settlement.ASK) == Outcome(enqueued=2)
+        assert tracker.settle(b"id", ASK) == Outcome(enqueued=2)
 
     asyncio.run(scenario())
 
@@ -79,7 +80,7 @@ def test_a_fill_that_nobody_resumes_closes_its_queue_as_incomplete(monkeypatch):
 @pytest.mark.parametrize(("is_durable", "seconds"), [(False, 60), (True, 360)])
 def test_an_old_unknown_id_is_not_taken_for_one_that_never_arrived(is_durable, seconds):
     def ask(request_id, age):
-        return tracker.settle(request_id, Settlement.ASK, age, is_durable=is_durable)
+        return tracker.settle(request_id, ASK, age, is_durable=is_durable)
 
     tracker = RequestTracker()
     assert ask(b"new", seconds - 1) == Outcome()

@@ -28,29 +28,20 @@ class Enqueue(Transfer):
 
     async def run(self) -> None:
         try:
-            while error := await self._attempt():
-                added = await self._added_before(error)
-                self._done += added
-                if added and self._done == self._total:
-                    return
-                self._rest()
-                if added:
-                    self._backoff = None
-                await self._pause_or_count(error)
+            while True:
+                try:
+                    await self._attempt()
+                    break
+                except Error as error:
+                    if await self._recover(self._heard(error)):
+                        return
         finally:
             self._rest()
         if self._target.is_durable:  # Or its outcome would stay on disk for minutes.
             self._arrive()
 
-    async def _attempt(self) -> Error | None:
-        try:
-            self._ask()
-            await self._send()
-        except Error as error:
-            return self._heard(error)
-        return None
-
-    async def _send(self) -> None:
+    async def _attempt(self) -> None:
+        self._ask()
         header = queues_pb2.EnqueueHeader(
             queue=self._target.handle,
             many=self._many,
@@ -77,14 +68,16 @@ class Enqueue(Transfer):
         yield from parts
         self._sent = time.time()
 
-    async def _added_before(self, error: Error) -> int:
-        if error.enqueued is not None:
-            return error.enqueued
-        if error._answered and not (self._transfers.is_closing and self._sent):
-            return 0
-        return (await self._outcome()).enqueued
-
-    async def _pause_or_count(self, error: Error) -> None:
+    async def _recover(self, error: Error) -> bool:
+        """Counts what went in. Returns True if that was all, or else pauses or raises."""
+        added = error.enqueued
+        if added is None and (not error._answered or (self._transfers.is_closing and self._sent)):
+            added = (await self._outcome()).enqueued
+        self._rest()
+        if added:
+            self._done, self._backoff = self._done + added, None
+            if self._done == self._total:
+                return True
         try:
             await self._pause_or_raise(error)
         except Error as final:
@@ -92,3 +85,4 @@ class Enqueue(Transfer):
                 final.args = (f"{final.message}; {self._done} of {self._total} elements went in",)
             final.enqueued = self._done
             raise
+        return False

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from shapewire._base.limits import DURABLE_REPLAY_SECONDS, REPLAY_SECONDS
 from shapewire._errors import CancelledError, DataLossError, Error, UnavailableError, quote
+from shapewire.v1.queues_pb2 import SETTLEMENT_ACKNOWLEDGE, SETTLEMENT_RETURN, Settlement
 from shapewire_server.queues.queue import Dequeue, Enqueue, Queue
 
 _CALLER_LEFT = "its caller went away"
@@ -25,12 +26,6 @@ class State(enum.Enum):
     HELD = enum.auto()  # Its batch, or a fill's count, is kept for a repeat of the request.
     SENT = enum.auto()  # A reply got as far as its End, and so may have arrived.
     SETTLED = enum.auto()
-
-
-class Settlement(enum.Enum):
-    ASK = enum.auto()
-    ACKNOWLEDGE = enum.auto()
-    RETURN = enum.auto()
 
 
 class Outcome(NamedTuple):
@@ -64,10 +59,6 @@ class TrackedRequest(ABC):
         if self._expiry:
             self._start_expiry()
 
-    def _enter(self, state: State) -> None:
-        self.state = state
-        self._note()
-
     def _note(self) -> None:
         if not self.queue.has_ended:
             self.queue.persistence.note(self)
@@ -97,7 +88,7 @@ class TrackedRequest(ABC):
             self._expiry = None
 
     def _expire(self) -> None:
-        self.settle(Settlement.RETURN)
+        self.settle(SETTLEMENT_RETURN)
 
 
 class Enqueuing(TrackedRequest):
@@ -144,7 +135,7 @@ class Delivery(TrackedRequest):
         finally:
             self._calls -= 1
             if not self._calls and self.state is State.TAKEN:
-                self.settle(Settlement.RETURN)
+                self.settle(SETTLEMENT_RETURN)
             elif not self._calls and self.state is not State.SETTLED:
                 self._start_expiry()
 
@@ -162,12 +153,12 @@ class Delivery(TrackedRequest):
         if self.state is State.RUNNING:
             self.queue.withdraw(self.request, _settled_early())
             return Outcome()
-        if settlement is Settlement.ASK:
+        if not settlement:  # It only asks.
             self.reach(State.HELD)
             if self._expiry and not self.lease_seconds:  # Its caller is still there.
                 self._start_expiry()
             return Outcome(holds_batch=True)
-        is_spent = settlement is Settlement.ACKNOWLEDGE
+        is_spent = settlement == SETTLEMENT_ACKNOWLEDGE
         outcome = self._end(Outcome(acknowledged=is_spent))
         if is_spent:
             self.queue.consume(self.request)
@@ -179,7 +170,8 @@ class Delivery(TrackedRequest):
         if self.request.error:
             self._end(Outcome())
         else:
-            self._enter(State.TAKEN)
+            self.state = State.TAKEN
+            self._note()
 
     def _seconds_to_hold(self) -> float:
         return self.lease_seconds or REPLAY_SECONDS
@@ -242,7 +234,7 @@ class Filling(TrackedRequest):
             self.queue.close_in_turn()
 
     def settle(self, settlement: Settlement) -> Outcome:
-        if settlement is Settlement.ASK:
+        if not settlement:  # It only asks.
             self._hold()
             return Outcome(self.enqueued, holds_batch=True)
         self._interrupt()

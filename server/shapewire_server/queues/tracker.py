@@ -15,13 +15,13 @@ from typing import TypeVar
 
 from shapewire._base.limits import DURABLE_REPLAY_SECONDS, MAX_REQUEST_ID_BYTES, REPLAY_SECONDS
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError
+from shapewire.v1.queues_pb2 import SETTLEMENT_ACKNOWLEDGE, Settlement
 from shapewire_server.queues.persistence import IN_MEMORY, Persistence
 from shapewire_server.queues.queue import Queue
 from shapewire_server.queues.tracked_requests import (
     Delivery,
     Filling,
     Outcome,
-    Settlement,
     State,
     TrackedRequest,
 )
@@ -39,13 +39,11 @@ class Settled:
 class _Outcomes:
     """Remembers each request's outcome for at least `seconds`."""
 
-    def __init__(self, seconds: float, persistence: Persistence) -> None:
+    def __init__(self, seconds: float, persistence: Persistence, stored: Iterable[Settled]) -> None:
         self.seconds = seconds
         self._persistence = persistence
         self._settled: OrderedDict[bytes, Settled] = OrderedDict()
         self._clock_offset = 0.0
-
-    def recover(self, stored: Iterable[Settled]) -> None:
         for settled in sorted(stored, key=lambda settled: settled.at):
             self._settled[settled.request_id] = settled
             self._clock_offset = settled.at - time.monotonic()
@@ -71,8 +69,8 @@ class RequestTracker:
     def __init__(self) -> None:
         self.persistence = IN_MEMORY
         self._open: dict[bytes, TrackedRequest] = {}
-        self._recent = _Outcomes(REPLAY_SECONDS, IN_MEMORY)
-        self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, IN_MEMORY)
+        self._recent = _Outcomes(REPLAY_SECONDS, IN_MEMORY, ())
+        self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, IN_MEMORY, ())
         self._has_settled = asyncio.Event()
 
     def recover(
@@ -84,8 +82,7 @@ class RequestTracker:
             interrupted: The outcomes of requests that were under way when the last server ended.
         """
         self.persistence = persistence
-        self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, persistence)
-        self._stored.recover(stored)
+        self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, persistence, stored)
         for request_id, outcome in interrupted.items():
             self._stored.add(request_id, outcome)
 
@@ -111,7 +108,7 @@ class RequestTracker:
         for request_id in request_ids:
             tracked = self._open.get(request_id)
             if tracked and (tracked.state is not State.RUNNING or isinstance(tracked, Filling)):
-                tracked.settle(Settlement.ACKNOWLEDGE)
+                tracked.settle(SETTLEMENT_ACKNOWLEDGE)
             if (outcome := self._stored.get(request_id)) is not None:
                 self._stored.drop(request_id)
                 self._recent.add(request_id, outcome)

@@ -13,7 +13,7 @@ from shapewire._wire.features import FeatureSpec
 from shapewire.v1 import queues_pb2
 from shapewire_server.queues.elements import Block, Component, rows_per_block, weight_of
 from shapewire_server.queues.queue import Queue
-from shapewire_server.queues.tracked_requests import Filling, Settlement, State
+from shapewire_server.queues.tracked_requests import Filling, State
 from shapewire_server.records.runs import Run
 from shapewire_server.records.streaming import Read
 from shapewire_server.rpc.grpc_call import GrpcCall
@@ -60,7 +60,7 @@ async def _attempt(call: GrpcCall, header: queues_pb2.FillQueueHeader, filling: 
             filling.complete(attempt)
     finally:
         if not header.request_id and filling.state is not State.SETTLED:
-            filling.settle(Settlement.RETURN)
+            filling.settle(queues_pb2.SETTLEMENT_RETURN)
 
 
 async def _add_all(

@@ -20,6 +20,7 @@ from shapewire._wire.tensors import (
     values_info,
 )
 from shapewire.v1 import queues_pb2, stream_pb2
+from shapewire.v1.queues_pb2 import SETTLEMENT_ACKNOWLEDGE, SETTLEMENT_RETURN
 from shapewire_server.queues.elements import (
     Block,
     BlockRows,
@@ -33,7 +34,7 @@ from shapewire_server.queues.queue import Dequeue, Enqueue, Queue
 from shapewire_server.queues.registry import stopping_error
 from shapewire_server.queues.spec import Sizes
 from shapewire_server.queues.stacking import stack
-from shapewire_server.queues.tracked_requests import Delivery, Enqueuing, Settlement, State
+from shapewire_server.queues.tracked_requests import Delivery, Enqueuing, State
 from shapewire_server.rpc.grpc_call import GrpcCall
 from shapewire_server.runtime.budget import Reservation
 
@@ -44,10 +45,6 @@ _STRINGS_ON_THE_LOOP = 1 << 14
 _SEND_AHEAD_BYTES = CHUNK_BYTES // 4
 _FRAME_SLACK_BYTES = 256  # The rest of a frame that is kept. A component's overhead covers it.
 _ROWS_LIKE_A_BLOCK = 16  # Putting this many rows in order costs as much as one block.
-_SETTLEMENTS = {
-    queues_pb2.SETTLEMENT_ACKNOWLEDGE: Settlement.ACKNOWLEDGE,
-    queues_pb2.SETTLEMENT_RETURN: Settlement.RETURN,
-}
 
 
 def find_queue(call: GrpcCall, handle: queues_pb2.QueueHandle) -> Queue:
@@ -142,7 +139,7 @@ async def dequeue(call: GrpcCall) -> None:
     finally:
         if not header.request_id and delivery.state is not State.SETTLED:
             was_sent = delivery.state is State.SENT
-            delivery.settle(Settlement.ACKNOWLEDGE if was_sent else Settlement.RETURN)
+            delivery.settle(SETTLEMENT_ACKNOWLEDGE if was_sent else SETTLEMENT_RETURN)
 
 
 async def settle(call: GrpcCall) -> queues_pb2.SettleResponse:
@@ -150,13 +147,14 @@ async def settle(call: GrpcCall) -> queues_pb2.SettleResponse:
     queues, reply = call.queues, queues_pb2.SettleResponse()
     queues.tracker.note_received(request.received)
     if request.request_id:
-        settlement = _SETTLEMENTS.get(request.settlement, Settlement.ASK)
+        if request.settlement not in queues_pb2.Settlement.values():
+            raise InvalidArgumentError(f"settlement {request.settlement} is not a Settlement")
         is_durable = queues.is_durable(request.queue.name, request.queue.id)
-        if is_durable and settlement is Settlement.ASK and queues.is_stopping:
+        if is_durable and not request.settlement and queues.is_stopping:
             # With an answer, the caller would try again here, and use up its retries.
             raise stopping_error(is_durable=True)
         outcome = queues.tracker.settle(
-            request.request_id, settlement, request.age_seconds, is_durable=is_durable
+            request.request_id, request.settlement, request.age_seconds, is_durable=is_durable
         )
         reply = queues_pb2.SettleResponse(**outcome._asdict())
     if request.HasField("queue"):

@@ -29,7 +29,7 @@ from shapewire._errors import (
     shortened,
 )
 from shapewire_server.queues.folder import STORE_FILE
-from shapewire_server.queues.stored.permissions import make_folder, open_private, restrict
+from shapewire_server.queues.stored.permissions import make_folder, restrict
 
 FORMAT_VERSION = 1
 PAGE_BYTES = 16 * KIB
@@ -238,7 +238,8 @@ class Database:
         if self._journal_bytes >= size:
             return
         try:
-            with open(self._journal, "ab", buffering=0, opener=open_private) as journal:
+            self._journal.touch(0o600)
+            with self._journal.open("ab", buffering=0) as journal:
                 while journal.tell() < size:
                     journal.write(bytes(MIB))
                 os.fsync(journal.fileno())

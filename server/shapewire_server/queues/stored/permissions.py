@@ -22,11 +22,6 @@ def make_folder(folder: Path) -> None:
             os.close(parent)
 
 
-def open_private(path: str, flags: int) -> int:
-    """An opener for `open`, whose new files are for this user alone."""
-    return os.open(path, flags, 0o600)
-
-
 def restrict(folder: Path, files: Sequence[Path]) -> None:
     """Takes other users' access away from the files, and from a folder that holds nothing else."""
     modes = dict.fromkeys(files, 0o600)

@@ -47,11 +47,6 @@ class _Addition:
     pieces: list[tuple[int, list[memoryview]]] = field(default_factory=list)  # By chunk key.
     size: int = 0  # The most that it can take in the file.
 
-    def chunks(self) -> list[Row]:
-        return [
-            Row(key, some[0] if len(some) == 1 else b"".join(some)) for key, some in self.pieces
-        ]
-
 
 @dataclass
 class _Change:
@@ -290,7 +285,8 @@ class Writer(Persistence):
 
 def _rows_of(additions: list[_Addition]) -> tuple[list[Row], list[Row]]:
     facts = [row for addition in additions for row in addition.facts]
-    return facts, [row for addition in additions for row in addition.chunks()]
+    pieces = (entry for addition in additions for entry in addition.pieces)
+    return facts, [Row(key, some[0] if len(some) == 1 else b"".join(some)) for key, some in pieces]
 
 
 def _answer(calls: Iterable[asyncio.Future[None]], failure: NoRoomError | None = None) -> None:
