@@ -29,7 +29,6 @@ from shapewire._wire.streams import Part, PartReader
 from shapewire_server.installation import explaining_imports
 from shapewire_server.rpc.in_process_requests import Request
 from shapewire_server.runtime.machine import sharing_processes
-from shapewire_server.runtime.pool import WorkerPool
 from shapewire_server.runtime.waiting import LoopWaiter, ThreadWaiter, without_frames
 from shapewire_server.settings import private_settings
 
@@ -69,7 +68,8 @@ class Services:
         self._calls: set[InProcessCall] = set()
         self._is_closed = False
         _OPEN.add(self)
-        weakref.finalize(self, _dismiss, self._resources.pool, self._process)
+        # It must not wait: the garbage collector may be running on one of the pool's threads.
+        weakref.finalize(self, self._resources.pool.close, wait=False)
 
     @asynccontextmanager
     async def exchange(
@@ -145,11 +145,6 @@ def _as_error(failure: Exception, method: str) -> Error:
     error = InternalError(f"{method} failed with {failure!r}")
     error.__traceback__ = failure.__traceback__
     return error
-
-
-def _dismiss(pool: WorkerPool, process: int) -> None:
-    if os.getpid() == process:
-        pool.close(wait=False)  # The garbage collector may be running on one of its threads.
 
 
 _OPEN: weakref.WeakSet[Services] = weakref.WeakSet()

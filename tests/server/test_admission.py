@@ -164,9 +164,9 @@ def test_a_long_job_takes_turns_and_its_memory_outlives_it():
             finally:
                 ended.set()
 
-        large = Work(pool, depth=2)
+        large = Work(pool, 2, LoopWaiter())
         large.run(endless)
-        assert await Work(pool, depth=2).run(len, "small") == 5
+        assert await Work(pool, 2, LoopWaiter()).run(len, "small") == 5
         large.stop(idle.set)
         assert not idle.is_set()
         await idle.wait()
@@ -188,7 +188,9 @@ def test_one_call_uses_every_worker_and_keeps_its_order():
             all_busy.wait()
             return item
 
-        assert [item async for item in Work(pool, depth=4).map(job, items())] == list(range(9))
+        assert [item async for item in Work(pool, 4, LoopWaiter()).map(job, items())] == list(
+            range(9)
+        )
         pool.close()
 
     asyncio.run(scenario())
@@ -228,7 +230,7 @@ def test_a_job_that_waits_for_a_future_holds_no_worker():
             yield future
             return future.result()
 
-        work = Work(pool, depth=2)
+        work = Work(pool, 2, LoopWaiter())
         answered, _ = work.run(waiting, answer), work.run(waiting, Future())
         assert await work.run(len, "small") == 5
         answer.set_result(7)

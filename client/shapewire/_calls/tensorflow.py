@@ -130,7 +130,7 @@ class StringListDecoder:
     @property
     def sizes(self) -> NDArray[np.int64]:
         """The length of every string, read or not."""
-        return self._strings.offsets[1:] - self._strings.offsets[:-1]
+        return np.diff(self._strings.offsets)
 
     def read(self) -> bytes:
         """The next string. Raises OutOfRangeError after the last."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from google.protobuf.message import Message
 
@@ -46,9 +46,6 @@ class Session:
         self._server = server
         self._services = services
         self._closed = False
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"on_bytes": None}
 
     def deadline(self, timeout: float | None) -> Deadline:
         return Deadline(self._timeout if timeout is None else timeout)

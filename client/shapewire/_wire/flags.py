@@ -28,9 +28,7 @@ def own_variables() -> dict[str, str]:
     limits = "WORKERS", "DATA_ROOT", "MEMORY_BYTES", "MAX_TENSOR_BYTES", "QUEUE_BYTES", "CACHE_DIR"
     names = (f"SHAPEWIRE_{limit}" for limit in limits)
     found = {name: text for name in names if (text := os.environ.get(name, "").strip())}
-    root = found.get("SHAPEWIRE_DATA_ROOT")
-    if root and not is_url(root):  # The process may change its folder later.
-        found["SHAPEWIRE_DATA_ROOT"] = os.path.abspath(root)
-    if cache := found.get("SHAPEWIRE_CACHE_DIR"):
-        found["SHAPEWIRE_CACHE_DIR"] = os.path.abspath(cache)
+    for name in found.keys() & {"SHAPEWIRE_DATA_ROOT", "SHAPEWIRE_CACHE_DIR"}:
+        if not is_url(found[name]):  # The process may change its folder later.
+            found[name] = os.path.abspath(found[name])
     return found

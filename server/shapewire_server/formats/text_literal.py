@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shapewire._base.buffers import ByteArray, Bytes, allocate
+from shapewire._base.buffers import Array, ByteArray, Bytes, allocate
 from shapewire._base.limits import MAX_LINE_BYTES, MIB
 from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError, located, quote
@@ -204,9 +204,7 @@ class TextLiteral:
                     )
                 self._next_sequence += 1
 
-    def _missing_flags(
-        self,
-    ) -> Iterator[tuple[int, np.ndarray[tuple[int, ...], np.dtype[np.bool_]]]]:
+    def _missing_flags(self) -> Iterator[tuple[int, Array]]:
         for start in range(0, self.shape.element_count, MIB):
             count = min(MIB, self.shape.element_count - start)
             bits = self._listed[start // 8 : (start + MIB) // 8]

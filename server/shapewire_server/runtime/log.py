@@ -10,9 +10,9 @@ import os
 import sys
 import threading
 import time
-from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
+from queue import SimpleQueue
 
 _MOST_UNWRITTEN = 100_000
 _WRITE_EVERY_SECONDS = 0.05
@@ -21,40 +21,34 @@ _FAREWELL_SECONDS = 2
 
 class Log:
     def __init__(self) -> None:
-        self._unwritten: deque[tuple[float, str, dict[str, object]]] = deque()
+        self._unwritten: SimpleQueue[tuple[float, str, dict[str, object]] | None] = SimpleQueue()
         self._dropped = 0
-        self._is_closing = threading.Event()
-        self._has_lines = threading.Event()
         self._thread = threading.Thread(target=self._write_all, name="log", daemon=True)
         self._thread.start()
 
     def write(self, event: str, **details: object) -> None:
-        if len(self._unwritten) >= _MOST_UNWRITTEN:
+        if self._unwritten.qsize() >= _MOST_UNWRITTEN:
             self._dropped += 1
             return
         if self._dropped:
-            self._unwritten.append((time.time(), "log_lines_dropped", {"count": self._dropped}))
+            self._unwritten.put((time.time(), "log_lines_dropped", {"count": self._dropped}))
             self._dropped = 0
-        self._unwritten.append((time.time(), event, details))
-        if not self._has_lines.is_set():
-            self._has_lines.set()
+        self._unwritten.put((time.time(), event, details))
 
     def close(self) -> None:
-        self._is_closing.set()
-        self._has_lines.set()
+        self._unwritten.put(None)
         self._thread.join(_FAREWELL_SECONDS)
 
     def _write_all(self) -> None:
-        while self._unwritten or not self._is_closing.is_set():
-            if not self._is_closing.is_set():
-                self._has_lines.wait()
-            self._is_closing.wait(_WRITE_EVERY_SECONDS)
-            self._has_lines.clear()
-            entries = [self._unwritten.popleft() for _ in range(len(self._unwritten))]
-            text = memoryview("".join(_line(*entry) for entry in entries).encode())
+        while first := self._unwritten.get():
+            time.sleep(_WRITE_EVERY_SECONDS)
+            entries = [first, *(self._unwritten.get() for _ in range(self._unwritten.qsize()))]
+            text = memoryview("".join(_line(*entry) for entry in entries if entry).encode())
             with suppress(OSError):
                 while text:  # Not through sys.stderr, whose lock Python needs in order to exit.
                     text = text[os.write(sys.stderr.fileno(), text) :]
+            if None in entries:
+                return
 
 
 def _line(seconds: float, event: str, details: dict[str, object]) -> str:

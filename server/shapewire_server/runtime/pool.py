@@ -19,7 +19,7 @@ from typing import Any, Generic, TypeVar, overload
 
 from shapewire._base.tasks import Pause, Task
 from shapewire._errors import CancelledError
-from shapewire_server.runtime.waiting import LoopWaiter, Waiter, without_frames
+from shapewire_server.runtime.waiting import Waiter, without_frames
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -130,8 +130,8 @@ class WorkerPool:
 class Work:
     """Starts one call's jobs on the pool, and stops them when the call ends."""
 
-    def __init__(self, pool: WorkerPool, depth: int, waiter: Waiter | None = None) -> None:
-        self.waiter = waiter or LoopWaiter()
+    def __init__(self, pool: WorkerPool, depth: int, waiter: Waiter) -> None:
+        self.waiter = waiter
         self.workers = pool.size
         self.depth = depth  # Jobs in flight that are enough to occupy every worker.
         self.is_stopped = False
