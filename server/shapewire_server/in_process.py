@@ -122,7 +122,7 @@ class Services:
         if os.getpid() == self._process:
             for call in list(self._calls):
                 call.work.waiter.fail(FailedPreconditionError(_CLOSED))
-                call.work.is_stopped = True
+                call.work.cancel()
             self._resources.pool.close()
 
     async def _await_workers(self, call: InProcessCall) -> None:

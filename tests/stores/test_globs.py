@@ -148,3 +148,10 @@ def test_the_commands_follow_the_same_rules(top):
             done = run_cli(*command)
             assert done.returncode
             assert words in done.stderr
+
+
+@pytest.mark.parametrize("name", ["a\u3000b", "a\u00a0b", "end\u3000"])
+def test_a_key_may_have_any_kind_of_space(own, s3, tmp_path, name):
+    url = s3.put(f"{tmp_path.name}/{name}", tfrecord([b"r"]))
+    for source in (url, f"s3://data/{tmp_path.name}/*"):
+        assert next(own.read_records(source)).tolist() == [b"r"]

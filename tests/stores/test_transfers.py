@@ -147,3 +147,29 @@ def test_an_identity_tells_services_apart_and_holds_no_secret(s3, large, gateway
         assert opened(large.url).identity != identity
     url = parse_url(s3.signed("large.tfrecord", gateway.address))
     assert url.query[-20:] not in ObjectStore.holding(url).open(url.shown).identity
+
+
+@pytest.mark.parametrize("stalls", ["range", "is_listing"])
+def test_a_stalled_store_holds_no_worker_and_does_not_delay_close(s3, gateway, stalls):
+    s3.put("stalled/model.safetensors", bytes(100))
+    s3.put("stalled/inner/part", b"")
+    is_stalled, released = threading.Event(), threading.Event()
+
+    def stall(request):
+        if getattr(request, stalls) and "prefix=stalled%2F&" not in f"{request.path}&":
+            is_stalled.set()
+            released.wait(60)
+
+    gateway.before = stall
+    with in_process("--workers", 1) as client, ThreadPoolExecutor() as threads:
+        try:
+            if stalls == "range":
+                waiting = threads.submit(client.load, "s3://data/stalled/model.safetensors")
+            else:
+                waiting = threads.submit(client.list_files, "s3://data/stalled")
+            assert is_stalled.wait(20)
+            assert client.load(b"f32[1] {7}", timeout=20).popitem()[1].to_numpy() == [7]
+            threads.submit(client.close).result(20)
+            assert isinstance(waiting.exception(20), sw.FailedPreconditionError)
+        finally:
+            released.set()

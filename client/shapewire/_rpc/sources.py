@@ -26,6 +26,7 @@ from shapewire._errors import (
 )
 from shapewire._literal.conversion import refuse_masked
 from shapewire._sources import ServerFile, SourceLike
+from shapewire._wire.file_lists import is_plain_text
 from shapewire._wire.file_versions import Version, tag_of
 from shapewire._wire.streams import Part
 from shapewire._wire.urls import is_url, parse_url
@@ -171,7 +172,7 @@ def as_source(source: SourceLike, *, private: bool, name: str = "") -> Source:
             raise InvalidArgumentError(
                 "a ServerFile is a path relative to the server's --data-root, but got a URL"
             )
-        if not path.isprintable():
+        if not is_plain_text(path):
             raise InvalidArgumentError(f"the path {quote(path)} has control characters")
         return Source(stream_pb2.Source(path=path))
     if is_url(source):
@@ -225,7 +226,7 @@ def _local_file(path: str, private: bool) -> Source:
         raise InvalidArgumentError(f"{quote(path, 200)} is a folder; wanted a file")
     if private and stat.S_ISREG(status.st_mode) and status.st_size:
         resolved = os.path.realpath(path)  # /dev/stdin, say, is another file to the server.
-        if resolved.isprintable() and os.path.exists(resolved):
+        if is_plain_text(resolved) and os.path.exists(resolved):
             return Source(stream_pb2.Source(local_path=resolved))
     return _Path(path, status)
 

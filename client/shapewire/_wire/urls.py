@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+import string
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
 from shapewire._errors import InvalidArgumentError, quote
+from shapewire._wire.file_lists import is_plain_text
 
 _BUCKET_SCHEMES = ("s3", "gs", "az")
 _WEB_SCHEMES = ("https", "http")
@@ -47,7 +49,7 @@ def is_url(name: object) -> bool:
 
 def parse_url(text: str) -> Url:
     """Splits a URL. An error quotes only the scheme, since a secret could be anywhere else."""
-    scheme, _, rest = text.strip().partition(":")
+    scheme, _, rest = text.lstrip().rstrip(string.whitespace).partition(":")
     scheme = scheme.lower()
     if scheme in _WEB_SCHEMES:
         pattern, form = _WEB_URL, "HOST/PATH"
@@ -59,7 +61,7 @@ def parse_url(text: str) -> Url:
         raise InvalidArgumentError(f"cannot read {quote(f'{scheme}://')} URLs; wanted {known}")
     if not rest.startswith("//"):
         raise InvalidArgumentError(f"wanted {scheme}://; pass a URL as a str, since Path drops a /")
-    if not (match := rest.isprintable() and pattern.fullmatch(rest[2:])):
+    if not (match := is_plain_text(rest) and pattern.fullmatch(rest[2:])):
         raise InvalidArgumentError(f"the URL is malformed; wanted {scheme}://{form}")
     return Url(scheme, **match.groupdict(""))
 

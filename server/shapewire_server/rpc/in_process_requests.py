@@ -32,7 +32,7 @@ class Request:
         return part
 
     def close(self) -> None:
-        self._work.is_stopped = True
+        self._work.cancel()
         self._thread.close(wait=False)
 
 

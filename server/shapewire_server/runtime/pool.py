@@ -12,9 +12,9 @@ import queue
 import sys
 import threading
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, Generic, TypeVar, overload
 
 from shapewire._base.tasks import Pause, Task
@@ -25,6 +25,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _TURN_SECONDS = 0.003
+_WORKER = threading.local()  # On a worker, `job` is the one whose turn it is.
 
 
 class Job(Generic[R]):
@@ -103,28 +104,43 @@ class WorkerPool:
         for thread in self._threads.copy() if wait else ():
             thread.join()
 
+    @contextmanager
+    def standing_in(self) -> Iterator[None]:
+        """Has another thread take the place of this worker, which is about to block."""
+        self._start(threading.current_thread().name, 0)  # It inherits the niceness.
+        self._running.discard(_WORKER.job)
+        try:
+            yield
+        finally:
+            self._running.add(_WORKER.job)
+            self._jobs.put(None)  # One thread is now too many.
+
     def _start_thread(self) -> None:
         if self._unstarted:
             with suppress(IndexError):  # Another caller started the last one.
-                threading.Thread(target=self._work, name=self._unstarted.pop(), daemon=True).start()
+                self._start(self._unstarted.pop(), self._niceness)
 
-    def _work(self) -> None:
+    def _start(self, name: str, niceness: int) -> None:
+        threading.Thread(target=self._work, args=(niceness,), name=name, daemon=True).start()
+
+    def _work(self, niceness: int) -> None:
         self._threads.add(thread := threading.current_thread())
-        if self._niceness and sys.platform == "linux":  # Only there does this affect one thread.
-            os.nice(self._niceness)
+        if niceness and sys.platform == "linux":  # Only there does this affect one thread.
+            os.nice(niceness)
         try:
             while job := self._jobs.get(timeout=self._idle_seconds):
                 self._running.add(job)
+                _WORKER.job = job
                 goes_on = job.take_turn()
                 self._running.discard(job)
                 if goes_on:
                     self._jobs.put(job)
-                del job  # An idle thread must not keep a buffer alive.
+                del job, _WORKER.job  # An idle thread must not keep a buffer alive.
         except queue.Empty:
-            self._threads.remove(thread)
             self._unstarted.append(thread.name)
             if self.queued:  # It arrived just now, and may have found no thread to start.
                 self._start_thread()
+        self._threads.remove(thread)
 
 
 class Work:
@@ -135,7 +151,8 @@ class Work:
         self.workers = pool.size
         self.depth = depth  # Jobs in flight that are enough to occupy every worker.
         self.is_stopped = False
-        self._pool = pool
+        self.pool = pool
+        self._blocked: set[queue.SimpleQueue[object]] = set()
         self._unfinished: set[Job[Any]] = set()
         self._parked: dict[Job[Any], bool] = {}
         self._when_idle: list[Callable[[], None]] = []
@@ -156,7 +173,7 @@ class Work:
         started = Job(self, steps)
         self._unfinished.add(started)
         try:
-            self._pool.submit(started)
+            self.pool.submit(started)
         except BaseException:  # Ctrl-C. The call's end must not wait for a job that may never run.
             self._unfinished.discard(started)
             raise
@@ -199,13 +216,31 @@ class Work:
 
     def stop(self, when_idle: Callable[[], None]) -> None:
         """Drops what has not run, and calls `when_idle` once no worker is using its memory."""
-        self.is_stopped = True
         self.waiter.close()
         self._when_idle.append(when_idle)
-        for job in list(self._parked):
-            self._resume(job)
+        self.cancel()
         if not self._unfinished:
             self._report_idle()
+
+    def cancel(self) -> None:
+        """Ends each job at its next pause, or in its present wait. Any thread may call it."""
+        self.is_stopped = True
+        for job in list(self._parked):
+            self._resume(job)
+        for woken in self._blocked.copy():
+            woken.put(None)
+
+    def block_on(self, future: Future[Any]) -> None:
+        """Waits in a job that cannot yield. The pool loses no worker meanwhile."""
+        woken: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._blocked.add(woken)
+        future.add_done_callback(lambda _: woken.put(None))
+        if not self.is_stopped:
+            with self.pool.standing_in():
+                woken.get()
+        self._blocked.remove(woken)
+        if self.is_stopped:
+            raise CancelledError("the call is over")
 
     def park(self, job: Job[Any], future: Future[Any]) -> None:
         """Sets a job aside until the future is done. A worker calls this."""
@@ -216,7 +251,7 @@ class Work:
 
     def _resume(self, job: Job[Any]) -> None:
         if self._parked.pop(job, False):  # Of two threads, only one finds it.
-            self._pool.submit(job)
+            self.pool.submit(job)
 
     def note_done(self, job: Job[Any]) -> None:
         """Wakes the call that waits for the job. The worker that finished it calls this."""
@@ -231,6 +266,12 @@ class Work:
         except IndexError:  # Another thread got here first.
             return
         when_idle()
+
+
+def current_work() -> Work | None:
+    """Returns the owner of the job that this thread is running, if it is a worker."""
+    job: Job[Any] | None = getattr(_WORKER, "job", None)
+    return job._owner if job else None
 
 
 def finished(pause: Pause) -> Task[None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import quote as percent_encoded
 
@@ -15,6 +16,7 @@ from shapewire._errors import (
     PermissionDeniedError,
     quote,
 )
+from shapewire._wire.file_lists import is_plain_text
 from shapewire._wire.globs import Entries, has_wildcards, levels_of
 from shapewire._wire.urls import Url
 from shapewire_server.storage import Store, Version
@@ -23,7 +25,7 @@ from shapewire_server.storage.local import check_spelling
 from shapewire_server.storage.objects.clients import Address, cloud_variables
 from shapewire_server.storage.objects.faults import explaining_faults
 from shapewire_server.storage.objects.object_file import ObjectFile, current_version, version_of
-from shapewire_server.storage.objects.requests import submit
+from shapewire_server.storage.objects.requests import ask, submit
 
 
 class _Folder(NamedTuple):
@@ -53,7 +55,7 @@ class ObjectStore(Store):
         return cls(root, root.shown)
 
     def look_up(self, name: str) -> Pause:
-        def ask() -> None:
+        def learn() -> None:
             if not self.is_pattern(name) and self._version(name):
                 return
             try:
@@ -62,7 +64,7 @@ class ObjectStore(Store):
             except (NotFoundError, PermissionDeniedError):
                 pass  # Only some callers want a listing. Those ask again.
 
-        return submit(ask)
+        return submit(learn)
 
     def open(self, name: str) -> ObjectFile:
         if version := self._version(name):
@@ -100,27 +102,18 @@ class ObjectStore(Store):
         if folder in self._folders or not (path or self._root.is_web):
             return self._folders.get(folder, _NOTHING).files.get(own_name)
         if path not in self._versions:
-            self._versions[path] = current_version(name, self._address(path))
+            self._versions[path] = ask(partial(current_version, name, self._address(path)))
         return self._versions[path]
 
     def _folder(self, path: str, asked_as: str) -> _Folder:
         if path not in self._folders:
-            address = self._address(path)
-            with explaining_faults(asked_as, address.url):
-                client, key = address.locate()
-                listed = client.list_with_delimiter(key or None)
-            # Some tools mark a folder with an object of the folder's own name.
-            files = (meta for meta in listed["objects"] if meta["path"] != key)
-            self._folders[path] = _Folder(
-                {posixpath.basename(meta["path"]): version_of(meta) for meta in files},
-                set(map(posixpath.basename, listed["common_prefixes"])),
-            )
+            self._folders[path] = ask(partial(_listing, asked_as, self._address(path)))
         return self._folders[path]
 
     def _path(self, name: str) -> str:
         """The name's path from the root. A store has no links, so the spelling alone decides."""
         check_spelling(name)
-        if not name.isprintable():
+        if not is_plain_text(name):
             raise InvalidArgumentError(f"the path {quote(name, 200)} has control characters")
         if self._names_start:
             path = f"{name}/"[len(self._names_start) :].removesuffix("/")
@@ -138,6 +131,18 @@ class ObjectStore(Store):
             path = percent_encoded(path)
         whole = "/".join(filter(None, [self._root.path.strip("/"), path]))
         return Address(replace(self._root, path=whole), self._variables)
+
+
+def _listing(name: str, address: Address) -> _Folder:
+    with explaining_faults(name, address.url):
+        client, key = address.locate()
+        listed = client.list_with_delimiter(key or None)
+    # Some tools mark a folder with an object of the folder's own name.
+    files = (meta for meta in listed["objects"] if meta["path"] != key)
+    return _Folder(
+        {posixpath.basename(meta["path"]): version_of(meta) for meta in files},
+        set(map(posixpath.basename, listed["common_prefixes"])),
+    )
 
 
 _NOTHING = _Folder({}, set())

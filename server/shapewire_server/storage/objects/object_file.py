@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
 from shapewire._base.limits import KIB, MIB
-from shapewire._base.tasks import Pause, complete
+from shapewire._base.tasks import Pause
 from shapewire._errors import (
     FailedPreconditionError,
     InvalidArgumentError,
@@ -25,7 +25,7 @@ from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import StoredFile, Version
 from shapewire_server.storage.objects.clients import Address
 from shapewire_server.storage.objects.faults import explaining_faults
-from shapewire_server.storage.objects.requests import submit
+from shapewire_server.storage.objects.requests import await_answer, submit
 
 _REQUEST_BYTES = 8 * MIB
 _FIRST_REQUEST_BYTES = 1 * MIB
@@ -97,7 +97,8 @@ class ObjectFile(StoredFile):
         self._is_known_by_content = version.tag < 0
 
     def read_into(self, offset: int, target: ByteArray) -> None:
-        complete(self.read(offset, target))
+        for pause in filter(None, self.read(offset, target)):
+            await_answer(pause)
 
     def fill(self, ranges: Iterable[tuple[int, ByteArray]]) -> Iterator[ByteArray | Pause]:
         def fetch_part(
