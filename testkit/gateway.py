@@ -88,7 +88,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command == "GET":
             self.wfile.write(body)
 
-    do_HEAD = do_GET
+    do_HEAD = do_PUT = do_GET
 
     def _shown(self, headers):
         return {k: v for k, v in headers.items() if k.lower() not in self.server.hidden}

@@ -194,3 +194,37 @@ def test_a_malformed_root_is_refused_without_being_shown():
     assert done.returncode == 2
     assert b"malformed" in done.stderr
     assert SECRET.encode() not in done.stderr
+
+
+def test_a_busy_credentials_service_is_unavailable_and_worth_a_retry(own, gateway):
+    gateway.before = lambda request: (503, b"busy")
+    with (
+        cloud_at(gateway.address, **NO_KEYS, AWS_METADATA_ENDPOINT=f"http://{gateway.address}"),
+        pytest.raises(sw.UnavailableError, match="credentials service answered 503") as caught,
+    ):
+        own.load("s3://data/first")
+    assert caught.value.retryable
+
+
+@pytest.mark.parametrize("kind", ["external_account", "impersonated_service_account"])
+def test_google_credentials_that_obstore_lacks_are_named_and_spare_public_buckets(
+    own, s3, gateway, tmp_path, kind
+):
+    s3.put("public/one", tfrecord([b"r"]))
+    (tmp_path / "default.json").write_text(f'{{"type": "{kind}"}}')
+    default = {"GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path / "default.json")}
+    with cloud_at(gateway.address, **default):
+        assert next(own.read_records("gs://data/public/one")).tolist() == [b"r"]
+    with cloud_at(gateway.address, **default, GOOGLE_SKIP_SIGNATURE=None):
+        shown = refusal(own, "gs://data/public/one", sw.FailedPreconditionError)
+        assert "federated or impersonated" in shown
+    with cloud_at(gateway.address, **default, GOOGLE_SKIP_SIGNATURE=None, GOOGLE_BEARER_TOKEN="t"):
+        gateway.hidden = {"authorization"}
+        assert next(own.read_records("gs://data/public/one")).tolist() == [b"r"]
+
+
+def test_an_object_that_google_decompresses_on_the_way_is_named(own, s3, gateway):
+    s3.put("public/encoded", tfrecord([b"r"]))
+    gateway.hidden = {"content-length"}
+    shown = refusal(own, "gs://data/public/encoded", sw.FailedPreconditionError)
+    assert "Content-Encoding: gzip" in shown

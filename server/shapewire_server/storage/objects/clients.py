@@ -19,7 +19,7 @@ from shapewire._base.extras import import_extra
 from shapewire._errors import FailedPreconditionError
 from shapewire._wire.urls import Url
 from shapewire_server.runtime.locks import ProcessLock
-from shapewire_server.storage.objects.identities import check_identity
+from shapewire_server.storage.objects.identities import check_identity, is_on
 
 Variables: TypeAlias = frozenset[tuple[str, str]]
 
@@ -76,10 +76,17 @@ def _clients(process: int) -> Any:
             options = {"allow_http": url.scheme == "http"}
             return stores.HTTPStore(url.with_secrets, client_options=options, retry_config=_RETRIES)
         check_identity(url.scheme, dict(variables))
+        # With no provider, obstore parses Google's credentials, and may fail, even to sign nothing.
+        is_public = url.scheme == "gs" and is_on(dict(variables), "GOOGLE_SKIP_SIGNATURE")
+        provider = {"credential_provider": _no_token} if is_public else {}
         # Any client_options would take the place of all that the variables set.
-        return stores.from_url(url.shown, retry_config=_RETRIES)
+        return stores.from_url(url.shown, retry_config=_RETRIES, **provider)
 
     return client
+
+
+def _no_token() -> dict[str, object]:
+    return {"token": "", "expires_at": None}
 
 
 def _import_anew() -> Any:

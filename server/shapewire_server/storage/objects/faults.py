@@ -46,6 +46,19 @@ _SET_UP_FAULTS = {
         "name the files one by one"
     ),
 }
+_GZIP_ENCODED = (
+    "Google serves an object that has Content-Encoding: gzip with no size and no ranges; download "
+    "it first, or run: gcloud storage objects update URL --clear-content-encoding"
+)
+_GCS_FAULTS = _SET_UP_FAULTS | {
+    "MissingContentLength": _GZIP_ENCODED,
+    "RangeNotSupported": _GZIP_ENCODED,
+    "unknown variant `(external_account|impersonated_service_account)[a-z_]*": (
+        "Google's default credentials are federated or impersonated, and obstore cannot use those; "
+        "set GOOGLE_BEARER_TOKEN to what `gcloud auth application-default print-access-token` "
+        "prints or, to read a public bucket, set GOOGLE_SKIP_SIGNATURE=true"
+    ),
+}
 
 
 @contextmanager
@@ -68,15 +81,19 @@ def explaining_faults(name: str, url: Url) -> Iterator[None]:
 def _explained(fault: Exception, url: Url) -> Error:
     words, cloud = str(fault), _CLOUDS.get(url.scheme)
     none_needed = f"to read a public bucket, set {cloud}_SKIP_SIGNATURE=true"
-    if cloud and _ASKED_FOR_CREDENTIALS.search(words):
+    asked_for_credentials = cloud and _ASKED_FOR_CREDENTIALS.search(words)
+    if status := _STATUS.search(words):
+        code = _CODE.search(words)
+        who = "the credentials service" if asked_for_credentials else "the store"
+        answer = f"{who} answered {status[1].strip()}" + (f" ({code[1]})" if code else "")
+        refusal = _refusal(int(status[2]), answer)
+        if refusal.retryable or not asked_for_credentials:
+            return refusal
+    if asked_for_credentials:
         return PermissionDeniedError(
             f"no credentials were found or accepted; set the {cloud}_* variables or, {none_needed}"
         )
-    if status := _STATUS.search(words):
-        code = _CODE.search(words)
-        answer = f"the store answered {status[1].strip()}" + (f" ({code[1]})" if code else "")
-        return _refusal(int(status[2]), answer)
-    for name, advice in _SET_UP_FAULTS.items():
+    for name, advice in (_GCS_FAULTS if url.scheme == "gs" else _SET_UP_FAULTS).items():
         if re.search(rf"\b{name}\b", words):
             return FailedPreconditionError(advice.format(cloud=cloud))
     if "HttpError" in words and "kind: Builder" not in words:

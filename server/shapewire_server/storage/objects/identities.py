@@ -90,7 +90,7 @@ def check_identity(scheme: str, variables: _Variables) -> None:
 
 def _check_s3(variables: _Variables) -> None:
     """Goes through the sources of credentials in the order of AWS's own tools."""
-    if _is_on(variables, "AWS_SKIP_SIGNATURE") or "AWS_ACCESS_KEY_ID" in variables:
+    if is_on(variables, "AWS_SKIP_SIGNATURE") or "AWS_ACCESS_KEY_ID" in variables:
         return
     for variable in ("AWS_PROFILE", "AWS_DEFAULT_PROFILE"):
         if profile := variables.get(variable):
@@ -116,7 +116,7 @@ def _check_s3(variables: _Variables) -> None:
                 "AWS_CONTAINER_CREDENTIALS_FULL_URI",
                 "put its token in a file, and set AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE to that",
             )
-    elif _is_on(variables, "AWS_EC2_METADATA_DISABLED"):
+    elif is_on(variables, "AWS_EC2_METADATA_DISABLED"):
         raise _passed_over(
             "AWS_EC2_METADATA_DISABLED",
             f"{_SET_AWS_KEYS} or, to read a public bucket, AWS_SKIP_SIGNATURE=true",
@@ -147,7 +147,7 @@ def _name_an_identity(keys: Iterable[str]) -> bool:
 
 
 def _check_gcs(variables: _Variables) -> None:
-    if _is_on(variables, "GOOGLE_SKIP_SIGNATURE") or variables.keys() & _GCS_CREDENTIALS:
+    if is_on(variables, "GOOGLE_SKIP_SIGNATURE") or variables.keys() & _GCS_CREDENTIALS:
         return
     _refuse_any(variables, _IGNORED_FOR_GCS)
     if folder := variables.get("CLOUDSDK_CONFIG"):
@@ -166,14 +166,14 @@ def _check_azure(variables: _Variables) -> None:
     switches = ("AZURE_SKIP_SIGNATURE", "AZURE_STORAGE_USE_EMULATOR", "AZURE_USE_AZURE_CLI")
     parts_of_principal = (_AZURE_CLIENTS, _AZURE_TENANTS, _AZURE_PROOFS)
     if not (
-        any(_is_on(variables, name) for name in switches)
+        any(is_on(variables, name) for name in switches)
         or variables.keys() & _AZURE_CREDENTIALS
         or all(variables.keys() & names for names in parts_of_principal)
     ):
         _refuse_any(variables, _IGNORED_FOR_AZURE)
 
 
-def _is_on(variables: _Variables, name: str) -> bool:
+def is_on(variables: _Variables, name: str) -> bool:
     """Any word but a plain no counts, since obstore itself refuses one that it does not know."""
     return variables.get(name, "no").lower() not in ("0", "false", "off", "no", "n")
 
