@@ -268,3 +268,15 @@ def test_an_attempt_to_connect_that_hangs_does_not_use_up_the_patience(server, c
         relay.ignores_next, relay.is_down = True, False
         with own:
             assert (consumer.result(), relay.ignores_next) == ((7,), False)
+
+
+def test_a_batch_that_could_not_be_put_back_at_once_goes_back_before_the_next(server, client, name):
+    client.queue(name, ["s32"], [[]]).enqueue_many([[1, 2]])
+    with Relay(server.address) as relay, sw.connect(relay.address) as own:
+        queue = own.open_queue(name)
+        with suppress(KeyboardInterrupt), queue.lease():
+            relay.is_down = True
+            relay.cut()
+            raise KeyboardInterrupt
+        relay.is_down = False
+        assert queue.dequeue() == (1,)

@@ -2,6 +2,8 @@
 
 import signal
 import socket
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -183,3 +185,21 @@ def test_a_failed_fill_and_a_seed_hold_across_a_restart(stored):
     assert failed.dequeue()[0].tolist() == b"a"
     with pytest.raises(sw.DataLossError, match="is incomplete"):
         failed.dequeue()
+
+
+def test_ctrl_c_ends_a_dequeue_and_its_client_while_the_server_is_away(stored):
+    stored.client.queue("work", ["s64"], [[]])
+    program = f"""if True:
+        import signal, shapewire as sw
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with sw.connect({stored.address!r}) as client:
+            client.open_queue("work").dequeue()
+    """
+    with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.DEVNULL) as consumer:
+        try:
+            wait_until(lambda: stored.metric("queue_waiters"))
+            stored.stop()
+            consumer.send_signal(signal.SIGINT)
+            assert consumer.wait(15) == -signal.SIGINT
+        finally:
+            consumer.kill()

@@ -7,7 +7,14 @@ import time
 from shapewire._base.limits import REPLAY_SECONDS
 from shapewire._errors import Error, FailedPreconditionError, UnavailableError, quote
 from shapewire._queues.acknowledger import Receipt
-from shapewire._queues.transfers import Components, State, Target, Transfer, beyond
+from shapewire._queues.transfers import (
+    INTERRUPTED_SECONDS,
+    Components,
+    State,
+    Target,
+    Transfer,
+    beyond,
+)
 from shapewire._rpc.retries import Deadline
 from shapewire._wire.tensors import read_values
 from shapewire.v1 import queues_pb2
@@ -51,9 +58,9 @@ class Dequeue(Transfer):
                 f"back to queue {quote(self._target.handle.name)}"
             )
 
-    async def give_back(self) -> None:
+    async def give_back(self, patience: float = INTERRUPTED_SECONDS) -> None:
         self._acknowledger.drop(self.receipt)
-        await super().give_back()
+        await super().give_back(patience)
 
     async def _attempt(self) -> Components | None:
         """Asks for the batch. Gives None if it went back while this process was paused."""
@@ -108,7 +115,7 @@ class Dequeue(Transfer):
             if outcome.holds_batch:
                 await self.give_back()
         elif self._collections or not _took_nothing(error):
-            await self.give_back()
+            await self.give_back(self._target.patience)
         if self.state is not State.RETURNING:
             self._rest()
         self._collections = 0

@@ -89,7 +89,7 @@ class Fill(Transfer):
         is_stopping = isinstance(error, UnavailableError) and not error.retryable
         if is_stopping and error.enqueued is not None:  # Its queue ends with the server.
             self._rest()
-        await self.give_back()
+        await self.give_back(self._target.patience)
         outcome = self._last_outcome
         if outcome and not outcome.is_forgotten:
             error.enqueued = max(self._enqueued, outcome.enqueued)

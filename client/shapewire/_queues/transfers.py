@@ -37,6 +37,7 @@ Components: TypeAlias = tuple[Array | StringTensor, ...]
 T = TypeVar("T")
 TOO_LATE = "the connection broke, and the server was not asked in time"
 _FAREWELL_SECONDS = 2
+INTERRUPTED_SECONDS = 1  # How long Ctrl-C or a cancellation waits for a server that is away.
 
 
 class State(enum.Enum):
@@ -101,16 +102,20 @@ class Transfer:
         """Claims the right to finish the transfer. Of its caller and `close`, only one gets it."""
         return self._transfers.unsettled.pop(self, None) is not None
 
-    async def give_back(self) -> None:
-        """Abandons the transfer for a caller who will never see the reply, even if it arrived."""
+    async def give_back(self, patience: float = INTERRUPTED_SECONDS) -> None:
+        """Abandons the transfer for a caller who will never see the reply, even if it arrived.
+
+        If the server is not reached in time, the next dequeue or `close` tries again.
+        """
         if self.state not in (State.IDLE, State.RETURNING):
             self.state = State.RETURNING
             self._transfers.unsettled[self] = os.getpid()
+            is_returned = False
             try:
-                await self._session.transport.shielded(self.abandon())
-            except BaseException:
-                self._transfers.overdue.add(self)
-                raise
+                is_returned = await self._session.transport.shielded(self.abandon(patience))
+            finally:
+                if not is_returned:
+                    self._transfers.overdue[self] = os.getpid()
 
     async def abandon(self, patience: float | None = None) -> bool:
         """Ends the transfer on the server, which takes back any batch that it holds for it.
@@ -229,7 +234,7 @@ class Transfers:
         self.session = session
         self.unsettled: dict[Transfer, int] = {}  # With their process, since a fork copies them.
         self.delivered: deque[bytes] = deque()  # The next request acknowledges these ids.
-        self.overdue: set[Transfer] = set()  # Even their return was interrupted.
+        self.overdue: dict[Transfer, int] = {}  # Their return was interrupted, or failed.
         self.is_closing = False
         self.acknowledger = PerProcess(functools.partial(Acknowledger, session))
 
@@ -243,19 +248,20 @@ class Transfers:
                 received.append(self.delivered.popleft())
         return received
 
-    async def return_overdue(self) -> None:
-        for transfer in self.overdue.copy():
-            if self.unsettled.get(transfer) == os.getpid():
-                await transfer.abandon()
-            self.overdue.discard(transfer)
+    async def return_overdue(self, patience: float | None = None) -> None:
+        for transfer, process in self.overdue.copy().items():
+            if process == os.getpid() and not await transfer.abandon(patience):
+                patience = 0
+            self.overdue.pop(transfer, None)
 
     async def close(self) -> None:
         """Ends unfinished transfers, and acknowledges finished ones."""
         self.is_closing = True
+        await self.return_overdue(INTERRUPTED_SECONDS)
         is_in_reach = True
         for transfer, process in self.unsettled.copy().items():
             if process == os.getpid() and transfer.claim():
-                is_in_reach &= await transfer.abandon(None if is_in_reach else 0)
+                is_in_reach &= await transfer.abandon(RECOVERY_SECONDS if is_in_reach else 0)
         if is_in_reach:
             await self.acknowledge()
         if acknowledger := self.acknowledger.if_made():
