@@ -85,7 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
         if len(body) > (limit := gateway.cut_after(request)):
             gateway.cuts.append(request)
             body, self.close_connection = body[:limit], True
-        if self.command == "GET":
+        if self.command != "HEAD":
             self.wfile.write(body)
 
     do_HEAD = do_PUT = do_GET

@@ -151,7 +151,7 @@ def test_an_identity_tells_services_apart_and_holds_no_secret(s3, large, gateway
 
 @pytest.mark.parametrize("stalls", ["range", "is_listing"])
 def test_a_stalled_store_holds_no_worker_and_does_not_delay_close(s3, gateway, stalls):
-    s3.put("stalled/model.safetensors", bytes(100))
+    s3.put("stalled/model.safetensors", bytes(MIB))
     s3.put("stalled/inner/part", b"")
     is_stalled, released = threading.Event(), threading.Event()
 
