@@ -16,9 +16,11 @@ x-server: &server
       target: /data
       read_only: true
       bind: { create_host_path: false } # A mistyped path is an error, not an empty folder.
+    - &cache cache:/cache # The replicas share it, so that a file is indexed once.
 
 x-environment: &environment
   SHAPEWIRE_DATA_ROOT: /data
+  SHAPEWIRE_CACHE_DIR: /cache
   SHAPEWIRE_METRICS_LISTEN: 0.0.0.0:9090
   # Only the proxy's port is published, and only on loopback. Before you change that, add tokens,
   # and TLS in front of the proxy.
@@ -65,8 +67,10 @@ services:
       SHAPEWIRE_QUEUE_DIR: /queues
     volumes:
       - *data
+      - *cache
       - queues:/queues
     mem_limit: ${SHAPEWIRE_MEMORY_LIMIT:-4g}
 
 volumes:
+  cache:
   queues:

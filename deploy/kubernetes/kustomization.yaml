@@ -7,6 +7,7 @@
 # traffic, as under a mesh or an encrypting network plugin. Create it only if that is so.
 # The servers also need a claim named `shapewire-data` in that namespace. They run on several nodes,
 # so its access mode must be ReadOnlyMany or ReadWriteMany.
+# To let Prometheus in, run: kubectl label namespace ITS_NAMESPACE shapewire-metrics=allowed
 namespace: shapewire
 images:
   - name: shapewire
@@ -15,6 +16,7 @@ images:
 resources:
   - namespace.yaml
   - ../proxy
+  - policies.yaml
   - proxy.yaml
   - servers.yaml
 patches:

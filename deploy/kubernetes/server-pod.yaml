@@ -13,6 +13,7 @@ spec:
           image: shapewire
           env:
             - { name: SHAPEWIRE_DATA_ROOT, value: /data }
+            - { name: SHAPEWIRE_CACHE_DIR, value: /cache }
             - { name: SHAPEWIRE_TOKEN_FILE, value: /secrets/tokens }
             # The servers have no TLS, so they refuse to start until you state this of your cluster.
             - name: SHAPEWIRE_PRIVATE_NETWORK
@@ -34,7 +35,10 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: data, mountPath: /data, readOnly: true }
+            - { name: cache, mountPath: /cache }
             - { name: tokens, mountPath: /secrets, readOnly: true }
       volumes:
         - { name: data, persistentVolumeClaim: { claimName: shapewire-data, readOnly: true } }
+        # To share indexes between pods, and keep them through a rollout, use a ReadWriteMany claim.
+        - { name: cache, emptyDir: {} }
         - { name: tokens, secret: { secretName: shapewire-tokens } }

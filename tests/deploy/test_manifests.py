@@ -59,10 +59,22 @@ def test_compose_stores_queues_on_a_volume_that_the_server_may_write():
     queues = compose_services()["queues"]
     folder = queues["environment"]["SHAPEWIRE_QUEUE_DIR"]
     mounts = {v["target"]: (v["type"], v.get("read_only", False)) for v in queues["volumes"]}
-    assert mounts == {"/data": ("bind", True), folder: ("volume", False)}
+    assert mounts == {
+        "/data": ("bind", True),
+        "/cache": ("volume", False),
+        folder: ("volume", False),
+    }
     image = (ROOT / "Dockerfile").read_text()
     assert f"install -d -m 700 -o 10001 -g 10001 {folder}\nVOLUME {folder}\n" in image
     assert f"SHAPEWIRE_QUEUE_DIR={folder} " in image
+
+
+def test_compose_keeps_indexes_on_one_volume_that_the_servers_may_write():
+    for server in map(compose_services().get, ["decoder", "queues"]):
+        folder = server["environment"]["SHAPEWIRE_CACHE_DIR"]
+        (mount,) = (volume for volume in server["volumes"] if volume["target"] == folder)
+        assert (mount["source"], mount.get("read_only", False)) == ("cache", False)
+        assert f"-o 10001 -g 10001 {folder}\n" in (ROOT / "Dockerfile").read_text()
 
 
 def test_kubernetes_manifests_fit_the_schema_and_each_other():
@@ -91,6 +103,22 @@ def test_kubernetes_manifests_fit_the_schema_and_each_other():
         assert source not in by_kind["ConfigMap"]
         instructions = (ROOT / "deploy/kubernetes/kustomization.yaml").read_text()
         assert f"create configmap {source} " in instructions
+        mounts = {mount["mountPath"]: mount for mount in container["volumeMounts"]}
+        assert "readOnly" not in mounts[variables["SHAPEWIRE_CACHE_DIR"]["value"]]
+        policy = by_kind["NetworkPolicy"]["servers"]["spec"]
+        (selected,) = policy["podSelector"]["matchExpressions"]
+        assert pods[name]["metadata"]["labels"][selected["key"]] in selected["values"]
+        sources = {
+            port["port"]: rule["from"] for rule in policy["ingress"] for port in rule["ports"]
+        }
+        assert sources.keys() == {port["name"] for port in container["ports"]}
+        assert sources["grpc"] == [
+            {"podSelector": {"matchLabels": pods["proxy"]["metadata"]["labels"]}}
+        ]
+    budgets = {name: budget["spec"] for name, budget in by_kind["PodDisruptionBudget"].items()}
+    assert {name: budget["selector"]["matchLabels"] for name, budget in budgets.items()} == {
+        name: pods[name]["metadata"]["labels"] for name in ("decoder", "proxy")
+    }
     queues = pods["queues"]["spec"]
     (server,) = queues["containers"]
     (folder,) = (each["value"] for each in server["env"] if each["name"] == "SHAPEWIRE_QUEUE_DIR")
