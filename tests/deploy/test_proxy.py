@@ -18,11 +18,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import grpc
 import numpy as np
 import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import shapewire as sw
 from shapewire._rpc import transport
+from shapewire.cli import main
 from testkit import support
 from testkit.support import MIB, ROOT, Server, program, serving, wait_until
 from testkit.tfrecords import flat, tfrecord
@@ -196,6 +199,31 @@ def test_a_stored_queue_and_its_waiting_call_outlast_a_rollout(cluster, tmp_path
         producer = threads.submit(queue.enqueue, [2])
         cluster.start(QUEUE_HOST, "--queue-dir", tmp_path / "queues")
         assert (consumer.result()[0].tolist(), producer.result(), queue.size()) == ([1, 2], None, 0)
+
+
+def test_health_is_that_of_the_server_behind_each_service(cluster, capsys):
+    def status_of(service):
+        try:
+            return health.Check(health_pb2.HealthCheckRequest(service=service), timeout=20).status
+        except grpc.RpcError as error:
+            return error.code()
+
+    health = health_pb2_grpc.HealthStub(grpc.insecure_channel(cluster.address))
+    services, asking = ["shapewire.v1.Queues", "shapewire.v1.Records", ""], ["health", "--server"]
+    serving_status = health_pb2.HealthCheckResponse.SERVING
+    assert list(map(status_of, services)) == [serving_status] * 3
+    assert main([*asking, cluster.address]) == 0
+    watch = health.Watch(health_pb2.HealthCheckRequest(service=services[0]))
+    assert next(watch).status == serving_status
+
+    cluster.queue_server.process.terminate()
+    assert next(watch).status == health_pb2.HealthCheckResponse.NOT_SERVING
+    watch.cancel()
+    cluster.queue_server.process.wait()
+    assert list(map(status_of, services)) == [grpc.StatusCode.UNAVAILABLE, *[serving_status] * 2]
+    assert main([*asking, cluster.address, "--service", "Decoder"]) == 0
+    assert main([*asking, cluster.address]) == 1
+    assert "the service Queues" in capsys.readouterr().err
 
 
 def test_long_streams_and_errors_pass_through(cluster):
