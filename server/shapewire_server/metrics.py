@@ -1,11 +1,13 @@
-"""Prometheus metrics. No label holds anything that a caller chose."""
+"""Prometheus metrics. Queues' names are the only labels that callers choose, and are bounded."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import prometheus_client as prometheus
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from shapewire._base.options import QUEUE_KINDS
 from shapewire._errors import FailedPreconditionError
@@ -14,6 +16,7 @@ from shapewire_server.rpc.dispatcher import CallRecord, Dispatcher
 from shapewire_server.rpc.resources import Resources
 
 _SECONDS_BUCKETS = (0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+_MOST_NAMED_QUEUES = 256
 
 
 def serve(address: str) -> str:
@@ -63,12 +66,28 @@ def watch_queues(queues: Registry) -> None:
     depth = prometheus.Gauge("shapewire_queue_elements", "Elements in all queues.", ["kind"])
     for kind in QUEUE_KINDS:
         depth.labels(kind).set_function(functools.partial(_depth, queues, kind))
+    prometheus.REGISTRY.register(_Depths(queues))
     _gauge("queue_stored_bytes", "Elements on disk.", lambda: tracker.persistence.stored_bytes)
     _gauge("queue_file_bytes", "The queues' files.", lambda: tracker.persistence.file_bytes())
     commits = prometheus.Histogram(
         "shapewire_queue_commit_seconds", "Time per transaction.", buckets=_SECONDS_BUCKETS
     )
     queues.commit_observers.append(commits.observe)
+
+
+class _Depths(Collector):
+    """Gives each of the oldest queues a series, which ends with it. The rest share one."""
+
+    def __init__(self, queues: Registry) -> None:
+        self._queues = queues
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        depths = GaugeMetricFamily("shapewire_queue_depth", "A queue's elements.", labels=["queue"])
+        queues = self._queues.oldest_first()
+        for queue in queues[:_MOST_NAMED_QUEUES]:
+            depths.add_metric([queue.name], queue.size)
+        depths.add_metric([""], sum(queue.size for queue in queues[_MOST_NAMED_QUEUES:]))
+        yield depths
 
 
 def _gauge(name: str, text: str, read: Callable[[], float]) -> None:

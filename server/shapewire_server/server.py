@@ -15,12 +15,13 @@ import grpc
 import uvloop
 
 from shapewire._base.limits import CHUNK_BYTES, KEEPALIVE_SECONDS
+from shapewire._errors import Error
 from shapewire_server.queues.folder import has_store, usual_folder, with_unused_port
 from shapewire_server.queues.registry import Registry
 from shapewire_server.queues.store import open_store
 from shapewire_server.rpc.access import Tokens, listen
 from shapewire_server.rpc.call import Service
-from shapewire_server.rpc.dispatcher import Dispatcher
+from shapewire_server.rpc.dispatcher import CallRecord, Dispatcher
 from shapewire_server.rpc.grpc_call import GrpcCall
 from shapewire_server.rpc.resources import Resources
 from shapewire_server.runtime.allocator import keep_chunks_in_the_heap, return_free_memory
@@ -70,6 +71,7 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
         settings = replace(settings, listen=with_unused_port(settings.listen))
     tokens, server = Tokens(settings), grpc.aio.server(options=_options(settings))
     log = Log()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _read_tokens_again, tokens, log)
     resources = Resources(settings, _WORKER_NICENESS)
     queues = _open_queues(resources, log)  # First, so no caller hangs while they load.
     address, metrics_address = listen(server, settings), None
@@ -81,7 +83,7 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
         metrics.watch_queues(queues)
         metrics_address = metrics.serve(settings.metrics_listen)
     if not settings.is_private:
-        dispatcher.observers.append(lambda call: log.write("call", **call._asdict()))
+        dispatcher.observers.append(functools.partial(_log_call, log))
     server.add_generic_rpc_handlers([dispatcher.handler_for(service) for service in _SERVICES])
     names = [service.descriptor.full_name for service in _SERVICES]
     health = await add_standard_services(server, names, tokens)
@@ -124,6 +126,19 @@ def _open_queues(resources: Resources, log: Log) -> Registry:
     if has_store(folder) or (settings.queue_dir and settings.max_queues):
         store(queues)
     return queues
+
+
+def _log_call(log: Log, call: CallRecord) -> None:
+    outcome = call._asdict()
+    labels = outcome.pop("labels")
+    log.write("call", **outcome, **labels)
+
+
+def _read_tokens_again(tokens: Tokens, log: Log) -> None:
+    try:
+        log.write("tokens_read", count=tokens.read())
+    except Error as error:
+        log.write("tokens_kept", cause=error.message)
 
 
 def _end_at_once(log: Log, error: Exception) -> None:

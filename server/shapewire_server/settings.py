@@ -214,7 +214,9 @@ class Settings:
         "HOST:PORT", _address, "where to serve Prometheus metrics (nowhere)"
     )
     token_file: str | None = _flag(
-        "FILE", _file, "bearer tokens, one a line; callers must send one"
+        "FILE",
+        _file,
+        "bearer tokens, one a line: TOKEN [name=NAME] [read-only]; SIGHUP reads them again",
     )
     tls_cert: str | None = _flag("FILE", _file, "this server's certificate chain, as PEM")
     tls_key: str | None = _flag("FILE", _file, "that certificate's key, as PEM")

@@ -5,9 +5,12 @@ import ipaddress
 import multiprocessing
 import os
 import pickle
+import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
+from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -21,9 +24,10 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 import shapewire as sw
 from shapewire._rpc.transport import Transport
 from shapewire.cli import main
-from shapewire_server.rpc.access import listen
+from shapewire_server.rpc.access import Caller, Tokens, listen
+from shapewire_server.server import _SERVICES
 from shapewire_server.settings import parse_settings
-from testkit.support import SAMPLES, rpc_error, run_cli, serving
+from testkit.support import SAMPLES, rpc_error, run_cli, serving, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +90,75 @@ def test_tokens(tmp_path):
         assert run_cli("health", "--server", server.address).stdout == b"SERVING\n"
         assert "UNAUTHENTICATED" in server.log()
         assert "secre" not in server.log()
+
+
+def test_a_read_only_token_reads_and_dequeues_and_changes_nothing_else(tmp_path):
+    (tmp_path / "tokens").write_text("reads  Read-Only\tname=trainer\nwrites\n")
+    with (
+        serving("--token-file", tmp_path / "tokens", "--data-root", SAMPLES) as server,
+        sw.connect(server.address, token="writes") as owner,
+        sw.connect(server.address, token="reads") as trainer,
+    ):
+        owner.queue("work", ["string"], [[]]).enqueue_many([[b"a", b"b", b"c"]])
+        queue, records = trainer.queue("work", ["string"], [[]]), sw.ServerFile("examples.tfrecord")
+        for change in (
+            lambda: trainer.queue("new", ["s8"]),
+            lambda: trainer.delete_queue("work"),
+            lambda: queue.enqueue([b"d"]),
+            lambda: queue.fill(records),
+            queue.close,
+        ):
+            with pytest.raises(sw.PermissionDeniedError, match="token is read-only"):
+                change()
+        with queue.lease() as (first,):
+            assert (first.tolist(), queue.dequeue()[0].tolist()) == (b"a", b"b")
+        assert [(q.name, q.size, q.is_closed) for q in trainer.list_queues()] == [
+            ("work", 1, False)
+        ]
+        assert len(trainer.dataset(records)) == 6
+        listing = run_cli("queues", "--server", server.address, "--token-file", tmp_path / "tokens")
+        assert b"work" in listing.stdout
+
+
+def test_a_read_only_token_is_refused_every_rpc_that_is_not_listed_as_reading():
+    """A new RPC shows up here. If it changes nothing, list it in `access._READING_METHODS`."""
+
+    def is_refused(method):
+        with suppress(sw.PermissionDeniedError):
+            return Caller(is_read_only=True).check(method)
+        return True
+
+    methods = [method for service in _SERVICES for method in service.descriptor.methods]
+    refused = {method.name for method in methods if is_refused(method)}
+    assert refused == {"CloseQueue", "DeleteQueue", "Enqueue", "FillQueue"}
+    assert is_refused(SimpleNamespace(name="Later", containing_service=_SERVICES[0].descriptor))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["secret readonly", "secret name=", "secret name=a name=b", "secret\nsecret read-only"],
+)
+def test_a_doubtful_line_of_tokens_is_refused_and_not_shown(tmp_path, text):
+    (tmp_path / "tokens").write_text(text)
+    with pytest.raises(sw.InvalidArgumentError, match="line 1") as caught:
+        Tokens(parse_settings(["--token-file", str(tmp_path / "tokens")], {}))
+    assert "secret" not in caught.value.message.replace(str(tmp_path), "")
+
+
+def test_sighup_reads_the_tokens_again_unless_the_file_is_wrong(tmp_path):
+    def hang_up(text, event):
+        (tmp_path / "tokens").write_text(text)
+        server.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: event in server.log())
+
+    (tmp_path / "tokens").write_text("old")
+    with serving("--token-file", tmp_path / "tokens") as server:
+        hang_up("new", "tokens_read")
+        hang_up("", "tokens_kept")
+        assert call(server.address, token="new") == 7
+        for token in ("old", None):
+            with pytest.raises(sw.UnauthenticatedError):
+                call(server.address, token=token)
 
 
 @pytest.mark.parametrize("mutual", [False, True])

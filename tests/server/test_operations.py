@@ -11,7 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import shapewire as sw
 from shapewire.v1 import decoder_pb2, decoder_pb2_grpc
-from testkit.support import MIB, SHAPEWIRE, connected, run_cli, wait_until
+from testkit.support import MIB, SAMPLES, SHAPEWIRE, connected, run_cli, wait_until
 
 METRICS = "--metrics-listen", "127.0.0.1:0"
 STATUS = health_pb2.HealthCheckResponse
@@ -92,7 +92,7 @@ def test_metrics_and_the_log_count_calls_and_keep_no_data():
         client.read_literal(bytes(MIB), f"u8[{MIB}]")
         with pytest.raises(sw.InvalidArgumentError, match="private"):
             client.read_text_literal(b"f32[1]\n(0): private")
-        client.queue("private", ["s8"], kind="random_shuffle").enqueue_many([[1, 2]])
+        client.queue("work", ["s8"], kind="random_shuffle").enqueue_many([[1, 2]])
         running, _ = start_upload(grpc.insecure_channel(server.address))
         assert server.metrics()["shapewire_memory_used_bytes"] == 16 * MIB
         running.cancel()
@@ -115,6 +115,58 @@ def test_metrics_and_the_log_count_calls_and_keep_no_data():
             True,
         )
         assert "private" not in server.log() + str(metrics)
+
+
+def test_a_calls_line_has_its_queue_path_token_and_ids_as_text(tmp_path):
+    (tmp_path / "tokens").write_text("one-secret\ntwo-secret name=trainer\n")
+    name, path, trace = 'é "q"', 'a\n{"event": "forged"}\x1b', "4bf92f3577b34da6a3ce929d0e0e4736"
+    flags = "--token-file", tmp_path / "tokens", "--data-root", SAMPLES
+    with connected(*flags, token="two-secret") as (server, client):
+        client.queue(name, ["s8"], durable=False).enqueue([1])
+        next(client.read_records(sw.ServerFile("examples.tfrecord")))
+        client.dataset(sw.ServerFile("examples.tfrecord"))[0]
+        read = decoder_pb2_grpc.DecoderStub(grpc.insecure_channel(server.address)).ReadLiteral
+        metadata = {
+            "authorization": "Bearer one-secret",
+            "traceparent": f"00-{trace}-00f067aa0ba902b7-01",
+            "x-request-id": '"' * 600,
+        }
+        for named in (path, "https://host/a?signature=secret"):
+            request = decoder_pb2.ReadLiteralRequest(source={"path": named}, text={})
+            with pytest.raises(grpc.RpcError):
+                read(request, metadata=list(metadata.items()))
+        wait_until(lambda: server.log().count('"ReadLiteral"') == 2)
+        lines = list(map(json.loads, server.log().splitlines()))
+        assert server.log().isascii()
+        assert "secret" not in server.log()
+    assert {
+        (line["method"], line["token"], line.get("queue"), line.get("path")) for line in lines
+    } == {
+        ("OpenQueue", "trainer", name, None),
+        ("Enqueue", "trainer", name, None),
+        ("ReadRecords", "trainer", None, "examples.tfrecord"),
+        ("DescribeDataset", "trainer", None, "examples.tfrecord"),
+        ("TakeRecords", "trainer", None, "examples.tfrecord"),
+        ("ReadLiteral", "line 1", None, path),
+        ("ReadLiteral", "line 1", None, None),
+    }
+    assert (lines[-1]["trace_id"], lines[-1]["request_id"]) == (trace, '"' * 512 + "...")
+
+
+def test_each_of_the_oldest_queues_has_a_depth_and_the_rest_share_one():
+    def depths():
+        found = server.metrics().items()
+        return {key.partition("queue=")[2]: n for key, n in found if "_queue_depth" in key}
+
+    with connected(*METRICS) as (server, client):
+        names = ['z "\\', *map(str, range(257))]
+        queues = [client.queue(name, ["s8"], durable=False) for name in names]
+        for at, count in ((0, 3), (-2, 4), (-1, 5)):
+            queues[at].enqueue_many([[0] * count])
+        assert len(depths()) == 257
+        assert {key: n for key, n in depths().items() if n} == {r'"z \"\\"}': 3, '""}': 9}
+        client.delete_queue(names[0])
+        assert {key: n for key, n in depths().items() if n} == {'"255"}': 4, '""}': 5}
 
 
 def test_a_log_that_nobody_reads_does_not_stop_the_server():

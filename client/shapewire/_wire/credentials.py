@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from shapewire._errors import InvalidArgumentError, file_error, quote
 
@@ -23,18 +23,34 @@ def read_pem(path: PemFile) -> bytes | None:
     return content
 
 
-def read_tokens(path: str | os.PathLike[str]) -> list[str]:
+class Token(NamedTuple):
+    """One line of a file of tokens."""
+
+    secret: str
+    name: str  # For the log.
+    is_read_only: bool
+
+
+def read_tokens(path: str | os.PathLike[str]) -> list[Token]:
     """Reads a file of one token a line. Errors never show a line, which may be a secret."""
-    name = quote(os.fspath(path), 200)
-    lines = [line.strip() for line in _read(path).decode("utf-8-sig", "replace").splitlines()]
-    for number, line in enumerate(lines, 1):
-        if line and not TOKEN.fullmatch(line):
+    name, tokens = quote(os.fspath(path), 200), []
+    for number, line in enumerate(_read(path).decode("utf-8-sig", "replace").splitlines(), 1):
+        if not line.strip():
+            continue
+        secret, *options = line.split()
+        names = [word.removeprefix("name=") for word in options if word.startswith("name=")]
+        is_read_only = "read-only" in map(str.lower, options)
+        # A misspelled option must not leave its token with every right.
+        is_known = len(options) == bool(names) + is_read_only
+        if not (is_known and all(map(TOKEN.fullmatch, [secret, *names]))):
             raise InvalidArgumentError(
-                f"{name}, line {number}: a token is printable ASCII with no spaces, saved as UTF-8"
+                f"{name}, line {number}: a token is printable ASCII with no spaces, saved as "
+                "UTF-8, and only name=NAME and read-only may follow it"
             )
-    if not any(lines):
+        tokens.append(Token(secret, names[0] if names else f"line {number}", is_read_only))
+    if not tokens:
         raise InvalidArgumentError(f"{name} has no token; wanted one a line")
-    return list(filter(None, lines))
+    return tokens
 
 
 def _read(path: str | os.PathLike[str]) -> bytes:

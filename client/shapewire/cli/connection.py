@@ -67,7 +67,7 @@ def connected(
 
 def _token(options: argparse.Namespace) -> str | None:
     if options.token_file:
-        return read_tokens(options.token_file)[0]
+        return read_tokens(options.token_file)[0].secret
     if options.server:
         return os.environ.get("SHAPEWIRE_TOKEN") or None
     return None

@@ -50,6 +50,10 @@ class QueuesStub(object):
 
     Any RPC with a handle may return NOT_FOUND: the queue was deleted, or was
     not durable and its server has restarted.
+
+    A READ-ONLY TOKEN may attach to a queue, report on it, Dequeue and Settle. For
+    anything else, including an OpenQueue that would create, it gets
+    PERMISSION_DENIED.
     """
 
     def __init__(self, channel):
@@ -130,6 +134,10 @@ class QueuesServicer(object):
 
     Any RPC with a handle may return NOT_FOUND: the queue was deleted, or was
     not durable and its server has restarted.
+
+    A READ-ONLY TOKEN may attach to a queue, report on it, Dequeue and Settle. For
+    anything else, including an OpenQueue that would create, it gets
+    PERMISSION_DENIED.
     """
 
     def OpenQueue(self, request, context):
@@ -311,6 +319,10 @@ class Queues(object):
 
     Any RPC with a handle may return NOT_FOUND: the queue was deleted, or was
     not durable and its server has restarted.
+
+    A READ-ONLY TOKEN may attach to a queue, report on it, Dequeue and Settle. For
+    anything else, including an OpenQueue that would create, it gets
+    PERMISSION_DENIED.
     """
 
     @staticmethod

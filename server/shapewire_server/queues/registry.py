@@ -51,6 +51,12 @@ class Registry:
         # `copy` is atomic, so the metrics thread may iterate too.
         return (queue for _, queue in sorted(self._queues.copy().items()))
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._queues
+
+    def oldest_first(self) -> list[Queue]:
+        return list(self._queues.copy().values())
+
     @property
     def uptime(self) -> float:
         return time.monotonic() - self._started

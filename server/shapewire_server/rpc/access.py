@@ -3,38 +3,98 @@
 from __future__ import annotations
 
 import hashlib
-import hmac
 import socket
 import ssl
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import grpc
+from google.protobuf.descriptor import MethodDescriptor
 
-from shapewire._errors import FailedPreconditionError, InvalidArgumentError, UnauthenticatedError
+from shapewire._errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    PermissionDeniedError,
+    UnauthenticatedError,
+    quote,
+)
 from shapewire._wire.addresses import is_local
 from shapewire._wire.credentials import read_pem, read_tokens
 from shapewire_server.settings import Settings
 
+# What a read-only token may call. Any other RPC refuses it, including one that is added later.
+_READING_METHODS = {
+    "Datasets": {"DescribeDataset", "ReadEpoch", "TakeRecords"},
+    "Decoder": {
+        "DecodeArraysStream",
+        "DecodeCompressed",
+        "DecodeCompressedStream",
+        "DecodeStringList",
+        "DecodeStringListStream",
+        "DecompressStream",
+        "EncodeStringList",
+        "EncodeStringListStream",
+        "ParseTensorStream",
+        "ReadLiteral",
+        "ReadLiteralStream",
+    },
+    "Dumps": {"Fetch", "Load"},
+    # Dequeuing is how a queue is read. OpenQueue's handler refuses to create one.
+    "Queues": {"Dequeue", "GetQueue", "ListQueues", "OpenQueue", "Settle"},
+    "Records": {"InspectRecords", "ParseExamples", "ReadRecords"},
+}
+
+
+class Caller(NamedTuple):
+    token: str = ""  # Its name, and never the secret.
+    is_read_only: bool = False
+
+    def check(self, method: MethodDescriptor) -> None:
+        """Raises PermissionDeniedError unless the caller may call the method."""
+        if method.name not in _READING_METHODS.get(method.containing_service.name, ()):
+            self.check_may_write(f"call {method.name}")
+
+    def check_may_write(self, action: str) -> None:
+        if self.is_read_only:
+            raise PermissionDeniedError(f"this token is read-only, and so may not {action}")
+
 
 class Tokens:
     def __init__(self, settings: Settings) -> None:
-        tokens = read_tokens(settings.token_file) if settings.token_file else []
-        self._digests = [_digest(token) for token in tokens]
+        self._file = settings.token_file
+        self._callers: dict[bytes, Caller] = {}  # By their tokens' digests.
+        self.read()
 
-    def check(self, context: grpc.aio.ServicerContext[Any, Any]) -> None:
-        if not self._digests:
-            return
-        metadata: Iterable[Any] = context.invocation_metadata() or ()
-        header = next((value for key, value in metadata if key == "authorization"), "")
-        scheme, _, token = header.partition(" ")
-        # Digests have one length, and every one is compared, so timing tells nothing.
-        offered = _digest(token.strip())
-        matches = sum(hmac.compare_digest(offered, digest) for digest in self._digests)
+    def read(self) -> int:
+        """Reads the file anew, and returns how many tokens it has. An error changes nothing."""
+        callers: dict[bytes, Caller] = {}
+        for secret, name, is_read_only in read_tokens(self._file) if self._file else ():
+            first = callers.setdefault(_digest(secret), Caller(name, is_read_only))
+            if first.is_read_only != is_read_only:
+                raise InvalidArgumentError(
+                    f"the tokens {quote(first.token)} and {quote(name)} are the same, "
+                    "but only one is read-only; remove the other"
+                )
+        self._callers = callers
+        return len(callers)
+
+    def identify(self, metadata: Mapping[str, str]) -> Caller:
+        """Returns the caller whose token is in a call's metadata."""
+        if not self._callers:
+            return Caller()
+        scheme, _, token = metadata.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             raise UnauthenticatedError("this server wants a bearer token, but none was sent")
-        if not matches:
+        # Only digests are compared, so timing tells nothing of a token.
+        caller = self._callers.get(_digest(token.strip()))
+        if caller is None:
             raise UnauthenticatedError("the bearer token is not one of this server's")
+        return caller
+
+
+def metadata_of(context: grpc.aio.ServicerContext[Any, Any]) -> dict[str, str]:
+    pairs: Iterable[Any] = context.invocation_metadata() or ()
+    return dict(pairs)
 
 
 def listen(server: grpc.aio.Server, settings: Settings) -> str:

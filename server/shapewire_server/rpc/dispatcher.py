@@ -24,9 +24,10 @@ from shapewire._errors import (
     UnavailableError,
 )
 from shapewire_server.queues.registry import Registry
-from shapewire_server.rpc.access import Tokens
+from shapewire_server.rpc.access import Tokens, metadata_of
 from shapewire_server.rpc.call import Service, words_of
 from shapewire_server.rpc.grpc_call import GrpcCall
+from shapewire_server.rpc.labels import trace_labels
 from shapewire_server.rpc.resources import Resources
 from shapewire_server.runtime.log import Log
 from shapewire_server.runtime.waiting import without_frames
@@ -44,7 +45,7 @@ class CallRecord(NamedTuple):
     seconds: float
     bytes_received: int
     bytes_sent: int
-    peer: str
+    labels: dict[str, str]  # Its peer, token, trace, queue and path, as far as it has them.
 
 
 class Dispatcher:
@@ -84,11 +85,13 @@ class Dispatcher:
         _requests: object,
         context: Context,
     ) -> Any:
-        peer = context.peer()
+        metadata = metadata_of(context)
+        labels = {"peer": context.peer()} | trace_labels(metadata)
+        serve = functools.partial(self._serve_call, service, method, context, metadata, labels)
         read_ahead: list[bytes | None] = []
-        reply = await self._serve_call(service, method, context, peer, read_ahead)
+        reply = await serve(read_ahead)
         while method.name in service.reusable and await _next_request(context, read_ahead):
-            await self._serve_call(service, method, context, peer, read_ahead)
+            await serve(read_ahead)
         return reply
 
     async def _serve_call(
@@ -96,7 +99,8 @@ class Dispatcher:
         service: Service[GrpcCall],
         method: MethodDescriptor,
         context: Context,
-        peer: str,
+        metadata: dict[str, str],
+        labels: dict[str, str],
         read_ahead: list[bytes | None],
     ) -> bytes | None:
         started = time.monotonic()
@@ -105,6 +109,8 @@ class Dispatcher:
         assert task is not None
         self.running.add(task)
         try:
+            call.caller = self._tokens.identify(metadata)
+            call.caller.check(method)
             return await self._reply(service, method.name, call)
         except Exception as failure:
             error = self._as_error(failure, method.name)
@@ -118,12 +124,15 @@ class Dispatcher:
             self.running.remove(task)
             seconds = round(time.monotonic() - started, 6)
             sizes = call.bytes_received, call.bytes_sent
+            token = {"token": call.caller.token} if call.caller.token else {}
+            record = CallRecord(
+                method.name, code.name, seconds, *sizes, labels | token | call.labels
+            )
             for observe in self.observers:
-                observe(CallRecord(method.name, code.name, seconds, *sizes, peer))
+                observe(record)
         await abort(context, error)
 
     async def _reply(self, service: Service[GrpcCall], method: str, call: GrpcCall) -> bytes | None:
-        self._tokens.check(call.context)
         if self._is_draining:
             raise UnavailableError(_STOPPING, retryable=True)
         if service.needs_admission:

@@ -17,7 +17,9 @@ from shapewire._wire.frames import FramedChunk, FrameWriter, chunk_prefix, only_
 from shapewire._wire.streams import Part
 from shapewire_server.native import _loops
 from shapewire_server.queues.registry import Registry
+from shapewire_server.rpc.access import Caller
 from shapewire_server.rpc.call import Call, Fill
+from shapewire_server.rpc.labels import request_labels
 from shapewire_server.rpc.resources import Resources
 from shapewire_server.rpc.unknown_fields import RequestReader, parse_request
 from shapewire_server.runtime.pool import each
@@ -42,7 +44,9 @@ class GrpcCall(Call):
         super().__init__(resources, method, LoopWaiter())
         self.queues = queues
         self.context = context
-        self.stream = RequestReader(self._receive, hold=self._hold)
+        self.caller = Caller(is_read_only=True)  # Until its token has been checked.
+        self.labels: dict[str, str] = {}  # For the log.
+        self.stream = RequestReader(self._receive, self._hold, self._label)
         self.bytes_received = self.bytes_sent = 0
         reply_fields = method.output_type.fields_by_name
         self._writer = FrameWriter(splits_headers="header_piece" in reply_fields)
@@ -60,7 +64,8 @@ class GrpcCall(Call):
         message = await self._receive()
         if message is None:
             raise InvalidArgumentError(f"wanted a {kind.DESCRIPTOR.name}, but no message arrived")
-        return parse_request(kind, message)
+        self._label(request := parse_request(kind, message))
+        return request
 
     async def send(self, *parts: Part) -> None:
         self._unsent += parts
@@ -105,6 +110,9 @@ class GrpcCall(Call):
     def _hold(self, size: int) -> None:
         """Charges the current allowance, which `use_memory` may have replaced."""
         self.allowance.hold(size)
+
+    def _label(self, request: Message) -> None:
+        self.labels = request_labels(request) | self.labels
 
     async def _receive(self) -> bytes | None:
         message = self._read_ahead.pop() if self._read_ahead else await self._read()

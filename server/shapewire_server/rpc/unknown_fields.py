@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -42,9 +42,26 @@ def parse_request(kind: type[M], data: Bytes) -> M:
 
 
 class RequestReader(FrameReader):
-    """Reads the frames of a streamed request, and refuses unknown fields in them."""
+    """Reads the frames of a streamed request, and refuses unknown fields in them.
+
+    Args:
+        on_header: Hears of each header that is read.
+    """
 
     _parse = staticmethod(parse_request)
+
+    def __init__(
+        self,
+        receive: Callable[[], Awaitable[bytes | None]],
+        hold: Callable[[int], None],
+        on_header: Callable[[Message], None],
+    ) -> None:
+        super().__init__(receive, hold=hold)
+        self._on_header = on_header
+
+    async def header(self, kind: type[M]) -> M:
+        self._on_header(header := await super().header(kind))
+        return header
 
     def _on_unknown_field(self, number: int) -> None:
         raise _refusal("a frame", number)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from shapewire._base.limits import MAX_QUEUE_SPEC_BYTES
 from shapewire._base.options import QUEUE_KIND_NAMES, QUEUE_KINDS
-from shapewire._errors import InvalidArgumentError
+from shapewire._errors import InvalidArgumentError, quote
 from shapewire.v1 import queues_pb2
 from shapewire_server.queues.queue import Close, Queue
 from shapewire_server.queues.spec import Spec
@@ -18,6 +18,8 @@ from shapewire_server.services.queue_transfers import find_queue, wait_seconds
 async def open_queue(call: GrpcCall) -> queues_pb2.OpenQueueResponse:
     request = await call.request(queues_pb2.OpenQueueRequest)
     if request.HasField("spec"):
+        if request.name not in call.queues:
+            call.caller.check_may_write(f"create queue {quote(request.name)}")
         durable = request.spec.durable if request.spec.HasField("durable") else None
         queue = call.queues.open(request.name, _spec(request.spec), durable)
     else:

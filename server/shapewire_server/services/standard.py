@@ -10,7 +10,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from shapewire._errors import Error
-from shapewire_server.rpc.access import Tokens
+from shapewire_server.rpc.access import Tokens, metadata_of
 from shapewire_server.rpc.dispatcher import Context, abort
 
 
@@ -21,7 +21,7 @@ class _Reflection(reflection.aio.ReflectionServicer):  # type: ignore[misc]
 
     async def ServerReflectionInfo(self, requests: Any, context: Context) -> AsyncIterator[Any]:
         try:
-            self._tokens.check(context)
+            self._tokens.identify(metadata_of(context))
         except Error as error:
             await abort(context, error)
         async for reply in super().ServerReflectionInfo(requests, context):
