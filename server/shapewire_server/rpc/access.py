@@ -38,10 +38,10 @@ _READING_METHODS = {
         "ReadLiteral",
         "ReadLiteralStream",
     },
-    "Dumps": {"Fetch", "Load"},
+    "Dumps": {"Fetch", "ListRuns", "Load"},
     # Dequeuing is how a queue is read. OpenQueue's handler refuses to create one.
     "Queues": {"Dequeue", "GetQueue", "ListQueues", "OpenQueue", "Settle"},
-    "Records": {"InspectRecords", "ParseExamples", "ReadRecords"},
+    "Records": {"DecodeImagesStream", "InspectRecords", "ParseExamples", "ReadRecords"},
 }
 
 
