@@ -85,10 +85,10 @@ class _Handler(BaseHTTPRequestHandler):
         if len(body) > (limit := gateway.cut_after(request)):
             gateway.cuts.append(request)
             body, self.close_connection = body[:limit], True
-        if self.command == "GET":
+        if self.command != "HEAD":
             self.wfile.write(body)
 
-    do_HEAD = do_GET
+    do_HEAD = do_PUT = do_GET
 
     def _shown(self, headers):
         return {k: v for k, v in headers.items() if k.lower() not in self.server.hidden}

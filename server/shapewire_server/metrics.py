@@ -1,20 +1,22 @@
-"""Prometheus metrics. No label holds anything that a caller chose."""
+"""Prometheus metrics. Queues' names are the only labels that callers choose, and are bounded."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import prometheus_client as prometheus
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from shapewire._base.options import QUEUE_KINDS
 from shapewire._errors import FailedPreconditionError
 from shapewire_server.queues.registry import Registry
-from shapewire_server.queues.store import Store
 from shapewire_server.rpc.dispatcher import CallRecord, Dispatcher
 from shapewire_server.rpc.resources import Resources
 
 _SECONDS_BUCKETS = (0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+_MOST_NAMED_QUEUES = 256
 
 
 def serve(address: str) -> str:
@@ -29,7 +31,7 @@ def serve(address: str) -> str:
 
 def watch_calls(dispatcher: Dispatcher, resources: Resources) -> None:
     pool, budget = resources.pool, resources.budget
-    _gauge("calls_running", "Calls in progress.", lambda: dispatcher.running_calls)
+    _gauge("calls_running", "Calls in progress.", lambda: len(dispatcher.running))
     _gauge("workers", "Decoding threads.", lambda: pool.size)
     _gauge("workers_busy", "Threads that are running a job.", lambda: pool.busy)
     _gauge("jobs_queued", "Jobs waiting for a thread.", lambda: pool.queued)
@@ -55,7 +57,8 @@ def watch_calls(dispatcher: Dispatcher, resources: Resources) -> None:
     dispatcher.observers.append(observe)
 
 
-def watch_queues(queues: Registry, store: Store) -> None:
+def watch_queues(queues: Registry) -> None:
+    tracker = queues.tracker
     _gauge("queues", "Queues that exist.", lambda: sum(1 for _ in queues))
     _gauge("queue_limit_bytes", "--queue-bytes.", lambda: queues.memory.total)
     _gauge("queue_used_bytes", "What elements take of it.", lambda: queues.memory.used)
@@ -63,20 +66,28 @@ def watch_queues(queues: Registry, store: Store) -> None:
     depth = prometheus.Gauge("shapewire_queue_elements", "Elements in all queues.", ["kind"])
     for kind in QUEUE_KINDS:
         depth.labels(kind).set_function(functools.partial(_depth, queues, kind))
-    _gauge(
-        "queue_stored_bytes",
-        "Elements on disk.",
-        lambda: store.writer.stored_bytes if store.writer else 0,
-    )
-    _gauge(
-        "queue_file_bytes",
-        "The files in the queues' folder.",
-        lambda: store.writer.database.file_bytes if store.writer else 0,
-    )
+    prometheus.REGISTRY.register(_Depths(queues))
+    _gauge("queue_stored_bytes", "Elements on disk.", lambda: tracker.persistence.stored_bytes)
+    _gauge("queue_file_bytes", "The queues' files.", lambda: tracker.persistence.file_bytes())
     commits = prometheus.Histogram(
         "shapewire_queue_commit_seconds", "Time per transaction.", buckets=_SECONDS_BUCKETS
     )
-    store.observers.append(commits.observe)
+    queues.commit_observers.append(commits.observe)
+
+
+class _Depths(Collector):
+    """Gives each of the oldest queues a series, which ends with it. The rest share one."""
+
+    def __init__(self, queues: Registry) -> None:
+        self._queues = queues
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        depths = GaugeMetricFamily("shapewire_queue_depth", "A queue's elements.", labels=["queue"])
+        queues = self._queues.oldest_first()
+        for queue in queues[:_MOST_NAMED_QUEUES]:
+            depths.add_metric([queue.name], queue.size)
+        depths.add_metric([""], sum(queue.size for queue in queues[_MOST_NAMED_QUEUES:]))
+        yield depths
 
 
 def _gauge(name: str, text: str, read: Callable[[], float]) -> None:

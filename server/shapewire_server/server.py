@@ -15,12 +15,13 @@ import grpc
 import uvloop
 
 from shapewire._base.limits import CHUNK_BYTES, KEEPALIVE_SECONDS
+from shapewire._errors import Error
 from shapewire_server.queues.folder import has_store, usual_folder, with_unused_port
 from shapewire_server.queues.registry import Registry
-from shapewire_server.queues.store import Store
+from shapewire_server.queues.store import open_store
 from shapewire_server.rpc.access import Tokens, listen
 from shapewire_server.rpc.call import Service
-from shapewire_server.rpc.dispatcher import Dispatcher
+from shapewire_server.rpc.dispatcher import CallRecord, Dispatcher
 from shapewire_server.rpc.grpc_call import GrpcCall
 from shapewire_server.rpc.resources import Resources
 from shapewire_server.runtime.allocator import keep_chunks_in_the_heap, return_free_memory
@@ -36,8 +37,8 @@ from shapewire_server.settings import Settings
 
 _SERVICES: list[Service[GrpcCall]] = [DECODER, QUEUES, RECORDS, DUMPS, DATASETS]
 _WORKER_NICENESS = 10  # Sending and receiving go before decoding.
-_CANCELLING_SECONDS = 0.5
 _ACKNOWLEDGING_SECONDS = 0.5
+_HANGING_UP_SECONDS = 2  # For the last replies to arrive, and for idle streams to end.
 _LONGEST_MILLISECONDS = 2**31 - 2
 GRPC_OPTIONS = [
     ("grpc.so_reuseport", 0),  # Otherwise a second server silently shares the port.
@@ -70,18 +71,19 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
         settings = replace(settings, listen=with_unused_port(settings.listen))
     tokens, server = Tokens(settings), grpc.aio.server(options=_options(settings))
     log = Log()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, _read_tokens_again, tokens, log)
     resources = Resources(settings, _WORKER_NICENESS)
-    queues, store = _open_queues(resources, log)  # First, so no caller hangs while they load.
+    queues = _open_queues(resources, log)  # First, so no caller hangs while they load.
     address, metrics_address = listen(server, settings), None
     dispatcher = Dispatcher(resources, queues, tokens, log)
     if settings.metrics_listen:
         from shapewire_server import metrics  # A private server starts without it.
 
         metrics.watch_calls(dispatcher, resources)
-        metrics.watch_queues(queues, store)
+        metrics.watch_queues(queues)
         metrics_address = metrics.serve(settings.metrics_listen)
     if not settings.is_private:
-        dispatcher.observers.append(lambda call: log.write("call", **call._asdict()))
+        dispatcher.observers.append(functools.partial(_log_call, log))
     server.add_generic_rpc_handlers([dispatcher.handler_for(service) for service in _SERVICES])
     names = [service.descriptor.full_name for service in _SERVICES]
     health = await add_standard_services(server, names, tokens)
@@ -89,52 +91,54 @@ async def _serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     gc.freeze()  # Collections need not walk the modules again.
     on_ready(address + (f" with metrics on {metrics_address}" if metrics_address else ""))
 
-    trimming = asyncio.create_task(return_free_memory(resources.pool, resources.budget))
+    trimming = asyncio.create_task(return_free_memory(resources.budget))
     await stopping.wait()
     trimming.cancel()
     await health.enter_graceful_shutdown()
     for name, count in queues.stop().items():
         if count and not settings.is_private:
             log.write("queue_dropped", queue=name, elements=count)
-    await _await_acknowledgements(queues)
+    with suppress(TimeoutError):  # The next server sends an unacknowledged batch again.
+        await asyncio.wait_for(queues.tracker.await_stored_batches(), _ACKNOWLEDGING_SECONDS)
     # A proxy goes on choosing a server for as long as it listens, so that ends first.
     stopped = asyncio.create_task(server.stop(settings.grace_seconds))
-    with suppress(TimeoutError):
-        async with asyncio.timeout(settings.grace_seconds + _CANCELLING_SECONDS):
-            await dispatcher.drain()
-            await asyncio.sleep(0)  # Lets the watches send NOT_SERVING.
-            health.end_watches()
-            await asyncio.shield(stopped)
-    await store.close()
+    await dispatcher.drain(settings.grace_seconds)
+    # gRPC also waits for health watches, and for connections with no call until their peers answer.
+    await asyncio.wait([stopped], timeout=_HANGING_UP_SECONDS)
+    await queues.tracker.persistence.close()
     resources.pool.close()
     log.close()
-    if not stopped.done():
-        # A paused reader holds up a write, and Python would wait for gRPC's thread at exit.
+    if not stopped.done():  # Python would wait for gRPC's thread at exit.
         os._exit(0)
 
 
-def _open_queues(resources: Resources, log: Log) -> tuple[Registry, Store]:
+def _open_queues(resources: Resources, log: Log) -> Registry:
     settings = resources.settings
     memory = MemoryBudget(
         "--queue-bytes", settings.queue_bytes, resources.budget.admission_bytes, backlog=0
     )
     folder = settings.queue_dir or usual_folder(settings.listen)
-    store = Store(folder, functools.partial(_end_at_once, log))
+    store = functools.partial(open_store, folder, functools.partial(_end_at_once, log))
     if settings.is_private:
-        return Registry(memory, settings.max_queues), store
-    queues = Registry(memory, settings.max_queues, store.open)
+        return Registry(memory, settings.max_queues)
+    queues = Registry(memory, settings.max_queues, store)
     # A folder that was named is checked at once, unless no queue could ever be made in it.
     if has_store(folder) or (settings.queue_dir and settings.max_queues):
-        store.open(queues)
-    return queues, store
+        store(queues)
+    return queues
 
 
-async def _await_acknowledgements(queues: Registry) -> None:
-    """Waits briefly for stored batches to be acknowledged, lest the next server resend them."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_ACKNOWLEDGING_SECONDS):
-            while any(queue.persistence.is_durable and queue.has_batches_out for queue in queues):
-                await asyncio.sleep(_ACKNOWLEDGING_SECONDS / 50)
+def _log_call(log: Log, call: CallRecord) -> None:
+    outcome = call._asdict()
+    labels = outcome.pop("labels")
+    log.write("call", **outcome, **labels)
+
+
+def _read_tokens_again(tokens: Tokens, log: Log) -> None:
+    try:
+        log.write("tokens_read", count=tokens.read())
+    except Error as error:
+        log.write("tokens_kept", cause=error.message)
 
 
 def _end_at_once(log: Log, error: Exception) -> None:

@@ -12,6 +12,7 @@ from shapewire._base.buffers import allocate
 from shapewire._base.limits import MAX_STORE_REQUESTS
 from shapewire._wire.urls import parse_url
 from shapewire_server.storage.objects import ObjectStore
+from shapewire_server.storage.objects.requests import _POOL
 from testkit.buckets import cloud_at
 from testkit.support import MIB, in_process, wait_until
 from testkit.tfrecords import flat, tfrecord
@@ -59,7 +60,7 @@ def test_a_process_has_only_so_many_requests_in_flight(large, gateway, held):
     fills = [file.fill([(at, allocate(10))]) for at in range(MAX_STORE_REQUESTS + 40)]
     futures = [next(fill) for fill in fills]
     wait_until(lambda: len(ranges_asked(gateway)) == MAX_STORE_REQUESTS)
-    assert sum(future.running() for future in futures) == MAX_STORE_REQUESTS
+    assert (_POOL().busy, _POOL().queued) == (MAX_STORE_REQUESTS, 40)
     for fill in fills[-20:]:
         fill.close()
     held.set()
@@ -146,3 +147,29 @@ def test_an_identity_tells_services_apart_and_holds_no_secret(s3, large, gateway
         assert opened(large.url).identity != identity
     url = parse_url(s3.signed("large.tfrecord", gateway.address))
     assert url.query[-20:] not in ObjectStore.holding(url).open(url.shown).identity
+
+
+@pytest.mark.parametrize("stalls", ["range", "is_listing"])
+def test_a_stalled_store_holds_no_worker_and_does_not_delay_close(s3, gateway, stalls):
+    s3.put("stalled/model.safetensors", bytes(MIB))
+    s3.put("stalled/inner/part", b"")
+    is_stalled, released = threading.Event(), threading.Event()
+
+    def stall(request):
+        if getattr(request, stalls) and "prefix=stalled%2F&" not in f"{request.path}&":
+            is_stalled.set()
+            released.wait(60)
+
+    gateway.before = stall
+    with in_process("--workers", 1) as client, ThreadPoolExecutor() as threads:
+        try:
+            if stalls == "range":
+                waiting = threads.submit(client.load, "s3://data/stalled/model.safetensors")
+            else:
+                waiting = threads.submit(client.list_files, "s3://data/stalled")
+            assert is_stalled.wait(20)
+            assert client.load(b"f32[1] {7}", timeout=20).popitem()[1].to_numpy() == [7]
+            threads.submit(client.close).result(20)
+            assert isinstance(waiting.exception(20), sw.FailedPreconditionError)
+        finally:
+            released.set()

@@ -7,13 +7,19 @@ import time
 from shapewire._base.limits import REPLAY_SECONDS
 from shapewire._errors import Error, FailedPreconditionError, UnavailableError, quote
 from shapewire._queues.acknowledger import Receipt
-from shapewire._queues.transfers import Components, State, Target, Transfer, beyond
+from shapewire._queues.transfers import (
+    INTERRUPTED_SECONDS,
+    Components,
+    State,
+    Target,
+    Transfer,
+    beyond,
+)
 from shapewire._rpc.retries import Deadline
-from shapewire._wire.frames import FrameReader
 from shapewire._wire.tensors import read_values
 from shapewire.v1 import queues_pb2
 
-_MOST_COLLECTIONS = 10
+_FREE_COLLECTIONS = 10  # Later attempts at one batch pause, and use up retries.
 _ENDS_OF_A_WAIT = "DEADLINE_EXCEEDED", "OUT_OF_RANGE"
 
 
@@ -25,7 +31,7 @@ class Dequeue(Transfer):
     ) -> None:
         super().__init__(target, deadline)
         self.receipt = Receipt(target.handle, target.is_durable)
-        self._acknowledger = self._transfers.acknowledger
+        self._acknowledger = self._transfers.acknowledger()
         self._header = header
         self._collections = 0  # Attempts at a batch that the server is known to hold.
 
@@ -52,9 +58,9 @@ class Dequeue(Transfer):
                 f"back to queue {quote(self._target.handle.name)}"
             )
 
-    async def give_back(self) -> None:
+    async def give_back(self, patience: float = INTERRUPTED_SECONDS) -> None:
         self._acknowledger.drop(self.receipt)
-        await super().give_back()
+        await super().give_back(patience)
 
     async def _attempt(self) -> Components | None:
         """Asks for the batch. Gives None if it went back while this process was paused."""
@@ -67,9 +73,9 @@ class Dequeue(Transfer):
             header.wait_seconds = remaining
         self._sent = held_since = time.time()
         try:
-            components = await self._session.quick_exchange(
-                "Queues/Dequeue", [header], deadline, _read_dequeued
-            )
+            async with self._session.exchange("Queues/Dequeue", [header], deadline) as reply:
+                dequeued = await reply.header(queues_pb2.Dequeued)
+                components = tuple([await read_values(reply, info) for info in dequeued.components])
         except Error as error:
             if error._answered and error.code.name in _ENDS_OF_A_WAIT:
                 self._acknowledger.confirm(receipts)
@@ -98,25 +104,22 @@ class Dequeue(Transfer):
         """Leaves the transfer HELD or IDLE, for another attempt, or else raises."""
         if self._transfers.is_closing and self._sent is None:
             self._rest()
-        elif not error._answered and self._collections < _MOST_COLLECTIONS:
+        elif not error._answered:
             outcome = await self._outcome()
             if outcome.holds_batch and not self._transfers.is_closing:
                 self.state = State.HELD
                 self._collections += 1
+                if self._collections > _FREE_COLLECTIONS:
+                    await self._pause_or_raise(error)
                 return
             if outcome.holds_batch:
                 await self.give_back()
         elif self._collections or not _took_nothing(error):
-            await self.give_back()
+            await self.give_back(self._target.patience)
         if self.state is not State.RETURNING:
             self._rest()
         self._collections = 0
         await self._pause_or_raise(error)
-
-
-async def _read_dequeued(reply: FrameReader) -> Components:
-    dequeued = await reply.header(queues_pb2.Dequeued)
-    return tuple([await read_values(reply, info) for info in dequeued.components])
 
 
 def _took_nothing(error: Error) -> bool:

@@ -7,6 +7,7 @@ and only the remainder is tried again. `docs/architecture.md` draws the states.
 from __future__ import annotations
 
 import enum
+import functools
 import math
 import os
 import time
@@ -22,6 +23,7 @@ from shapewire._base.limits import (
     RECOVERY_SECONDS,
     REPLAY_SECONDS,
 )
+from shapewire._base.per_process import PerProcess
 from shapewire._errors import DeadlineExceededError, Error, UnavailableError
 from shapewire._queues.acknowledger import SETTLE, Acknowledger, Receipt
 from shapewire._rpc.retries import Backoff, Deadline
@@ -35,6 +37,7 @@ Components: TypeAlias = tuple[Array | StringTensor, ...]
 T = TypeVar("T")
 TOO_LATE = "the connection broke, and the server was not asked in time"
 _FAREWELL_SECONDS = 2
+INTERRUPTED_SECONDS = 1  # How long Ctrl-C or a cancellation waits for a server that is away.
 
 
 class State(enum.Enum):
@@ -99,16 +102,20 @@ class Transfer:
         """Claims the right to finish the transfer. Of its caller and `close`, only one gets it."""
         return self._transfers.unsettled.pop(self, None) is not None
 
-    async def give_back(self) -> None:
-        """Abandons the transfer for a caller who will never see the reply, even if it arrived."""
+    async def give_back(self, patience: float = INTERRUPTED_SECONDS) -> None:
+        """Abandons the transfer for a caller who will never see the reply, even if it arrived.
+
+        If the server is not reached in time, the next dequeue or `close` tries again.
+        """
         if self.state not in (State.IDLE, State.RETURNING):
             self.state = State.RETURNING
             self._transfers.unsettled[self] = os.getpid()
+            is_returned = False
             try:
-                await self._session.transport.shielded(self.abandon())
-            except BaseException:
-                self._transfers.overdue.append(self)
-                raise
+                is_returned = await self._session.transport.shielded(self.abandon(patience))
+            finally:
+                if not is_returned:
+                    self._transfers.overdue[self] = os.getpid()
 
     async def abandon(self, patience: float | None = None) -> bool:
         """Ends the transfer on the server, which takes back any batch that it holds for it.
@@ -135,7 +142,7 @@ class Transfer:
 
     def _carry(self, header: queues_pb2.EnqueueHeader | queues_pb2.DequeueHeader) -> list[Receipt]:
         """Adds the ids of replies that arrived to the header. Returns the dequeues' receipts."""
-        receipts = self._transfers.acknowledger.carry(self._target.is_durable)
+        receipts = self._transfers.acknowledger().carry(self._target.is_durable)
         header.received[:] = [
             *self._transfers.take_received(),
             *[receipt.request_id for receipt in receipts],
@@ -150,9 +157,8 @@ class Transfer:
 
     def _arrive(self) -> None:
         """Notes that an enqueue's or a fill's reply is whole, for a later request to report."""
-        self._transfers.unsettled.pop(self, None)
-        self.state = State.ARRIVED
-        self._transfers.delivered.append(self)
+        self._rest()
+        self._transfers.delivered.append(self.request_id)
 
     def _rest(self) -> None:
         self.state = State.IDLE
@@ -227,47 +233,38 @@ class Transfers:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.unsettled: dict[Transfer, int] = {}  # With their process, since a fork copies them.
-        self.delivered: deque[Transfer] = deque()  # The next request acknowledges these.
-        self.overdue: deque[Transfer] = deque()  # Even their return was interrupted.
+        self.delivered: deque[bytes] = deque()  # The next request acknowledges these ids.
+        self.overdue: dict[Transfer, int] = {}  # Their return was interrupted, or failed.
         self.is_closing = False
-        self._acknowledgers: dict[int, Acknowledger] = {}  # By process too.
-
-    @property
-    def acknowledger(self) -> Acknowledger:
-        process = os.getpid()
-        return self._acknowledgers.get(process) or self._acknowledgers.setdefault(
-            process, Acknowledger(self.session)
-        )
+        self.acknowledger = PerProcess(functools.partial(Acknowledger, session))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.session,)
 
     def take_received(self) -> list[bytes]:
         received = []
-        while self.delivered and (transfer := _first(self.delivered)):
-            if transfer.state is State.ARRIVED:
-                received.append(transfer.request_id)
+        with suppress(IndexError):  # Another thread took the last.
+            while self.delivered:
+                received.append(self.delivered.popleft())
         return received
 
-    async def return_overdue(self) -> None:
-        while self.overdue and (transfer := _first(self.overdue)):
-            if self.unsettled.get(transfer) == os.getpid():
-                try:
-                    await transfer.abandon()
-                except BaseException:
-                    self.overdue.appendleft(transfer)
-                    raise
+    async def return_overdue(self, patience: float | None = None) -> None:
+        for transfer, process in self.overdue.copy().items():
+            if process == os.getpid() and not await transfer.abandon(patience):
+                patience = 0
+            self.overdue.pop(transfer, None)
 
     async def close(self) -> None:
         """Ends unfinished transfers, and acknowledges finished ones."""
         self.is_closing = True
+        await self.return_overdue(INTERRUPTED_SECONDS)
         is_in_reach = True
         for transfer, process in self.unsettled.copy().items():
             if process == os.getpid() and transfer.claim():
-                is_in_reach &= await transfer.abandon(None if is_in_reach else 0)
+                is_in_reach &= await transfer.abandon(RECOVERY_SECONDS if is_in_reach else 0)
         if is_in_reach:
             await self.acknowledge()
-        if acknowledger := self._acknowledgers.get(os.getpid()):
+        if acknowledger := self.acknowledger.if_made():
             await self.session.transport.offload(acknowledger.close)
 
     async def acknowledge(self) -> None:
@@ -283,10 +280,3 @@ def beyond(deadline: Deadline) -> Deadline:
     """Returns a later deadline for gRPC. The server ends a wait itself, unless it hangs."""
     remaining = deadline.remaining
     return deadline if remaining is None else Deadline(remaining + 2 * KEEPALIVE_SECONDS)
-
-
-def _first(transfers: deque[Transfer]) -> Transfer | None:
-    try:
-        return transfers.popleft()
-    except IndexError:  # Another thread took the last.
-        return None

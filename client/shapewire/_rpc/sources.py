@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import io
+import itertools
 import os
 import stat
 import threading
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 from google.protobuf.message import Message
@@ -19,14 +20,14 @@ from shapewire._errors import (
     DataLossError,
     FailedPreconditionError,
     InvalidArgumentError,
-    file_changed,
     file_error,
     printable,
     quote,
 )
 from shapewire._literal.conversion import refuse_masked
 from shapewire._sources import ServerFile, SourceLike
-from shapewire._wire.file_versions import is_same_content, tag_of
+from shapewire._wire.file_lists import is_plain_text
+from shapewire._wire.file_versions import Version, tag_of
 from shapewire._wire.streams import Part
 from shapewire._wire.urls import is_url, parse_url
 from shapewire.v1 import stream_pb2
@@ -53,7 +54,7 @@ class Source:
 
     def request(self, header: Message, start: int = 0, stop: int | None = None) -> Iterable[Part]:
         chunks = self.chunks(start, stop)
-        return [header, *chunks] if isinstance(chunks, list) else _chained(header, chunks)
+        return [header, *chunks] if isinstance(chunks, list) else itertools.chain([header], chunks)
 
 
 class _Upload(Source):
@@ -70,12 +71,14 @@ class _Upload(Source):
 
 
 class _Memory(_Upload):
+    memory: memoryview
+
     def __init__(self, data: memoryview, name: str) -> None:
         super().__init__(name, len(data))
-        self.memory = self._data = data
+        self.memory = data
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterable[Bytes]:
-        return [self._data[start:stop]]
+        return [self.memory[start:stop]]
 
 
 class _File(_Upload):
@@ -169,7 +172,7 @@ def as_source(source: SourceLike, *, private: bool, name: str = "") -> Source:
             raise InvalidArgumentError(
                 "a ServerFile is a path relative to the server's --data-root, but got a URL"
             )
-        if not path.isprintable():
+        if not is_plain_text(path):
             raise InvalidArgumentError(f"the path {quote(path)} has control characters")
         return Source(stream_pb2.Source(path=path))
     if is_url(source):
@@ -223,22 +226,12 @@ def _local_file(path: str, private: bool) -> Source:
         raise InvalidArgumentError(f"{quote(path, 200)} is a folder; wanted a file")
     if private and stat.S_ISREG(status.st_mode) and status.st_size:
         resolved = os.path.realpath(path)  # /dev/stdin, say, is another file to the server.
-        if resolved.isprintable() and os.path.exists(resolved):
+        if is_plain_text(resolved) and os.path.exists(resolved):
             return Source(stream_pb2.Source(local_path=resolved))
     return _Path(path, status)
 
 
-class _Version(NamedTuple):
-    size: int
-    tag: int
-
-    def check(self, name: str, now: _Version | None) -> None:
-        """Raises DataLossError unless the file still has this version's content."""
-        if not (now and now.size == self.size and is_same_content(self.tag, now.tag)):
-            raise file_changed(name, self.size, now.size if now else 0)
-
-
-def _version_of(file: IO[bytes]) -> _Version | None:
+def _version_of(file: IO[bytes]) -> Version | None:
     """Only where it is true: a GzipFile has a descriptor too, and files in /proc state no size."""
     if not (isinstance(getattr(file, "raw", file), io.FileIO) and file.readable()):
         return None
@@ -247,9 +240,4 @@ def _version_of(file: IO[bytes]) -> _Version | None:
         return None
     starts = (0, max(0, status.st_size - _END_BYTES))
     ends = b"".join(os.pread(file.fileno(), _END_BYTES, start) for start in starts)
-    return _Version(status.st_size, tag_of(status, zlib.crc32(ends)))
-
-
-def _chained(header: Message, chunks: Iterable[Bytes]) -> Iterator[Part]:
-    yield header
-    yield from chunks
+    return Version(status.st_size, tag_of(status, zlib.crc32(ends)))

@@ -6,6 +6,7 @@ the answer stays true.
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -14,13 +15,13 @@ from typing import TypeVar
 
 from shapewire._base.limits import DURABLE_REPLAY_SECONDS, MAX_REQUEST_ID_BYTES, REPLAY_SECONDS
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError
+from shapewire.v1.queues_pb2 import SETTLEMENT_ACKNOWLEDGE, Settlement
 from shapewire_server.queues.persistence import IN_MEMORY, Persistence
 from shapewire_server.queues.queue import Queue
 from shapewire_server.queues.tracked_requests import (
     Delivery,
     Filling,
     Outcome,
-    Settlement,
     State,
     TrackedRequest,
 )
@@ -38,13 +39,11 @@ class Settled:
 class _Outcomes:
     """Remembers each request's outcome for at least `seconds`."""
 
-    def __init__(self, seconds: float, persistence: Persistence) -> None:
+    def __init__(self, seconds: float, persistence: Persistence, stored: Iterable[Settled]) -> None:
         self.seconds = seconds
         self._persistence = persistence
         self._settled: OrderedDict[bytes, Settled] = OrderedDict()
         self._clock_offset = 0.0
-
-    def recover(self, stored: Iterable[Settled]) -> None:
         for settled in sorted(stored, key=lambda settled: settled.at):
             self._settled[settled.request_id] = settled
             self._clock_offset = settled.at - time.monotonic()
@@ -70,18 +69,22 @@ class RequestTracker:
     def __init__(self) -> None:
         self.persistence = IN_MEMORY
         self._open: dict[bytes, TrackedRequest] = {}
-        self._recent = _Outcomes(REPLAY_SECONDS, IN_MEMORY)
-        self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, IN_MEMORY)
+        self._recent = _Outcomes(REPLAY_SECONDS, IN_MEMORY, ())
+        self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, IN_MEMORY, ())
+        self._has_settled = asyncio.Event()
 
-    def recover(self, persistence: Persistence, stored: Iterable[Settled]) -> None:
-        """Loads a store's outcomes. From now on, those of stored queues go to `persistence`."""
+    def recover(
+        self, persistence: Persistence, stored: Iterable[Settled], interrupted: dict[bytes, Outcome]
+    ) -> None:
+        """Loads a store's outcomes. From now on, those of stored queues go to `persistence`.
+
+        Args:
+            interrupted: The outcomes of requests that were under way when the last server ended.
+        """
         self.persistence = persistence
-        self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, persistence)
-        self._stored.recover(stored)
-
-    def record_interrupted(self, request_id: bytes, outcome: Outcome) -> None:
-        """Records the outcome of a request that was under way when the last server ended."""
-        self._stored.add(request_id, outcome)
+        self._stored = _Outcomes(DURABLE_REPLAY_SECONDS, persistence, stored)
+        for request_id, outcome in interrupted.items():
+            self._stored.add(request_id, outcome)
 
     def open(self, kind: type[E], request_id: bytes, queue: Queue) -> E:
         _check_length(request_id)
@@ -105,7 +108,7 @@ class RequestTracker:
         for request_id in request_ids:
             tracked = self._open.get(request_id)
             if tracked and (tracked.state is not State.RUNNING or isinstance(tracked, Filling)):
-                tracked.settle(Settlement.ACKNOWLEDGE)
+                tracked.settle(SETTLEMENT_ACKNOWLEDGE)
             if (outcome := self._stored.get(request_id)) is not None:
                 self._stored.drop(request_id)
                 self._recent.add(request_id, outcome)
@@ -139,6 +142,13 @@ class RequestTracker:
             return tracked.queue.persistence.is_durable
         return self._stored.get(request_id) is not None
 
+    async def await_stored_batches(self) -> None:
+        """Waits until each batch that is out of a stored queue is acknowledged or put back."""
+        for request_id in list(filter(self.is_stored, self._open)):
+            while self.batch_of(request_id):
+                self._has_settled.clear()
+                await self._has_settled.wait()
+
     def _outcome(self, request_id: bytes) -> Outcome | None:
         outcome = self._recent.get(request_id)
         return self._stored.get(request_id) if outcome is None else outcome
@@ -147,6 +157,7 @@ class RequestTracker:
         del self._open[tracked.request_id]
         outcomes = self._stored if tracked.queue.persistence.is_durable else self._recent
         outcomes.add(tracked.request_id, outcome)
+        self._has_settled.set()
 
 
 def _check_length(request_id: bytes) -> None:

@@ -24,9 +24,10 @@ from shapewire._errors import (
     UnavailableError,
 )
 from shapewire_server.queues.registry import Registry
-from shapewire_server.rpc.access import Tokens
+from shapewire_server.rpc.access import Tokens, metadata_of
 from shapewire_server.rpc.call import Service, words_of
 from shapewire_server.rpc.grpc_call import GrpcCall
+from shapewire_server.rpc.labels import trace_labels
 from shapewire_server.rpc.resources import Resources
 from shapewire_server.runtime.log import Log
 from shapewire_server.runtime.waiting import without_frames
@@ -44,19 +45,19 @@ class CallRecord(NamedTuple):
     seconds: float
     bytes_received: int
     bytes_sent: int
-    peer: str
+    labels: dict[str, str]  # Its peer, token, trace, queue and path, as far as it has them.
 
 
 class Dispatcher:
     def __init__(self, resources: Resources, queues: Registry, tokens: Tokens, log: Log) -> None:
-        self.running_calls = 0
+        self.running: set[asyncio.Task[Any]] = set()  # The task of each call in progress.
         self.observers: list[Callable[[CallRecord], None]] = []
         self._resources = resources
         self._queues = queues
         self._unadmitted_reads = asyncio.Semaphore(MAX_UNADMITTED_READS)
         self._tokens = tokens
         self._log = log
-        self._drained: asyncio.Event | None = None
+        self._is_draining = False
 
     def handler_for(self, service: Service[GrpcCall]) -> grpc.GenericRpcHandler:
         # To gRPC every request is a stream, since it reads a unary one before we could admit it.
@@ -70,12 +71,12 @@ class Dispatcher:
         }
         return grpc.method_handlers_generic_handler(service.descriptor.full_name, handlers)
 
-    async def drain(self) -> None:
+    async def drain(self, seconds: float) -> None:
         """Refuses new calls and those not yet admitted, and waits for the running ones."""
-        self._drained = asyncio.Event()
+        self._is_draining = True
         self._resources.budget.refuse_waiting(UnavailableError(_STOPPING, retryable=True))
-        if self.running_calls:
-            await self._drained.wait()
+        if self.running:  # A task ends only once gRPC has sent its reply.
+            await asyncio.wait(self.running, timeout=seconds)
 
     async def _serve(
         self,
@@ -84,11 +85,13 @@ class Dispatcher:
         _requests: object,
         context: Context,
     ) -> Any:
-        peer = context.peer()
+        metadata = metadata_of(context)
+        labels = {"peer": context.peer()} | trace_labels(metadata)
+        serve = functools.partial(self._serve_call, service, method, context, metadata, labels)
         read_ahead: list[bytes | None] = []
-        reply = await self._serve_call(service, method, context, peer, read_ahead)
+        reply = await serve(read_ahead)
         while method.name in service.reusable and await _next_request(context, read_ahead):
-            await self._serve_call(service, method, context, peer, read_ahead)
+            await serve(read_ahead)
         return reply
 
     async def _serve_call(
@@ -96,14 +99,18 @@ class Dispatcher:
         service: Service[GrpcCall],
         method: MethodDescriptor,
         context: Context,
-        peer: str,
+        metadata: dict[str, str],
+        labels: dict[str, str],
         read_ahead: list[bytes | None],
     ) -> bytes | None:
         started = time.monotonic()
         call = GrpcCall(self._resources, self._queues, context, method, read_ahead)
-        code = grpc.StatusCode.OK
-        self.running_calls += 1
+        code, task = grpc.StatusCode.OK, asyncio.current_task()
+        assert task is not None
+        self.running.add(task)
         try:
+            call.caller = self._tokens.identify(metadata)
+            call.caller.check(method)
             return await self._reply(service, method.name, call)
         except Exception as failure:
             error = self._as_error(failure, method.name)
@@ -114,18 +121,19 @@ class Dispatcher:
             raise
         finally:
             call.close()
-            self.running_calls -= 1
-            if self._drained and not self.running_calls:
-                self._drained.set()
+            self.running.remove(task)
             seconds = round(time.monotonic() - started, 6)
             sizes = call.bytes_received, call.bytes_sent
+            token = {"token": call.caller.token} if call.caller.token else {}
+            record = CallRecord(
+                method.name, code.name, seconds, *sizes, labels | token | call.labels
+            )
             for observe in self.observers:
-                observe(CallRecord(method.name, code.name, seconds, *sizes, peer))
+                observe(record)
         await abort(context, error)
 
     async def _reply(self, service: Service[GrpcCall], method: str, call: GrpcCall) -> bytes | None:
-        self._tokens.check(call.context)
-        if self._drained:
+        if self._is_draining:
             raise UnavailableError(_STOPPING, retryable=True)
         if service.needs_admission:
             await call.admit()

@@ -12,19 +12,20 @@ import queue
 import sys
 import threading
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, Generic, TypeVar, overload
 
 from shapewire._base.tasks import Pause, Task
 from shapewire._errors import CancelledError
-from shapewire_server.runtime.waiting import LoopWaiter, Waiter, without_frames
+from shapewire_server.runtime.waiting import Waiter, without_frames
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _TURN_SECONDS = 0.003
+_WORKER = threading.local()  # On a worker, `job` is the one whose turn it is.
 
 
 class Job(Generic[R]):
@@ -66,23 +67,27 @@ class Job(Generic[R]):
 
 
 class WorkerPool:
-    """A fixed number of threads, which start as jobs arrive.
+    """Up to `size` threads, which start as jobs arrive, and never hold up Python's exit.
 
     Args:
         niceness: Puts decoding behind the process's other threads, where the system allows that.
+        idle_seconds: A thread ends once it has had no job for this long.
     """
 
-    def __init__(self, size: int, niceness: int = 0) -> None:
+    def __init__(
+        self, size: int, niceness: int = 0, name: str = "worker", idle_seconds: float | None = None
+    ) -> None:
         self.size = size
         self._niceness = niceness
+        self._idle_seconds = idle_seconds
         self._jobs: queue.SimpleQueue[Job[Any] | None] = queue.SimpleQueue()
-        self._is_busy = [False] * size
-        self._unstarted = list(reversed(range(size)))
-        self._threads: list[threading.Thread] = []
+        self._running: set[Job[Any]] = set()
+        self._unstarted = [f"shapewire-{name}-{index}" for index in reversed(range(size))]
+        self._threads: set[threading.Thread] = set()
 
     @property
     def busy(self) -> int:
-        return sum(self._is_busy)
+        return len(self._running)
 
     @property
     def queued(self) -> int:
@@ -90,42 +95,64 @@ class WorkerPool:
 
     def submit(self, job: Job[Any]) -> None:
         self._jobs.put(job)
-        if self._unstarted:
-            with suppress(IndexError):  # Another caller started the last one.
-                self._start(self._unstarted.pop())
+        self._start_thread()
 
     def close(self, *, wait: bool = True) -> None:
         self._unstarted.clear()
         for _ in range(self.size):
             self._jobs.put(None)
-        for thread in self._threads if wait else ():
+        for thread in self._threads.copy() if wait else ():
             thread.join()
 
-    def _start(self, index: int) -> None:
-        name = f"shapewire-worker-{index}"
-        threading.Thread(target=self._work, args=(index,), name=name, daemon=True).start()
+    @contextmanager
+    def standing_in(self) -> Iterator[None]:
+        """Has another thread take the place of this worker, which is about to block."""
+        self._start(threading.current_thread().name, 0)  # It inherits the niceness.
+        self._running.discard(_WORKER.job)
+        try:
+            yield
+        finally:
+            self._running.add(_WORKER.job)
+            self._jobs.put(None)  # One thread is now too many.
 
-    def _work(self, index: int) -> None:
-        self._threads.append(threading.current_thread())
-        if self._niceness and sys.platform == "linux":  # Only there does this affect one thread.
-            os.nice(self._niceness)
-        while job := self._jobs.get():
-            self._is_busy[index] = True
-            if job.take_turn():
-                self._jobs.put(job)
-            self._is_busy[index] = False
-            del job  # An idle thread must not keep a buffer alive.
+    def _start_thread(self) -> None:
+        if self._unstarted:
+            with suppress(IndexError):  # Another caller started the last one.
+                self._start(self._unstarted.pop(), self._niceness)
+
+    def _start(self, name: str, niceness: int) -> None:
+        threading.Thread(target=self._work, args=(niceness,), name=name, daemon=True).start()
+
+    def _work(self, niceness: int) -> None:
+        self._threads.add(thread := threading.current_thread())
+        if niceness and sys.platform == "linux":  # Only there does this affect one thread.
+            os.nice(niceness)
+        try:
+            while job := self._jobs.get(timeout=self._idle_seconds):
+                self._running.add(job)
+                _WORKER.job = job
+                goes_on = job.take_turn()
+                self._running.discard(job)
+                if goes_on:
+                    self._jobs.put(job)
+                del job, _WORKER.job  # An idle thread must not keep a buffer alive.
+        except queue.Empty:
+            self._unstarted.append(thread.name)
+            if self.queued:  # It arrived just now, and may have found no thread to start.
+                self._start_thread()
+        self._threads.remove(thread)
 
 
 class Work:
     """Starts one call's jobs on the pool, and stops them when the call ends."""
 
-    def __init__(self, pool: WorkerPool, depth: int, waiter: Waiter | None = None) -> None:
-        self.waiter = waiter or LoopWaiter()
+    def __init__(self, pool: WorkerPool, depth: int, waiter: Waiter) -> None:
+        self.waiter = waiter
         self.workers = pool.size
         self.depth = depth  # Jobs in flight that are enough to occupy every worker.
         self.is_stopped = False
-        self._pool = pool
+        self.pool = pool
+        self._blocked: set[queue.SimpleQueue[object]] = set()
         self._unfinished: set[Job[Any]] = set()
         self._parked: dict[Job[Any], bool] = {}
         self._when_idle: list[Callable[[], None]] = []
@@ -142,11 +169,11 @@ class Work:
 
     def run(self, job: Callable[..., Any], *args: Any) -> Job[Any]:
         """Runs `job` on a worker. A generator function may be paused or dropped at each yield."""
-        steps = job(*args) if inspect.isgeneratorfunction(job) else _one_step(job, args)
+        steps = job(*args) if inspect.isgeneratorfunction(job) else one_step(job, *args)
         started = Job(self, steps)
         self._unfinished.add(started)
         try:
-            self._pool.submit(started)
+            self.pool.submit(started)
         except BaseException:  # Ctrl-C. The call's end must not wait for a job that may never run.
             self._unfinished.discard(started)
             raise
@@ -189,13 +216,31 @@ class Work:
 
     def stop(self, when_idle: Callable[[], None]) -> None:
         """Drops what has not run, and calls `when_idle` once no worker is using its memory."""
-        self.is_stopped = True
         self.waiter.close()
         self._when_idle.append(when_idle)
-        for job in list(self._parked):
-            self._resume(job)
+        self.cancel()
         if not self._unfinished:
             self._report_idle()
+
+    def cancel(self) -> None:
+        """Ends each job at its next pause, or in its present wait. Any thread may call it."""
+        self.is_stopped = True
+        for job in list(self._parked):
+            self._resume(job)
+        for woken in self._blocked.copy():
+            woken.put(None)
+
+    def block_on(self, future: Future[Any]) -> None:
+        """Waits in a job that cannot yield. The pool loses no worker meanwhile."""
+        woken: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._blocked.add(woken)
+        future.add_done_callback(lambda _: woken.put(None))
+        if not self.is_stopped:
+            with self.pool.standing_in():
+                woken.get()
+        self._blocked.remove(woken)
+        if self.is_stopped:
+            raise CancelledError("the call is over")
 
     def park(self, job: Job[Any], future: Future[Any]) -> None:
         """Sets a job aside until the future is done. A worker calls this."""
@@ -206,7 +251,7 @@ class Work:
 
     def _resume(self, job: Job[Any]) -> None:
         if self._parked.pop(job, False):  # Of two threads, only one finds it.
-            self._pool.submit(job)
+            self.pool.submit(job)
 
     def note_done(self, job: Job[Any]) -> None:
         """Wakes the call that waits for the job. The worker that finished it calls this."""
@@ -223,6 +268,12 @@ class Work:
         when_idle()
 
 
+def current_work() -> Work | None:
+    """Returns the owner of the job that this thread is running, if it is a worker."""
+    job: Job[Any] | None = getattr(_WORKER, "job", None)
+    return job._owner if job else None
+
+
 def finished(pause: Pause) -> Task[None]:
     """Pauses a job until the Future is done, and raises its error if it has one."""
     yield pause
@@ -235,6 +286,6 @@ async def each(items: Iterable[T]) -> AsyncIterator[T]:
         yield item
 
 
-def _one_step(job: Callable[..., R], args: tuple[Any, ...]) -> Task[R]:
+def one_step(job: Callable[..., R], *args: Any) -> Task[R]:
     yield from ()
     return job(*args)
