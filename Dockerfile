@@ -17,6 +17,7 @@ COPY --from=build /opt/shapewire /opt/shapewire
 # A new volume that is mounted here takes this folder's owner and mode.
 RUN install -d -m 700 -o 10001 -g 10001 /queues
 VOLUME /queues
+RUN install -d -m 700 -o 10001 -g 10001 /cache
 # The server will not start on this address until it has tokens, mutual TLS,
 # or SHAPEWIRE_ALLOW_UNAUTHENTICATED. Tokens need TLS, or SHAPEWIRE_PRIVATE_NETWORK.
 ENV PATH=/opt/shapewire/bin:${PATH} \

@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, TypeAlias
 
-from google.protobuf.empty_pb2 import Empty
-from google.protobuf.wrappers_pb2 import Int32Value
+from google.protobuf.wrappers_pb2 import Int32Value, StringValue
 
 from shapewire._blocking.client import Client
 from shapewire._blocking.tensor_file import TensorFile
@@ -37,10 +36,11 @@ def watch_bytes(client: Client, on_bytes: Callable[[int], None]) -> None:
     client._core._session.on_bytes = on_bytes
 
 
-def is_serving(client: Client) -> bool:
-    """Asks gRPC's standard health service."""
+def is_serving(client: Client, service: str) -> bool:
+    """Asks gRPC's standard health service about one service or, for "", the server."""
     # These have the wire form of the standard messages, and spare the SDK a dependency.
-    return run(client._core._call(HEALTH_CHECK, Empty(), Int32Value, None)).value == _SERVING
+    request = StringValue(value=service)
+    return run(client._core._call(HEALTH_CHECK, request, Int32Value, None)).value == _SERVING
 
 
 def copy_source(source: SourceLike, file: IO[bytes]) -> None:

@@ -13,6 +13,7 @@ from shapewire._errors import InvalidArgumentError, printable, quote
 from shapewire._rpc.sources import Source
 from shapewire._sources import ServerFile, SourceLike
 from shapewire._wire.dump_folders import ModuleRun, runs_in
+from shapewire._wire.file_lists import is_plain_text
 from shapewire._wire.globs import LocalTree
 from shapewire._wire.left_out import warn_of_skipped
 from shapewire._wire.model_files import has_several_files
@@ -98,7 +99,7 @@ class DumpCalls(Calls):
                 f"{quote(path, 200)} is a folder, or a checkpoint of several files, which cannot "
                 f"be sent; {_WAY_ON}, or use no address"
             )
-        if not path.isprintable():
+        if not is_plain_text(path):
             raise InvalidArgumentError(f"the path {quote(path, 200)} has control characters")
         return Source(stream_pb2.Source(local_path=path))
 

@@ -21,8 +21,12 @@ from shapewire._errors import (
     quote_all,
     shortened,
 )
+<<<<<<< ours
 from shapewire._wire.file_lists import TFDS_INFO, VISIBLE
 from shapewire_server.formats.unsupported import describe_unsupported
+=======
+from shapewire._wire.file_lists import TFDS_INFO, VISIBLE, is_plain_text
+>>>>>>> theirs
 from shapewire_server.records.containers import container_named
 from shapewire_server.records.containers.contract import Container
 from shapewire_server.records.resolving.tfds_features import Schema, read_features
@@ -63,7 +67,7 @@ class TfdsFolder:
                     yield feature, names
 
     def path_of(self, name: str) -> str:
-        if posixpath.isabs(name) or ".." in name.split("/") or not name.isprintable():
+        if posixpath.isabs(name) or ".." in name.split("/") or not is_plain_text(name):
             raise InvalidArgumentError(f"{quote(name, 200)} is not a name inside a TFDS folder")
         return posixpath.join(self.path, name)
 
