@@ -21,12 +21,8 @@ from shapewire._errors import (
     quote_all,
     shortened,
 )
-<<<<<<< ours
-from shapewire._wire.file_lists import TFDS_INFO, VISIBLE
-from shapewire_server.formats.unsupported import describe_unsupported
-=======
 from shapewire._wire.file_lists import TFDS_INFO, VISIBLE, is_plain_text
->>>>>>> theirs
+from shapewire_server.formats.unsupported import describe_unsupported
 from shapewire_server.records.containers import container_named
 from shapewire_server.records.containers.contract import Container
 from shapewire_server.records.resolving.tfds_features import Schema, read_features
