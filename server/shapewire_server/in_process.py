@@ -14,6 +14,7 @@ from contextlib import asynccontextmanager, suppress
 
 from google.protobuf.message import Message
 
+from shapewire._base.buffers import ByteArray
 from shapewire._errors import (
     DataLossError,
     DeadlineExceededError,
@@ -26,6 +27,7 @@ from shapewire._errors import (
     error_for,
 )
 from shapewire._wire.streams import Part, PartReader
+from shapewire.v1 import datasets_pb2
 from shapewire_server.installation import explaining_imports
 from shapewire_server.rpc.in_process_requests import Request
 from shapewire_server.runtime.machine import sharing_processes
@@ -33,6 +35,7 @@ from shapewire_server.runtime.waiting import LoopWaiter, ThreadWaiter, without_f
 from shapewire_server.settings import private_settings
 
 with explaining_imports():
+    from shapewire_server.records.single_reader import SingleReader
     from shapewire_server.rpc.call import words_of
     from shapewire_server.rpc.in_process_call import InProcessCall
     from shapewire_server.rpc.resources import Resources
@@ -115,6 +118,17 @@ class Services:
             call.close()
             if may_wait:
                 await self._await_workers(call)
+
+    def single_reader(
+        self, request: datasets_pb2.TakeRequest
+    ) -> Callable[[int], list[ByteArray] | None]:
+        """Prepares the request's data set once, for a caller who takes one record at a time.
+
+        The function gives what TakeRecords would, or None if only that can read the record.
+        """
+        resources = self._resources
+        read = SingleReader(request, resources.settings, resources.catalog, resources.budget).read
+        return lambda number: None if self._is_closed else read(number)
 
     def close(self) -> None:
         """Ends calls in progress, and waits for the threads."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, Self
 
 from shapewire import aio
 from shapewire._errors import Error
 from shapewire._features import Feature, Image
 from shapewire._records.plan import OnSkip
+from shapewire._records.single_records import SingleRecords
 from shapewire._rpc.coroutines import run
 
 
@@ -59,7 +61,15 @@ class Dataset:
         return repr(self._core)
 
     def __getitem__(self, index: int) -> Any:
-        return run(self._core[index])
+        record = self._single_records.get(index)
+        return run(self._core[index]) if record is None else record
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_core": self._core}
+
+    @cached_property
+    def _single_records(self) -> SingleRecords:
+        return SingleRecords(self._core._client._session, self._core._contents)
 
     def __getitems__(self, indices: Iterable[int]) -> list[Any]:
         """With this, a DataLoader reads each batch in one call."""

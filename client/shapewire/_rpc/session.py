@@ -106,6 +106,11 @@ class Session:
             raise DeadlineExceededError("the call did not start before its timeout")
         return framed.exchange(self.transport, method, parts, timeout, self.on_bytes)
 
+    def own_services(self) -> Services | None:
+        """Returns the services that run in this process, if the client has no address."""
+        self._check_open()
+        return self._services() if self._services else None
+
     def _check_open(self) -> None:
         if self._closed:
             raise closed_error()

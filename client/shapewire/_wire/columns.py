@@ -8,7 +8,7 @@ thousands of columns, so what they share is worked out once.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from shapewire._base.limits import KIB
 from shapewire._features import Column, Ragged
 from shapewire._features.ragged import ragged_of
 from shapewire._shape.element_types import ELEMENT_TYPES, STRING
-from shapewire._strings import Offsets, StringTensor
+from shapewire._strings import Offsets, StringTensor, trusted_strings
 from shapewire._wire.features import ColumnType
 from shapewire._wire.streams import StreamReader
 from shapewire._wire.tensors import read_offsets, read_strings, read_values, values_info
@@ -55,6 +55,26 @@ def flat_columns(
         yield FlatColumn(
             offsets, next(rest), next(rest).view(np.int64) if feature.is_ragged else None
         )
+
+
+def only_record(features: Sequence[ColumnType], buffers: Iterable[ByteArray]) -> list[Any]:
+    """Returns each feature's value, from the buffers of a run of one record."""
+    rest, values = iter(buffers), []
+    for feature in features:
+        sizes = (-1, *feature.sizes) if feature.levels else feature.sizes
+        value: Any
+        if feature.type_name != STRING:
+            value = shaped(next(rest).view(ELEMENT_TYPES[feature.type_name].dtype), sizes)
+        else:
+            offsets, data = next(rest).view(np.int64), next(rest)
+            shape = ((len(offsets) - 1) // feature.items, *sizes[1:]) if feature.levels else sizes
+            value = trusted_strings(data, offsets, shape) if shape else data.tobytes()
+        if feature.levels:
+            outermost, *inner = (next(rest).view(np.int64) for _ in range(_index_count(feature)))
+            if inner:
+                value = _nested(value, [outermost, *inner[:-1], inner[-1][None]]).rows()[0]
+        values.append(value)
+    return values
 
 
 class Announcer:
@@ -162,7 +182,11 @@ async def _read_levels(
 ) -> Ragged:
     if len(indexes) == 1:
         return Ragged(values, await read_offsets(reply, indexes[0].array.dimensions[0] - 1))
-    outermost, *inner, shapes = [await read_values(reply, info) for info in indexes]
+    return _nested(values, [await read_values(reply, info) for info in indexes])
+
+
+def _nested(values: Column, indexes: Sequence[Any]) -> Ragged:
+    outermost, *inner, shapes = indexes
     for splits in reversed(inner):
         values = Ragged(values, splits)
     return ragged_of(values, outermost, shapes)

@@ -14,7 +14,7 @@ from shapewire._errors import Error, InvalidArgumentError, located, printable, q
 from shapewire.cli.plot import save_figure
 from shapewire.cli.record_text import elements_of, image_kind
 
-_FRAMES_SHOWN, _MOST_COLUMNS, _MOST_PANELS = 4, 8, 96
+_FRAMES_SHOWN, _MOST_COLUMNS, _MOST_PANELS = 4, 12, 96
 _MOST_SIDE = 512  # More pixels than this would not show.
 _UNDECLARED = Image(dtype="u16")  # Every format fits this.
 

@@ -190,3 +190,13 @@ def _zstd_window(start: Bytes) -> int:
         return MAX_ZSTD_WINDOW_BYTES
     base = 1 << 10 + (start[5] >> 3)
     return base + base // 8 * (start[5] & 7)
+
+
+def one_zstd_frame(frame: bytes, size: int) -> bytes | None:
+    """Returns the content of exactly one sound frame of `size` bytes, and otherwise None."""
+    decoder = zstd.ZstdDecompressor()
+    try:
+        plain: bytes = decoder.decompress(frame, size + 1)
+    except zstd.ZstdError:
+        return None
+    return plain if decoder.eof and len(plain) == size and not decoder.unused_data else None

@@ -47,6 +47,8 @@ class Origin(NamedTuple):
 NativeRange: TypeAlias = tuple[
     _loops.Holders, Offsets, Offsets, Offsets
 ]  # In native/record_range.h.
+# One record: in a file, where its checksum follows it, or else in memory; its start; its end.
+OneRecord: TypeAlias = tuple[_loops.ClosedFile | None, bytes | ByteArray, int, int]
 ONE_HOLDER = np.empty(0, np.int64)
 
 

@@ -9,9 +9,10 @@ from typing import Any
 import cramjam
 import numpy as np
 
-from shapewire._base.buffers import ByteArray
+from shapewire._base.buffers import ByteArray, allocate, view_bytes
 from shapewire._errors import DataLossError, InvalidArgumentError, shortened
 from shapewire._strings import Offsets, offsets_of
+from shapewire_server.formats.compressed_stream import one_zstd_frame
 from shapewire_server.native import _loops
 from shapewire_server.native._loops import ChunkFault
 from shapewire_server.runtime.allowance import Allowance
@@ -128,6 +129,21 @@ def unpack_unlisted(stored: ByteArray, offset: int, allowance: Allowance) -> Unp
     bounds, offsets = np.array([0, len(stored)]), np.array([offset])
     _CHECKER.check(stored, bounds, offsets, _UNLISTED, _UNLISTED, table)
     return _records(stored, table, False, allowance)
+
+
+def read_only_record(
+    file: _loops.ClosedFile, start: int, end: int, size: int
+) -> bytes | ByteArray | None:
+    """Reads a chunk that has one record of `size` bytes. After a None, `unpack` can say why."""
+    if not (found := _CHECKER.read_only_record(file, start, end, size)):
+        return None
+    compression, packed = found
+    if compression == _ZSTD:  # This takes two thirds of cramjam's time for one small frame.
+        return one_zstd_frame(packed, size)
+    if compression:
+        _decompress(compression, view_bytes(packed), plain := allocate(size))
+        return plain
+    return packed
 
 
 def _records(

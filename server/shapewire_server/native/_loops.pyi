@@ -275,6 +275,9 @@ class ChunkFault(Enum):
     MALFORMED = 7
 
 class ChunkChecker:
+    def read_only_record(
+        self, file: ClosedFile, start: int, end: int, size: int, /
+    ) -> tuple[int, bytes] | None: ...
     def check(
         self,
         stored: _Output,
@@ -340,6 +343,9 @@ class RecordFault(Enum):
     NOT_AS_PLANNED = 4
 
 class RecordPass:
+    def run_on_one(
+        self, file: ClosedFile | None, memory: _Input, start: int, end: int, room: int, /
+    ) -> list[_Output] | None: ...
     def __init__(
         self,
         finder: RecordFinder,

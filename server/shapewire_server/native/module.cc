@@ -94,6 +94,12 @@ static py::bytes encode_numbers(const shapewire::ExampleEncoder& encoder,
 using RangeFields = std::tuple<const shapewire::Holders*, shapewire::Numbers, shapewire::Numbers,
                                shapewire::Numbers>;
 
+static py::list arrays_of(shapewire::PassResult& result) {
+  py::list arrays;
+  for (shapewire::Buffer& buffer : result.buffers) arrays.append(array_owning(buffer));
+  return arrays;
+}
+
 // Returns the fault, the record at fault, its misfit, and arrays that own the columns' buffers.
 static py::tuple run_pass(const shapewire::RecordPass& pass, const std::vector<RangeFields>& fields,
                           size_t room) {
@@ -106,9 +112,40 @@ static py::tuple run_pass(const shapewire::RecordPass& pass, const std::vector<R
     py::gil_scoped_release no_gil;
     result = pass.run(ranges, room);
   }
-  py::list arrays;
-  for (shapewire::Buffer& buffer : result.buffers) arrays.append(array_owning(buffer));
-  return py::make_tuple(result.fault, result.record, result.misfit, arrays);
+  return py::make_tuple(result.fault, result.record, result.misfit, arrays_of(result));
+}
+
+// Does as `run_pass` for one record, with fewer objects made. Returns None for any fault.
+static py::object run_on_one(const shapewire::RecordPass& pass, const shapewire::ClosedFile* file,
+                             shapewire::Input memory, int64_t start, int64_t end, size_t room) {
+  shapewire::Holders holders{{memory}, file != nullptr};
+  if (file) holders.each[0] = file;
+  shapewire::PassResult result;
+  {
+    py::gil_scoped_release no_gil;
+    result = pass.run({{&holders, {}, {&start, 1}, {&end, 1}}}, room);
+  }
+  if (result.fault != shapewire::RecordFault::kNone) return py::none();
+  return arrays_of(result);
+}
+
+// Reads a chunk of one record. Returns its compression and its stored bytes, or None for any fault.
+static py::object read_only_record(const shapewire::ChunkChecker& checker,
+                                   const shapewire::ClosedFile& file, int64_t start, int64_t end,
+                                   uint64_t size) {
+  shapewire::Buffer stored;
+  std::optional<std::pair<uint8_t, shapewire::Input>> record;
+  {
+    py::gil_scoped_release no_gil;
+    shapewire::require(0 <= start && start <= end);
+    stored.reserve(size_t(end - start));
+    shapewire::Output chunk{stored.data(), size_t(end - start)};
+    if (read_extents(file, {&start, 1}, {&end, 1}, chunk)) {
+      record = checker.only_record(chunk, uint64_t(start), size);
+    }
+  }
+  if (!record) return py::none();
+  return py::make_tuple(record->first, py::bytes(shapewire::as_text(record->second)));
 }
 
 // Returns the fault, and the tidied JPEG if there is none.
@@ -298,7 +335,8 @@ PYBIND11_MODULE(_loops, m) {
       .value("MALFORMED", ChunkFault::kMalformed);
   py::class_<ChunkChecker>(m, "ChunkChecker")
       .def(py::init([] { return ChunkChecker([](Input data) { return HighwayHash::of(data); }); }))
-      .def("check", &ChunkChecker::check, no_gil);
+      .def("check", &ChunkChecker::check, no_gil)
+      .def("read_only_record", &read_only_record);
   m.def("bound_records", &bound_records, no_gil);
   m.def("read_footer_entries", &read_footer_entries, no_gil);
 
@@ -333,7 +371,8 @@ PYBIND11_MODULE(_loops, m) {
   py::class_<RecordPass>(m, "RecordPass")
       .def(py::init<const RecordFinder&, const Libdeflate&, std::vector<std::string>,
                     std::vector<ColumnPlan>>())
-      .def("run", &run_pass);
+      .def("run", &run_pass)
+      .def("run_on_one", &run_on_one);
 
   py::class_<ExampleEncoder>(m, "ExampleEncoder")
       .def(py::init<const RecordFinder&, std::vector<std::string>, std::vector<uint32_t>>())

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <tuple>
 
 #include "protobuf.h"
@@ -103,6 +104,16 @@ class ChunkChecker {
       are_alike &= fault == ChunkFault::kNone && chunk.compression == table[kCompression * total];
     }
     return {are_alike, are_sized_frames};
+  }
+
+  // Does as `check` for one chunk. If that is sound and has one record of `size` bytes, returns
+  // its compression and the record as it is stored.
+  std::optional<std::pair<uint8_t, Input>> only_record(Output stored, uint64_t offset,
+                                                       uint64_t size) const {
+    Chunk chunk;
+    if (read(stored, offset, chunk) != ChunkFault::kNone) return std::nullopt;
+    if (chunk.count != 1 || chunk.values.plain_size != size) return std::nullopt;
+    return std::pair(chunk.compression, chunk.values.bytes);
   }
 
  private:

@@ -19,7 +19,7 @@ from shapewire._base.tasks import Task
 from shapewire._shape import FREE
 from shapewire._strings import Offsets
 from shapewire._wire.features import ColumnType, FeatureSpec, Values
-from shapewire_server.formats.record_ranges import Records
+from shapewire_server.formats.record_ranges import OneRecord, Records
 from shapewire_server.formats.spans import Spans, bad_item, first_true
 from shapewire_server.native._loops import Form
 from shapewire_server.runtime.allowance import Allowance
@@ -93,6 +93,10 @@ class RunReader(ABC):
 
         Raises ItemError for a bad item, though not always for the first.
         """
+
+    def read_plain(self, record: OneRecord, most_bytes: int) -> list[ByteArray] | None:
+        """Is `read` for one sound record, if one native call will do. Otherwise gives None."""
+        return None
 
 
 def lengths_key(feature: FeatureSpec, suffix: str) -> FeatureSpec:

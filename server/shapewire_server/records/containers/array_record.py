@@ -19,11 +19,20 @@ from shapewire_server.formats.record_ranges import (
     FilePosition,
     Found,
     Framing,
+    OneRecord,
     Origin,
     RecordRange,
 )
-from shapewire_server.formats.riegeli import BLOCK_BYTES, SIGNATURE, Chunks, Unpacked, unpack
+from shapewire_server.formats.riegeli import (
+    BLOCK_BYTES,
+    SIGNATURE,
+    Chunks,
+    Unpacked,
+    read_only_record,
+    unpack,
+)
 from shapewire_server.formats.spans import Spans
+from shapewire_server.native import _loops
 from shapewire_server.records.containers.array_record_index import MAGIC, ChunkIndex, read_index
 from shapewire_server.records.containers.contract import (
     Container,
@@ -88,6 +97,19 @@ class ArrayRecord(Container):
         self, file: PinnedFile, indexed: IndexedFile, records: Offsets, allowance: Allowance
     ) -> Fetcher:
         return _ChunkFetcher(file, indexed, records, allowance)
+
+    def one_record(
+        self, index: Index, file: _loops.ClosedFile, number: int, most_bytes: int
+    ) -> OneRecord | None:
+        assert isinstance(index, ChunkIndex)
+        if len(index.chunk_starts) != len(index.offsets):  # Some chunk has several records.
+            return None
+        start, end = index.chunk_starts.item(number), index.chunk_starts.item(number + 1)
+        size = index.offsets.item(number + 1) - index.offsets.item(number) - 1
+        if end - start + size > most_bytes:
+            return None
+        record = read_only_record(file, start, end, size)
+        return None if record is None else (None, record, 0, size)
 
     def digest(self, file: StoredFile) -> Task[bytes]:
         """Hashes the first chunk's header, and the blocks with the last records and the footer."""

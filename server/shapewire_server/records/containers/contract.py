@@ -12,7 +12,7 @@ from shapewire._base.tasks import Pause, Task
 from shapewire._errors import DataLossError
 from shapewire._strings import Offsets
 from shapewire.v1 import stream_pb2
-from shapewire_server.formats.record_ranges import FilePosition, Found, Framing, Origin
+from shapewire_server.formats.record_ranges import FilePosition, Found, Framing, OneRecord, Origin
 from shapewire_server.native import _loops
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import PinnedFile, StoredFile
@@ -138,6 +138,15 @@ class Container(ABC):
         """Returns a fetcher of these records, or of any if the file is compressed as a whole.
 
         It must not keep the index, since that may be large.
+        """
+
+    @abstractmethod
+    def one_record(
+        self, index: Index, file: _loops.ClosedFile, number: int, most_bytes: int
+    ) -> OneRecord | None:
+        """Gets at one record of a local file, as cheaply as can be.
+
+        Returns None wherever that is not plain, as for damage. A `Fetcher` then says why.
         """
 
     @abstractmethod

@@ -14,8 +14,9 @@ from shapewire._errors import file_changed
 from shapewire._strings import Offsets
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.compressed_stream import Inflater
-from shapewire_server.formats.record_ranges import Damage, FilePosition, Origin
+from shapewire_server.formats.record_ranges import Damage, FilePosition, OneRecord, Origin
 from shapewire_server.formats.tfrecord import FRAMING, starts_with_header
+from shapewire_server.native import _loops
 from shapewire_server.records.containers.contract import (
     Container,
     Fetched,
@@ -82,6 +83,14 @@ class TfRecord(Container):
         if index.compression:
             return _CompressedFetcher(file, index.compression, int(index.offsets[-1]), allowance)
         return _PlainFetcher(file, allowance)
+
+    def one_record(
+        self, index: Index, file: _loops.ClosedFile, number: int, most_bytes: int
+    ) -> OneRecord | None:
+        start, end = index.offsets.item(number), index.offsets.item(number + 1)
+        if end - start > most_bytes:
+            return None
+        return file, b"", start + FRAMING.header, end - FRAMING.footer
 
     def digest(self, file: StoredFile) -> Task[bytes]:
         size = file.version.size

@@ -13,7 +13,7 @@ from shapewire._shape import INT64_MAX
 from shapewire._shape.element_types import STRING
 from shapewire._wire.columns import buffer_count
 from shapewire._wire.features import RAW_RECORD, FeatureSpec, sent_features
-from shapewire_server.formats.record_ranges import Records, between, count_of
+from shapewire_server.formats.record_ranges import OneRecord, Records, between, count_of
 from shapewire_server.formats.spans import ItemError
 from shapewire_server.native._loops import Misfit, RecordFault
 from shapewire_server.records.codecs.contract import RunReader
@@ -77,6 +77,14 @@ class ColumnReader(RunReader):
         key = self._keys[misfit.column]
         error = explain_list(record, key, misfit)
         raise ItemError(index, error or (yield from self._explain_sizes(records, key, allowance)))
+
+    def read_plain(self, record: OneRecord, most_bytes: int) -> list[ByteArray] | None:
+        if self._quick.has_deferred or len(self._keys) != len(self._features):
+            return None
+        if buffers := self._quick.native.run_on_one(*record, most_bytes):
+            self._sequences.check(buffers)
+            del buffers[self._sent_buffers :]
+        return buffers
 
     def _explain_sizes(
         self, record: Records, key: FeatureSpec, allowance: Allowance
