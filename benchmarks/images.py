@@ -20,19 +20,18 @@ from testkit.tfrecords import example, tfrecord
 
 IMAGES, DIFFERENT, SHARDS, BATCH, SIDE = 3200, 200, 8, 64, 224
 FEATURES = {"image": sw.Feature("string[]"), "label": sw.Feature("s64[]")}
+CROP = {"size": (SIDE, SIDE), "fit": "random_crop", "flip": True}
 SERVICE = "the tf.data service"
 
 
 def photos(folder, scale, rounds):
     """JPEGs like ImageNet's, through the usual training crop. Only we shuffle them too."""
-    views = photographs.views(DIFFERENT, 375, 500)
-    count = _write(folder, scale, [saved(v, "JPEG", quality=96, subsampling=0) for v in views])
-    crop = {"size": (SIDE, SIDE), "fit": "random_crop", "flip": True}
+    count = write_photos(folder, scale)
     with sw.connect() as local:
         data = local.dataset(folder, FEATURES)
         _check_pixels(data, (SIDE, SIDE))
         for title, antialias, target in [("", True, 1.5), (", no antialiasing", False, 1)]:
-            decoded = data.decode({"image": sw.Image(**crop, antialias=antialias)})
+            decoded = data.decode({"image": sw.Image(**CROP, antialias=antialias)})
             peer = _tf_data(folder, _training_crop(antialias))
             contenders = _contenders(decoded, "tf.data", peer, count, (SIDE, SIDE, 3))
             yield _row(f"Photos{title}, local", count, "tf.data", target, race(contenders, rounds))
@@ -42,7 +41,7 @@ def photos(folder, scale, rounds):
                 yield _row("Photos, beside a busy thread", count, "tf.data", None, seconds)
     with client_of("--data-root", folder) as remote, process("benchmarks.peers", "data") as peer:
         data = remote.dataset(sw.ServerFile("shard-*"), FEATURES)
-        decoded = data.decode({"image": sw.Image(**crop)})
+        decoded = data.decode({"image": sw.Image(**CROP)})
         served = _served(_tf_data(folder, _training_crop(True)), peer[0])
         contenders = _contenders(decoded, SERVICE, served, count, (SIDE, SIDE, 3))
         row = _row("Photos, remote", count, SERVICE, 1.5, race(contenders, rounds))
@@ -68,6 +67,11 @@ def pngs(folder, scale, rounds):
         peer = _tf_data(folder, lambda file: tf.io.decode_png(file, 3))
         contenders = _contenders(decoded, "tf.data", peer, count, (256, 256, 3))
         yield _row("PNGs, local", count, "tf.data", 1.8, race(contenders, rounds))
+
+
+def write_photos(folder, scale):
+    views = photographs.views(DIFFERENT, 375, 500)
+    return _write(folder, scale, [saved(v, "JPEG", quality=96, subsampling=0) for v in views])
 
 
 def _write(folder, scale, files):

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import shapewire as sw
+from benchmarks import images
 from benchmarks.harness import in_a_new_process
 from benchmarks.records import DATA_SETS, DataSet, write
 
@@ -27,6 +28,8 @@ def scaling():
     for data in map(_with_features, (400, 4000)):
         yield data.title, *in_a_new_process(partial(_written_and_read, data), 1, 5)[0]
     for scale in (1, 10):
+        yield "Decoding photos", *in_a_new_process(_written_and_decoded, scale, 1)[0]
+    for scale in (1, 10):
         yield "Making an index", *in_a_new_process(_indexed, scale, 1)[0]
 
 
@@ -47,6 +50,19 @@ def _read(data, folder, _, scale, rounds):
             if count != data.records * scale:
                 raise AssertionError("a wrong number of records")
     yield count, sorted(seconds)[rounds // 2], _peak_mib() - before
+
+
+def _written_and_decoded(folder, scale, rounds):
+    images.write_photos(folder, scale)
+    yield from in_a_new_process(partial(_decoded, folder), scale, rounds)
+
+
+def _decoded(folder, _, scale, rounds):
+    with sw.connect() as client:
+        data = client.dataset(folder, images.FEATURES).decode({"image": sw.Image(**images.CROP)})
+        before, started = _peak_mib(), time.perf_counter()
+        count = sum(len(batch["image"]) for batch in data.batches(images.BATCH, seed=0))
+        yield count, time.perf_counter() - started, _peak_mib() - before
 
 
 def _indexed(folder, scale, rounds):

@@ -63,7 +63,7 @@ def test_damage_and_change_are_worded_as_a_call_words_them(local, tmp_path, cont
     assert data[0] == {"n": 0}
     with pytest.raises(sw.DataLossError, match=r"shard', record 1 at offset \d+: the "):
         data[1]
-    with pytest.raises(sw.InvalidArgumentError, match="record 2 at .* 'other' is missing"):
+    with pytest.raises(sw.InvalidArgumentError, match=r"record 2 at .* 'other' is missing"):
         local.dataset(path, {"other": sw.Feature("s64[]")})[2]
     (tmp_path / "new").write_bytes(content)
     (tmp_path / "new").replace(path)

@@ -25,7 +25,7 @@ from shapewire_server.native.libraries import LIBDEFLATE
 from shapewire_server.runtime.allowance import Allowance
 
 _PIXELS_A_CALL = 1 << 22  # Of PNGs. After each call, a worker has to wait for the GIL.
-_RESIZING_BYTES = 96  # For each row and each column, of the image and of the result.
+_RESIZING_BYTES = 128  # For each row and each column, of the image and of the result.
 
 
 class DecodedImages(NamedTuple):
