@@ -29,6 +29,7 @@ from shapewire._wire.streams import Part, PartReader
 from shapewire_server.installation import explaining_imports
 from shapewire_server.rpc.in_process_requests import Request
 from shapewire_server.runtime.machine import sharing_processes
+from shapewire_server.runtime.pool import WorkerPool
 from shapewire_server.runtime.waiting import LoopWaiter, ThreadWaiter, without_frames
 from shapewire_server.settings import private_settings
 
@@ -68,6 +69,7 @@ class Services:
         self._calls: set[InProcessCall] = set()
         self._is_closed = False
         _OPEN.add(self)
+        _POOLS.add(self._resources.pool)
         # It must not wait: the garbage collector may be running on one of the pool's threads.
         weakref.finalize(self, self._resources.pool.close, wait=False)
 
@@ -148,6 +150,7 @@ def _as_error(failure: Exception, method: str) -> Error:
 
 
 _OPEN: weakref.WeakSet[Services] = weakref.WeakSet()
+_POOLS: weakref.WeakSet[WorkerPool] = weakref.WeakSet()  # Each lives as long as its threads.
 
 
 @atexit.register
@@ -155,3 +158,5 @@ def _close_all() -> None:
     """Stops all workers at exit. One that left native code later would abort the process."""
     for services in list(_OPEN):
         services.close()
+    for pool in list(_POOLS):  # A client that was dropped unclosed did not wait for its workers.
+        pool.close()

@@ -278,3 +278,21 @@ def test_an_iterator_may_be_left_unfinished_at_exit(server, path, is_remote, fac
             next(batches)
     """
     run_program(program, face, path, server.address if is_remote else "")
+
+
+def test_exit_waits_for_the_workers_of_a_client_that_was_dropped_unclosed():
+    """One that was still in native code would abort the process."""
+    program = """
+        import atexit, gc, threading, time
+        atexit.register(lambda: all(t.name == "MainThread" for t in threading.enumerate()) or 1 / 0)
+        import shapewire as sw
+        from shapewire_server.runtime.pool import Work
+        from shapewire_server.runtime.waiting import ThreadWaiter
+
+        client = sw.connect()
+        pool = client._core._session._services()._resources.pool
+        Work(pool, 1, ThreadWaiter()).run(time.sleep, 0.3)
+        del client, pool
+        gc.collect()
+    """
+    run_program(program)
