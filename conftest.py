@@ -20,7 +20,8 @@ def cache_dir(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def state_home(tmp_path_factory):
-    """So that no test's server stores queues in the user's own state folder."""
+    """So that no test uses the state folder or the server of whoever runs it."""
     with mock.patch.dict(os.environ, XDG_STATE_HOME=str(tmp_path_factory.mktemp("state"))):
         os.environ.pop("SHAPEWIRE_QUEUE_DIR", None)
+        os.environ.pop("SHAPEWIRE_SERVER", None)
         yield

@@ -32,6 +32,7 @@ def parse_settings(
         description="Runs the gRPC server until SIGTERM or Ctrl-C.",
         epilog="Each flag has a variable: --data-root is SHAPEWIRE_DATA_ROOT. "
         "Sizes take units: 512MiB, 4GB.",
+        example="shapewire serve --listen 127.0.0.1:50051 --data-root ./data",
     )
     flags = {
         setting.name: setting.metadata["flag"] for setting in fields(Settings) if setting.metadata

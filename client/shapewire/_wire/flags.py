@@ -15,9 +15,14 @@ class UsageError(InvalidArgumentError):
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, example: str = "", **settings: Any) -> None:
         # An abbreviation that works today would break when a flag is added.
         super().__init__(allow_abbrev=False, **settings)
+        self._example = example
+
+    def format_help(self) -> str:
+        """Ends with the example, which an epilog would break into lines."""
+        return super().format_help() + (f"\nexample:\n  {self._example}\n" if self._example else "")
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see {self.prog} --help)")

@@ -12,6 +12,7 @@ import shapewire
 from shapewire._errors import Error, printable
 from shapewire._wire.flags import Parser, UsageError
 from shapewire.cli import convert, decompress, diff, head, health, index, inspect, queues, read
+from shapewire.cli.examples import EXAMPLES
 from shapewire.cli.signals import Terminated, raising_on_termination
 
 _COMMANDS = [read, decompress, inspect, head, index, convert, diff, queues, health]
@@ -29,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if arguments[:1] == ["serve"]:
             return _serve(arguments[1:])
-        options = _parser().parse_args(arguments)
+        options = _parser().parse_args(arguments or ["--help"])
         with raising_on_termination():
             status: int | None = options.run(options)
         sys.stdout.flush()
@@ -69,7 +70,10 @@ def _parser() -> Parser:
     for command in _COMMANDS:
         name, summary = command.__name__.rpartition(".")[2], (command.__doc__ or "").strip()
         subparser = commands.add_parser(
-            name, help=summary[0].lower() + summary[1:-1], description=summary
+            name,
+            help=summary[0].lower() + summary[1:-1],
+            description=summary,
+            example=EXAMPLES[name],
         )
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)

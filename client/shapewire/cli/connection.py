@@ -24,7 +24,12 @@ _COMPRESSED_ENDINGS |= {".zlib": "ZLIB", ".zz": "ZLIB"}
 
 def add_server_arguments(parser: argparse.ArgumentParser, *, files: bool = True) -> None:
     group = parser.add_argument_group("server")
-    group.add_argument("--server", metavar="ADDRESS", help="HOST:PORT or unix:PATH")
+    group.add_argument(
+        "--server",
+        metavar="ADDRESS",
+        default=os.environ.get("SHAPEWIRE_SERVER", "").strip(),
+        help="HOST:PORT or unix:PATH (or set SHAPEWIRE_SERVER; '' is no server)",
+    )
     if files:
         group.add_argument(
             "--server-file", action="store_true", help="inputs are under the server's --data-root"
@@ -50,7 +55,7 @@ def connected(
 ) -> Iterator[Client]:
     """Gives a client, in-process with no --server, and shows progress while the block runs."""
     client = connect(
-        options.server,
+        options.server or None,
         token=_token(options),
         tls=options.tls,
         tls_ca=options.tls_ca,

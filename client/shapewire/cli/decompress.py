@@ -12,6 +12,7 @@ from shapewire.cli.connection import (
     connected,
     source_named,
 )
+from shapewire.cli.file_errors import naming
 from shapewire.cli.output import add_overwrite_argument, check_output
 
 
@@ -32,5 +33,6 @@ def run(options: argparse.Namespace) -> None:
     with (
         whole_file(options.output, overwrite=options.overwrite) as file,
         connected(options) as client,
+        naming(options.file),
     ):
         decompress(client, source, compression, file)

@@ -16,6 +16,7 @@ from shapewire._features.ragged import records_of
 from shapewire._shape import whole_number
 from shapewire._sources import SourceLike
 from shapewire.cli.connection import add_server_arguments, connected, source_named
+from shapewire.cli.file_errors import advising
 from shapewire.cli.output import add_overwrite_argument, check_output
 from shapewire.cli.record_input import add_feature_argument, chosen_features, splits_of
 from shapewire.cli.record_text import json_line, print_record
@@ -43,7 +44,10 @@ def run(options: argparse.Namespace) -> None:
     with connected(options) as client:
         splits = splits_of(client, sources)
         split = options.split or ("train" if "train" in splits else next(iter(splits), None))
-        with closing(client.read_records(sources, count, split=split)) as batches:
+        with (
+            advising(client, options.files[0], on_tensors=True),
+            closing(client.read_records(sources, count, split=split)) as batches,
+        ):
             stored = list(itertools.islice(itertools.chain.from_iterable(batches), count))
         records, folder = _parsed(client, stored, options, sources if splits else [], split)
         if options.plot:

@@ -24,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # Beside a server, as in a container's health check, ask that server.
     listen = os.environ.get("SHAPEWIRE_LISTEN", "").strip() or "127.0.0.1:50051"
     own_address = re.sub(r"^(0\.0\.0\.0|\[::\]):", "localhost:", listen)
-    parser.set_defaults(server=own_address, timeout=_DEFAULT_SECONDS)
+    parser.set_defaults(
+        server=parser.get_default("server") or own_address, timeout=_DEFAULT_SECONDS
+    )
 
 
 def run(options: argparse.Namespace) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from shapewire.cli.connection import add_server_arguments, connected, source_named
+from shapewire.cli.file_errors import advising
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     sources = [source_named(name, options) for name in options.files]
-    with connected(options) as client:
+    with connected(options) as client, advising(client, options.files[0], on_tensors=True):
         # A TFDS folder states its counts, so its shards are indexed only when they are named.
         files = [file.source for file in client.list_files(sources, timeout=options.timeout)]
         count = len(client.dataset(files, timeout=options.timeout))

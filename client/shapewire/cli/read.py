@@ -17,6 +17,7 @@ from shapewire.cli.connection import (
     connected,
     source_named,
 )
+from shapewire.cli.file_errors import advising, naming
 from shapewire.cli.output import add_overwrite_argument, check_output
 from shapewire.cli.tensor_input import add_allow_missing_argument
 
@@ -48,7 +49,11 @@ def run(options: argparse.Namespace) -> None:
         check_output(options.output, [options.file], options)
     source = source_named(options.file, options)
     compression = options.compression or compression_by_ending(options.file)
-    with connected(options) as client:
+    with (
+        connected(options) as client,
+        advising(client, options.file, on_records=True, on_tensors=True),
+        naming(options.file),
+    ):
         if options.shape is None:
             literal = client.read_text_literal(
                 source, options.allow_missing, compression=compression

@@ -15,6 +15,7 @@ from shapewire._sources import SourceLike
 from shapewire._wire.left_out import refuse_or_skip
 from shapewire._wire.model_files import has_several_files
 from shapewire.cli.connection import compression_by_ending
+from shapewire.cli.file_errors import advising, naming
 
 
 def add_allow_missing_argument(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +51,7 @@ def open_tensors(
     with_aliases: bool = False,
 ) -> TensorFile:
     """Opens the tensors. A server cannot seek in a local file, and so is sent all of it."""
-    with ExitStack() as sending:
+    with advising(client, name, on_records=True), naming(name), ExitStack() as sending:
         is_path = isinstance(source, str) and os.path.exists(source)
         if options.server and is_path and not has_several_files(str(source)):
             try:
