@@ -33,7 +33,8 @@ class _SmallMemory:
 
 
 def image(data):
-    spec = ImageSpec(_IMAGES[len(data) % len(_IMAGES)])
+    wanted = _IMAGES[len(data) % len(_IMAGES)]
+    spec = ImageSpec(wanted, takes_float_pixels=wanted.dtype == "f32")
     memory, items = Allowance(allowance().limit, _SmallMemory()), np.zeros(1, np.int64)
     try:
         complete(decode_images(Spans.single(data), spec, 0, items, memory))

@@ -130,3 +130,10 @@ def _others(chance, height, width):
         "gif-transparent": saved(indexed, "GIF", transparency=3),
         "gif-moved": gif[:6] + screen + gif[10 : frame + 1] + place + gif[frame + 5 :],
     }
+
+
+def is_rgba_png(file):
+    """Says whether it has four channels of 8 bits, as TFDS's float images do."""
+    if not file.startswith(b"\x89PNG") or file[24] == 16:
+        return False
+    return file[25] == 6 or (file[25] in (2, 3) and b"tRNS" in file)

@@ -36,7 +36,7 @@ inline bool is_fit_to_decode(ImageHeader header, ImageFormat format) {
          header.height * header.width <= kMostPixels;
 }
 
-inline ImagePlan any_plan(Choices& choices) {
+inline ImagePlan any_image_plan(Choices& choices) {
   ImagePlan plan{};
   plan.height = choices.below(24);
   plan.width = plan.height ? 1 + choices.below(24) : 0;
@@ -67,7 +67,7 @@ inline void png_file(Choices choices, Input data) {
   });
   ImageHeader header = header_of(file);
   if (!is_fit_to_decode(header, ImageFormat::kPng)) return;
-  ImagePlan plan = any_plan(choices);
+  ImagePlan plan = any_image_plan(choices);
   Bytes pixels = room_for(plan, size_t(header.height * header.width));
   Integers start{0}, end{int64_t(file.size())}, offsets{0, int64_t(pixels.size())};
   ImageWriter(plan, choices.below(256), kRepeater)
@@ -88,7 +88,7 @@ inline void jpeg_file(Choices, Input data) {
 // An image of one level must keep it, however it is cropped and resized.
 inline void resized(Choices choices, Input data) {
   if (data.size < 3) return;
-  ImagePlan plan = any_plan(choices);
+  ImagePlan plan = any_image_plan(choices);
   plan.type = SampleType::kU8, plan.takes_float_pixels = false;
   const size_t height = 1 + data[0] % 64, width = 1 + data[1];
   const Bytes samples(height * width * plan.channels, data[2]);

@@ -79,4 +79,7 @@ def test_the_sheet_has_each_records_images(cli, tmp_path, file):
     _, width, _ = pixels.shape
     assert (pixels[150, [width // 4, 3 * width // 4]] // 128).tolist() == [[1, 0, 0], [0, 0, 1]]
     assert "--overwrite" in cli("head", path, "--plot", sheet)[1]
+    path.write_bytes(tfrecord([example(image=[png(RED)[:-20]]), records[1]]))
+    assert cli("head", path, "--plot", drawing := tmp_path / "cut.svg")[0] == 0
+    assert "the PNG is cut short" in drawing.read_text()
     assert "hold no JPEG" in cli("head", file, "--plot", tmp_path / "none.png")[1]

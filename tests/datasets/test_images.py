@@ -10,7 +10,7 @@ import pytest
 
 import shapewire as sw
 from testkit.datasets_on_disk import NUMBER, numbers
-from testkit.images import picture, png
+from testkit.images import picture, png, saved
 from testkit.reference_crops import reference_crop
 from testkit.support import SAMPLES
 from testkit.tensorflow_images import RECORDED
@@ -65,6 +65,38 @@ def test_a_folders_images_are_those_of_tfds(client, folder):
         data.decode({"depth": sw.Image(dtype="u8")})
 
 
+def declaring(client, folder, files, dtype, *sizes):
+    image = {"image": {"shape": {"dimensions": sizes}, "dtype": dtype}}
+    root = {"featuresDict": {"features": {"a": image}}}
+    return client.dataset(write_tfds(folder, root, [example(a=[file]) for file in files]))
+
+
+def test_a_float_image_keeps_every_bit(client, folder):
+    depth = np.array([[[np.nan], [-0.0], [np.inf]], [[1e-40], [2.5], [-7]]], "<f4")
+    data = declaring(client, folder, [png(depth.view(np.uint8))], "float32", 2, 3, 1)
+    assert data.decode()[0]["a"].tobytes() == depth.tobytes()
+    doubled = data.decode({"a": sw.Image((4, 6), method="nearest")})
+    assert doubled[0]["a"][::2, ::2].tobytes() == depth.tobytes()
+
+
+def test_an_infinite_depth_spreads_only_where_it_has_weight(client, folder):
+    depth = np.ones((7, 7, 1), "<f4")
+    depth[3, 3] = np.inf
+    data = declaring(client, folder, [png(depth.view(np.uint8))], "float32", 7, 7, 1)
+    wanted = np.ones((5, 5, 1))
+    wanted[2, 2] = np.inf  # Only the area from 2.8 to 4.2 touches that pixel.
+    got = data.decode({"a": sw.Image((5, 5), method="area")})[0]["a"]
+    np.testing.assert_allclose(got, wanted, 1e-6)
+
+
+def test_a_jpeg_whose_size_is_damaged_is_skipped(client, folder):
+    good = saved(picture(16, 16), "JPEG")
+    taller = good.replace(b"\x08\0\x10\0\x10", b"\x08\1\x10\0\x10", 1)
+    data = declaring(client, folder, [good, taller], "uint8", 16, 16, 3).decode()
+    (batch,) = data.batches(2, skip_damaged=True, on_skip=print)
+    assert batch["a"].shape == (1, 16, 16, 3)
+
+
 def test_what_a_folder_declares_is_not_forced_on_an_image(client, folder):
     def declared(*sizes):
         return {"image": {"shape": {"dimensions": sizes}, "dtype": "uint8"}}
@@ -73,8 +105,8 @@ def test_what_a_folder_declares_is_not_forced_on_an_image(client, folder):
     file = png(picture(4, 5))
     data = client.dataset(write_tfds(folder, root, [example(a=[file], b=[file])]))
     with pytest.raises(sw.InvalidArgumentError, match=r"is 4x5, but is declared as 4x4; to resize"):
-        data.decode({"a": data.images["a"]})[0]
-    assert data.decode({"a": sw.Image((4, 4))})[0]["a"].shape == (4, 4, 3)
+        data.decode({"a": sw.Image()})[0]
+    assert data.decode({"a": data.images["a"]})[0]["a"].shape == (4, 4, 3)
     with pytest.raises(sw.InvalidArgumentError, match="'b': its folder declares no number of"):
         data.decode()
 
@@ -223,6 +255,16 @@ def test_a_wrong_checksum_is_skipped_too(client, folder):
     folder.write("shard", b"".join(records))
     batches = client.dataset(folder.source, NUMBER).batches(2, skip_damaged=True, on_skip=print)
     assert [batch["n"].tolist() for batch in batches] == [[0], [2, 3], [4]]
+
+
+def test_a_batch_that_ends_with_a_skip_comes_before_the_next_ones_error(client, folder):
+    files = [[png(GRID)], [b""], [png(GRID.astype(np.uint16))], [png(GRID)]]
+    data, reports = dataset_of(client, folder, files).decode({"image": sw.Image()}), []
+    batches = data.batches(2, skip_damaged=True, on_skip=reports.append)
+    assert numbers([next(batches)]) == [0]
+    with pytest.raises(sw.InvalidArgumentError, match="16 bits"):
+        next(batches)
+    assert len(reports) == 1
 
 
 def test_a_wrong_setting_is_not_skipped_as_damage(client, folder):

@@ -73,6 +73,38 @@ def test_data_that_outlasts_its_image_is_not_taken_for_junk(client):
         client.decode_images(file[: scan + 300] + file[scan + 100 :])
 
 
+def test_zeros_in_place_of_lost_data_are_not_taken_for_padding(client):
+    file = saved(picture(240, 320), "JPEG", quality=95)
+    with pytest.raises(sw.DataLossError, match="cut short"):
+        client.decode_images(file[: len(file) // 2].ljust(len(file) - 2, b"\0") + file[-2:])
+
+
+def test_a_jpeg_needs_a_scan_of_every_component(client):
+    grey = saved(PHOTO[..., 0], "JPEG")
+    at = grey.index(b"\xff\xc0")
+    three = b"\xff\xc0\0\x11" + grey[at + 4 : at + 9] + b"\3\1\x11\0\2\x11\0\3\x11\0"
+    with pytest.raises(sw.DataLossError, match="cut short"):
+        client.decode_images(grey[:at] + three + grey[at + 13 :])
+
+
+def test_arithmetic_codes_are_refused(client):
+    with pytest.raises(sw.InvalidArgumentError, match="arithmetic"):
+        client.decode_images(JPEGS["baseline"].replace(b"\xff\xc0", b"\xff\xc9", 1))
+
+
+def test_a_file_too_short_for_its_size_is_damaged_whatever_the_budget(client_with):
+    jpeg = JPEGS["baseline"].replace(struct.pack(">2H", 64, 80), struct.pack(">2H", 16000, 16000))
+    with client_with("--memory-bytes", "64MiB") as client:
+        for file in jpeg, png_of(16000, 16000):
+            with pytest.raises(sw.DataLossError, match="cut short"):
+                client.decode_images(file, sw.Image((8, 8)))
+
+
+def test_a_resize_that_would_take_minutes_is_refused(client):
+    with pytest.raises(sw.ResourceExhaustedError, match="by way of 32768x16384"):
+        client.decode_images(png_of(1, 16384, bytes(1 + 3 * 16384)), sw.Image((32768, 1)))
+
+
 def test_what_cameras_get_wrong_in_headers_is_read(client):
     file = JPEGS["baseline"]
     scan, tables = file.index(b"\xff\xda"), file.index(b"\xff\xc4")
@@ -109,7 +141,7 @@ def test_what_is_no_image_is_quoted(client):
         client.decode_images(b"<html>\n404")
 
 
-@pytest.mark.parametrize("kind", ["GIF", "WEBP"])
+@pytest.mark.parametrize("kind", ["GIF", "WEBP", "PNG"])
 def test_an_animation_is_not_cut_to_one_frame(client, kind):
     file = saved(PHOTO, kind, save_all=True, append_images=[Image.fromarray(255 - PHOTO)])
     with pytest.raises(sw.InvalidArgumentError, match="is animated"):
@@ -136,7 +168,7 @@ def test_too_many_scans_are_refused(client):
 def test_sizes_are_charged_before_decoding(client_with):
     with client_with("--memory-bytes", "64MiB", "--max-tensor-bytes", "8MiB") as client:
         with pytest.raises(sw.ResourceExhaustedError, match="--memory-bytes"):
-            client.decode_images(png_of(8000, 8000), sw.Image((8, 8)))
+            client.decode_images(png_of(8000, 8000) + bytes(8000), sw.Image((8, 8)))
         with pytest.raises(sw.ResourceExhaustedError, match="--max-tensor-bytes"):
             client.decode_images([png_of(1000, 1000, bytes(3001 * 1000))] * 3)
         assert client.decode_images(png(PHOTO), sw.Image((8, 8))).shape == (8, 8, 3)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import shapewire as sw
-from testkit.images import picture, png, saved
+from testkit.images import is_rgba_png, picture, png, saved
 from testkit.support import b64
 from testkit.tensorflow_images import METHODS, RECORDED, TYPES, digest
 
@@ -28,8 +28,8 @@ def one(client, file, **options):
 def test_every_kind_has_tensorflows_pixels(client, channels, dtype):
     form = f"{channels} {dtype}"
     wanted = {case["name"]: case["pixels"][form] for case in CASES if form in case["pixels"]}
-    if form == "1 f32":  # These are then TFDS's float images.
-        del wanted["png-4x8"], wanted["png-4x8-interlaced"]
+    if form == "1 f32":
+        wanted = {name: pixels for name, pixels in wanted.items() if not is_rgba_png(FILES[name])}
     images = client.decode_images(
         [FILES[name] for name in wanted], sw.Image(channels=channels, dtype=dtype)
     )
@@ -86,12 +86,12 @@ def test_channels_that_tensorflow_refuses_are_converted(client):
     assert np.array_equal(one(client, FILES["webp-lossless-alpha"]), rgba[..., :3])
 
 
-def test_a_float_image_keeps_every_bit(client):
-    depth = np.array([[[np.nan], [-0.0], [np.inf]], [[1e-40], [2.5], [-7]]], "<f4")
+def test_an_rgba_png_is_not_guessed_to_hold_floats_or_colours(client):
+    depth = np.array([[[np.nan], [-0.0], [2.5]]], "<f4")
     file = png(depth.view(np.uint8))
-    assert one(client, file, channels=1, dtype="f32").tobytes() == depth.tobytes()
-    doubled = sw.Image((4, 6), channels=1, dtype="f32", method="nearest")
-    assert client.decode_images(file, doubled)[::2, ::2].tobytes() == depth.tobytes()
+    with pytest.raises(sw.InvalidArgumentError, match="colours or TFDS's floats"):
+        one(client, file, channels=1, dtype="f32")
+    assert one(client, file, channels=4).view("<f4").tobytes() == depth.tobytes()
 
 
 def test_sixteen_bits_are_narrowed_only_when_asked(client):
@@ -144,6 +144,8 @@ def test_many_images_of_their_own_sizes_keep_their_order(client):
         ({"size": (4, 4), "scale": 0.5}, "got '0.5' for 'stretch'"),
         ({"size": (4, 4), "fit": "random_crop", "scale": (0.5, 0.1)}, "a rising pair"),
         ({"size": (4, 4), "fit": "center_crop", "scale": float("nan")}, "at most 1"),
+        ({"size": (4, 4), "fit": "center_crop", "scale": 10**400}, "at most 1"),
+        ({"flip": "no"}, "flip is True or False"),
         ({"method": "cubic"}, "method must be one of"),
     ],
 )

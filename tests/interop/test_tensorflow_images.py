@@ -7,7 +7,7 @@ import pytest
 
 import shapewire as sw
 from testkit import tensorflow_images
-from testkit.images import every_kind, png
+from testkit.images import every_kind, is_rgba_png, png
 from testkit.tensorflow_images import METHODS, TYPES, digest
 
 pytest.importorskip("tensorflow", reason="see `make interop`")
@@ -17,7 +17,7 @@ pytest.importorskip("tensorflow", reason="see `make interop`")
 def test_every_kind_has_tensorflows_pixels(local, size):
     for name, file in every_kind(*size, seed=1).items():
         wanted = tensorflow_images.decoded(file)
-        if name.startswith("png-4x8"):  # These are then TFDS's float images.
+        if is_rgba_png(file):
             del wanted["1 f32"]
         assert wanted or name == "gif-moved"
         for form in wanted:
@@ -42,11 +42,14 @@ def test_resizes_are_within_a_level(local, dtype, channels):
             assert abs(local.decode_images(file, image) - theirs).max() < 1, image
 
 
-def test_a_resized_float_image_is_tensorflows(local):
+def test_a_resized_float_image_is_tensorflows(local, tmp_path):
     depth = np.random.default_rng(0).uniform(0, 10, (48, 64, 1)).astype("<f4")
+    images = {"depth": sw.Image(channels=1, dtype="f32")}
+    with sw.write_dataset(
+        tmp_path / "maps", {"depth": sw.Feature("string[]")}, images=images
+    ) as out:
+        out.write({"depth": png(depth.view("u1"))})
     for method in METHODS:
-        image = sw.Image((20, 90), channels=1, dtype="f32", method=method)
+        data = local.dataset(tmp_path / "maps").decode({"depth": sw.Image((20, 90), method=method)})
         theirs = tensorflow_images.resized(depth, (20, 90), method, True)
-        np.testing.assert_allclose(
-            local.decode_images(png(depth.view("u1")), image), theirs, atol=1e-4
-        )
+        np.testing.assert_allclose(data[0]["depth"], theirs, atol=1e-4)

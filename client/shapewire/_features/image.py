@@ -6,6 +6,8 @@ import numbers
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+import numpy as np
+
 from shapewire._base.limits import MAX_IMAGE_PIXELS
 from shapewire._base.options import choose
 from shapewire._errors import InvalidArgumentError, quote
@@ -41,8 +43,7 @@ class Image:
         channels: 1 to 4: grey, grey and alpha, RGB, RGBA. By default, what a TFDS folder
             declares, or else 3.
         dtype: "u8", "u16", or "f32" for values from 0 to 1. By default, what a TFDS folder
-            declares, or else "u8", and an image of 16 bits is then an error. With "f32" and one
-            channel, an RGBA PNG is one of TFDS's float images, such as a depth map.
+            declares, or else "u8", and an image of 16 bits is then an error.
         fit: "stretch"; "pad", which keeps the aspect and adds zeros; "center_crop"; or
             "random_crop", with an aspect from 3/4 to 4/3.
         scale: For "center_crop", a share of the shorter side, 1 by default. For "random_crop", a
@@ -75,9 +76,9 @@ class Image:
             "dtype": None if self.dtype is None else _one_of("dtype", _named(self.dtype), *_TYPES),
             "fit": fit,
             "scale": None if self.scale is None else _checked_scale(self.scale, fit),
-            "flip": bool(self.flip),
+            "flip": _checked_flag("flip", self.flip),
             "method": _one_of("method", self.method, *METHODS),
-            "antialias": bool(self.antialias),
+            "antialias": _checked_flag("antialias", self.antialias),
             "dct": _one_of("dct", self.dct, "fast", "accurate"),
         }
         for name, value in spelled_alike.items():
@@ -86,6 +87,12 @@ class Image:
 
 def _one_of(what: str, name: object, *names: str) -> str:
     return choose(what, name, {each: each for each in names})
+
+
+def _checked_flag(what: str, flag: object) -> bool:
+    if not isinstance(flag, bool | np.bool_):
+        raise InvalidArgumentError(f"{what} is True or False, but got {quote(repr(flag))}")
+    return bool(flag)
 
 
 def _named(dtype: Any) -> object:
@@ -120,5 +127,5 @@ def _checked_scale(scale: Any, fit: str) -> float | tuple[float, float]:
     )
 
 
-def _is_share(number: object) -> bool:
-    return isinstance(number, numbers.Real) and 0 < float(number) <= 1
+def _is_share(number: Any) -> bool:
+    return isinstance(number, numbers.Real) and number > 0 and number <= 1

@@ -87,7 +87,7 @@ class Contents:
 
     def decoding(self, images: Mapping[str, Image] | None) -> Contents:
         """Returns the same contents, with these features decoded too."""
-        if images is None and not (images := self.images):
+        if images is None and not (images := dict.fromkeys(self.images, Image())):
             raise InvalidArgumentError(
                 "no feature is declared as an image; name some, as in decode({'image': sw.Image()})"
             )

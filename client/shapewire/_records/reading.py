@@ -105,7 +105,7 @@ async def read_runs(
                         fingerprint = run.fingerprint
                         if run.count:
                             backoff = session.backoff(deadline)
-                            yield columns, run.count
+                        yield columns, run.count  # Even an empty one may finish a batch.
                         plan.report(run.dropped)
             return
         except Error as error:

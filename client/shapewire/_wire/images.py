@@ -81,10 +81,9 @@ def image_message(image: Image, declared: Image | None = None) -> images_pb2.Ima
         raise InvalidArgumentError(f"wanted an Image, but got {quote(repr(image))}")
     is_size_stored = False
     if declared:
-        is_size_stored = bool(declared.size) and (image == declared or not image.size)
+        is_size_stored = bool(declared.size) and not image.size
         image = _as_declared(image, declared)
     spec, (height, width) = ImageSpec(image), image.size or (0, 0)
-    is_float = (spec.type_name, spec.channels) == ("f32", 1)
     return images_pb2.Image(
         height=height,
         width=width,
@@ -98,7 +97,7 @@ def image_message(image: Image, declared: Image | None = None) -> images_pb2.Ima
         antialias=image.antialias,
         is_dct_accurate=image.dct == "accurate",
         is_size_stored=is_size_stored,
-        takes_float_pixels=is_float and (not declared or declared.dtype == "f32"),
+        takes_float_pixels=declared is not None and declared.dtype == "f32",
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from shapewire import Array, Client, Image, Ragged
-from shapewire._errors import Error, InvalidArgumentError, located, printable, quote
+from shapewire._errors import DataLossError, InvalidArgumentError, printable
 from shapewire.cli.plot import save_figure
 from shapewire.cli.record_text import elements_of, image_kind
 
@@ -51,7 +52,15 @@ def draw_images(
     for y, row in enumerate(rows):
         for x, panel in enumerate(row):
             axes = figure.add_subplot(len(rows), columns, y * columns + x + 1)
-            _draw(axes, panel, _pixels(client, panel, declared.get(panel.feature, _UNDECLARED)))
+            try:
+                pixels = _pixels(client, panel, declared.get(panel.feature, _UNDECLARED))
+            except (DataLossError, InvalidArgumentError) as error:  # Show which image is bad.
+                problem = textwrap.fill(printable(error.message.removeprefix("item 0: ")), 28)
+                axes.text(0, 0.5, problem, color="red", fontsize=8, parse_math=False)
+                _label(axes, panel, "not decoded")
+            else:
+                _draw(axes, pixels)
+                _label(axes, panel, "{}x{}".format(*pixels.shape))
     save_figure(figure, path, overwrite=overwrite)
 
 
@@ -65,18 +74,15 @@ def _panels(number: int, record: Mapping[str, Any]) -> Iterator[_Panel]:
 
 
 def _pixels(client: Client, panel: _Panel, image: Image) -> Array:
-    try:
-        decoded = client.decode_images(
-            panel.encoded, Image(channels=image.channels, dtype=image.dtype)
-        )
-    except Error as error:
-        raise located(error, f"record {panel.record}, feature {quote(panel.feature)}") from None
+    is_float = image.dtype == "f32"  # TFDS stores each float as the four bytes of a pixel.
+    wanted = Image(channels=4) if is_float else Image(channels=image.channels, dtype=image.dtype)
+    decoded = client.decode_images(panel.encoded, wanted)
     assert isinstance(decoded, Ragged)
     pixels: Array = decoded.rows()[0]
-    return pixels
+    return pixels.view("<f4") if is_float else pixels
 
 
-def _draw(axes: Axes, panel: _Panel, pixels: Array) -> None:
+def _draw(axes: Axes, pixels: Array) -> None:
     height, width, channels = pixels.shape
     step = -(-max(height, width) // _MOST_SIDE)
     few = pixels[::step, ::step]
@@ -84,8 +90,9 @@ def _draw(axes: Axes, panel: _Panel, pixels: Array) -> None:
         axes.imshow(few / np.float32(np.iinfo(few.dtype).max))
     else:  # A mask or a depth map would be black unless it were stretched over its own range.
         axes.imshow(few[..., 0].copy(), cmap="gray" if few.dtype == np.uint8 else "viridis")
-    title = (
-        f"{printable(panel.feature)[-30:]}\nrecord {panel.record}{panel.frame}; {height}x{width}"
-    )
+
+
+def _label(axes: Axes, panel: _Panel, remark: str) -> None:
+    title = f"{printable(panel.feature)[-30:]}\nrecord {panel.record}{panel.frame}; {remark}"
     axes.set_title(title, fontsize=8, parse_math=False)
     axes.set_axis_off()

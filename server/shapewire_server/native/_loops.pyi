@@ -167,6 +167,7 @@ class ImageFault(Enum):
     BAD_HEADER = 2
     BAD_DATA = 3
     UNSUPPORTED = 4
+    ANIMATED = 5
 
 class ImagePlan:
     def __init__(

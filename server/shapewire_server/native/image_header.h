@@ -5,7 +5,7 @@
 
 namespace shapewire {
 
-enum class ImageFault { kNone, kCut, kBadHeader, kBadData, kUnsupported };
+enum class ImageFault { kNone, kCut, kBadHeader, kBadData, kUnsupported, kAnimated };
 
 enum class ImageFormat { kOther, kJpeg, kPng };
 

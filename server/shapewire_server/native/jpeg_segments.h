@@ -72,27 +72,34 @@ class SegmentReader {
   Input rest_;
 };
 
-// Counts the scans only of a progressive image, since each of those can be tiny and yet slow.
+// Stops at a first scan that has the whole image. Otherwise it counts the scans, since each can be
+// tiny and yet slow, and checks that they cover every component, which libjpeg does not.
 inline ImageFault read_header(Input file, ImageHeader& header) {
   SegmentReader reader(file);
   bool is_progressive = false;
+  int64_t components_begun = 0;
   for (Segment segment; reader.next(segment);) {
     Input fields = segment.content;
     if (segment.is_frame()) {
       if (header.width || fields.size < 6) return ImageFault::kBadHeader;
       header.height = big_endian<2>(&fields[1]), header.width = big_endian<2>(&fields[3]);
       header.bits = fields[0], header.channels = fields[5];
-      is_progressive = (segment.marker & 3) == 2;
+      is_progressive = segment.marker == kProgressiveFrame;
       if (!header.height || !header.width) return ImageFault::kBadHeader;
       bool has_known_channels =
           header.channels == 1 || header.channels == 3 || header.channels == 4;
-      bool is_lossless_or_layered = (segment.marker & 7) > 2;
-      if (header.bits != 8 || !has_known_channels || is_lossless_or_layered)
+      // Arithmetic codes are refused too, since libjpeg makes up any that are missing.
+      if (header.bits != 8 || !has_known_channels || segment.marker > kProgressiveFrame)
         return ImageFault::kUnsupported;
-    } else if (segment.marker == kScan || segment.marker == kEnd) {
-      header.scans += segment.marker == kScan;
-      if (!header.width || !header.scans) return ImageFault::kBadHeader;
-      if (!is_progressive || segment.marker == kEnd) return ImageFault::kNone;
+    } else if (segment.marker == kScan) {
+      if (!header.width || fields.size < 6) return ImageFault::kBadHeader;
+      bool adds_detail = fields[fields.size - 3] || fields[fields.size - 1] >> 4;
+      if (!is_progressive || !adds_detail) components_begun += fields[0];
+      if (!header.scans++ && !is_progressive && fields[0] == header.channels)
+        return ImageFault::kNone;
+    } else if (segment.marker == kEnd) {
+      if (!header.scans) return ImageFault::kBadHeader;
+      return components_begun < header.channels ? ImageFault::kCut : ImageFault::kNone;
     } else if (segment.is_adobe() && !header.scans) {
       header.has_adobe_marker = true;
     }

@@ -34,6 +34,8 @@ class Tidier {
   }
 
  private:
+  static constexpr size_t kWord = 8;
+
   struct Component {
     uint8_t id;
     size_t across, down;                 // Its blocks in each unit of an interleaved scan.
@@ -147,19 +149,29 @@ class Tidier {
       size_t used = codes.bytes_read();
       tidy += as_text({data.data, used});
       if (codes.is_astray) return ImageFault::kBadData;
+      if (is_blanked(data, used)) return ImageFault::kCut;
       if (is_filler({data.data + used, data.size - used})) continue;
       if (!codes.ends_as_written()) return ImageFault::kBadData;
-      // One in four ends well by chance. But junk is not further units that end well too.
+      // Damaged data passes that test one time in four. So try the rest as further blocks: if they
+      // too end as an encoder would end them, they were data and not junk.
       while (!is_progressive_ && !codes.is_astray && codes.bytes_read() < data.size) pass_unit(0);
       if (!is_progressive_ && codes.ends_as_written()) return ImageFault::kBadData;
     }
     return ImageFault::kNone;
   }
 
-  // Says whether the bytes are a flushed word or one byte repeated, after which any padding will
-  // do.
+  // Says whether one byte, repeated, runs from within the codes to past their end. Zeros that
+  // replace lost data decode as blocks of a flat colour.
+  static bool is_blanked(Input data, size_t used) {
+    if (used < kWord || used == data.size) return false;
+    return size_t(std::count(&data[used - kWord], &data[used], data[used])) == kWord;
+  }
+
+  // Some encoders write out the rest of a machine word, or pad with one byte repeated. Those may
+  // fill the last byte of their codes with anything.
   static bool is_filler(Input junk) {
-    return junk.size <= 8 || size_t(std::count(junk.begin(), junk.end(), junk[0])) == junk.size;
+    return junk.size <= kWord ||
+           size_t(std::count(junk.begin(), junk.end(), junk[0])) == junk.size;
   }
 
   SegmentReader reader_;

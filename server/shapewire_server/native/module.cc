@@ -168,7 +168,8 @@ static void bind_images(py::module_& m) {
       .value("CUT", ImageFault::kCut)
       .value("BAD_HEADER", ImageFault::kBadHeader)
       .value("BAD_DATA", ImageFault::kBadData)
-      .value("UNSUPPORTED", ImageFault::kUnsupported);
+      .value("UNSUPPORTED", ImageFault::kUnsupported)
+      .value("ANIMATED", ImageFault::kAnimated);
   // Fit and ResizeMethod have the numbers of their namesakes in images.proto.
   py::class_<ImagePlan>(m, "ImagePlan")
       .def(py::init([](size_t height, size_t width, size_t channels, int sample_bytes, int fit,

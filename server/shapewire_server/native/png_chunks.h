@@ -59,12 +59,19 @@ struct Description {
         compressed_bytes += chunk.content.size;
       } else if (chunk.type == "PLTE" || chunk.type == "tRNS") {
         if (chunk.content.size > 3 * 256 || !chunk.is_intact()) return ImageFault::kBadHeader;
-        if (!compressed_bytes) (chunk.type == "PLTE" ? palette : transparency) = chunk.content;
+        // As in libpng, a chunk that is out of its place is ignored, here and below.
+        if (compressed_bytes) return ImageFault::kNone;
+        if (chunk.type == "PLTE") palette = chunk.content, transparency = {};
+        else transparency = chunk.content;
       } else if (!(chunk.type[0] & 0x20)) {  // No decoder may pass over one that is in capitals.
         return ImageFault::kBadHeader;
-      } else if (!compressed_bytes && chunk.type == "sRGB") {
+      } else if (chunk.type == "acTL" && chunk.content.size == 8) {
+        if (big_endian<4>(chunk.content.data) > 1) return ImageFault::kAnimated;
+      } else if (compressed_bytes || palette.size) {
+        return ImageFault::kNone;
+      } else if (chunk.type == "sRGB") {
         is_srgb = true;
-      } else if (!compressed_bytes && chunk.type == "gAMA" && chunk.content.size == 4) {
+      } else if (chunk.type == "gAMA" && chunk.content.size == 4) {
         uint32_t stated = big_endian<4>(chunk.content.data);
         if (16 <= stated && stated <= 625000000 && chunk.is_intact()) gamma = stated / 1e5;
       }

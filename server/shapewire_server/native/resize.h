@@ -108,13 +108,20 @@ namespace resizing {
 
 using Pixel = float __attribute__((vector_size(16)));  // Lanes past the last channel are ignored.
 
+// A tap of no weight adds nothing, even where a float image is infinite, as depth maps can be.
+template <class Sample, class Value>
+Value weighted(float weight, Value value) {
+  return std::is_same_v<Sample, float> && weight == 0 ? Value{} : weight * value;
+}
+
 // Adds `kRows` weighted rows to `sums`, or with `kStarts`, to nothing.
 template <class Sample, size_t kRows, bool kStarts>
 void add_rows(const uint8_t* __restrict rows, size_t stride, const float* __restrict weights,
               size_t length, float* __restrict sums) {
   for (size_t at = 0; at < length; ++at) {
     auto term = [&](size_t row) {
-      return weights[row] * float(load<Sample>(rows + row * stride + at * sizeof(Sample)));
+      float value = float(load<Sample>(rows + row * stride + at * sizeof(Sample)));
+      return weighted<Sample>(weights[row], value);
     };
     float sum = kStarts ? term(0) : sums[at] + term(0);
     for (size_t row = 1; row < kRows; ++row) sum += term(row);
@@ -148,7 +155,7 @@ struct Band {
 };
 
 // A `kCount` of 0 takes any number of taps. The usual small ones gain much by being unrolled.
-template <size_t kCount>
+template <class Sample, size_t kCount>
 void mix_columns(Band& from, size_t channels, const Taps& across, Band& to) {
   const size_t count = kCount ? kCount : across.count, stride = from.stride, out_stride = to.stride;
   const float *weights = across.weights.data(), *samples = from.row(0);
@@ -159,10 +166,10 @@ void mix_columns(Band& from, size_t channels, const Taps& across, Band& to) {
       return load<Pixel>(reinterpret_cast<const uint8_t*>(pixel + row * stride));
     };
     Pixel sums[kBand];
-    for (size_t row = 0; row < kBand; ++row) sums[row] = weights[0] * at(row);
+    for (size_t row = 0; row < kBand; ++row) sums[row] = weighted<Sample>(weights[0], at(row));
     for (size_t tap = 1; tap < count; ++tap) {
       pixel += channels;
-      for (size_t row = 0; row < kBand; ++row) sums[row] += weights[tap] * at(row);
+      for (size_t row = 0; row < kBand; ++row) sums[row] += weighted<Sample>(weights[tap], at(row));
     }
     for (size_t row = 0; row < kBand; ++row) {
       std::memcpy(out + row * out_stride, &sums[row], sizeof(Pixel));
@@ -193,9 +200,9 @@ void mix(const Pixels& pixels, const Taps& down, const Taps& across, Canvas canv
     size_t rows = std::min(kBand, canvas.height - top);
     for (size_t y = 0; y < rows; ++y) mix_rows<Sample>(pixels, down, top + y, mixed_down.row(y));
     switch (across.count) {
-      case 2: mix_columns<2>(mixed_down, channels, across, done); break;
-      case 3: mix_columns<3>(mixed_down, channels, across, done); break;
-      default: mix_columns<0>(mixed_down, channels, across, done);
+      case 2: mix_columns<Sample, 2>(mixed_down, channels, across, done); break;
+      case 3: mix_columns<Sample, 3>(mixed_down, channels, across, done); break;
+      default: mix_columns<Sample, 0>(mixed_down, channels, across, done);
     }
     for (size_t y = 0; y < rows; ++y) {
       auto* out = reinterpret_cast<Sample*>(canvas.data + (top + y) * canvas.stride);

@@ -51,6 +51,8 @@ _PROBLEMS = {
 def error_of(kind: Format, fault: ImageFault) -> Error:
     if fault == ImageFault.UNSUPPORTED:
         return InvalidArgumentError(
-            f"the {kind} is of a kind that is not read, such as lossless or of 12 bits"
+            f"the {kind} is of a kind that is not read, such as lossless, arithmetic or of 12 bits"
         )
+    if fault == ImageFault.ANIMATED:
+        return InvalidArgumentError(f"the {kind} is animated, but wanted one image")
     return DataLossError(f"the {kind} {_PROBLEMS[fault]}")

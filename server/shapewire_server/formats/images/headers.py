@@ -6,10 +6,10 @@ import numpy as np
 
 from shapewire._base.limits import MAX_IMAGE_PIXELS, MAX_JPEG_SCANS
 from shapewire._base.tasks import Task
-from shapewire._errors import Error, InvalidArgumentError, ResourceExhaustedError
+from shapewire._errors import Error, ResourceExhaustedError
 from shapewire._strings import Offsets
 from shapewire._wire.images import ImageSpec
-from shapewire_server.formats.images import others
+from shapewire_server.formats.images import jpeg, others
 from shapewire_server.formats.images.contract import Format, Header, Undecodable, error_of
 from shapewire_server.formats.spans import ItemError, Spans, bad_item, first_true
 from shapewire_server.native import _loops
@@ -19,6 +19,9 @@ _BOOKKEEPING_BYTES = 256  # For each image: its header, and the other arrays wit
 # How many times its own samples a format's decoder may hold at once.
 _COPIES = {Format.JPEG: 3, Format.PNG: 3, Format.WEBP: 7, Format.BMP: 2, Format.GIF: 3}
 _COPIES_BY_FORMAT = np.array([_COPIES.get(kind, 0) for kind in Format])
+# The most pixels that a byte can hold: by a bit for each block, or by deflate's best ratio.
+_DENSEST = {Format.JPEG: 8 * 64 * 4, Format.PNG: 8 * 1032}
+_DENSEST_BY_FORMAT = np.array([_DENSEST.get(kind, MAX_IMAGE_PIXELS) for kind in Format])
 
 
 class Headers:
@@ -57,6 +60,12 @@ def read_headers(encoded: Spans, spec: ImageSpec, allowance: Allowance) -> Task[
     is_too_large = (headers.pixels > MAX_IMAGE_PIXELS) | (headers.scans > MAX_JPEG_SCANS)
     if (bad := first_true(is_too_large | (headers.faults != 0))) is not None:
         raise ItemError(bad, _refusal(headers[bad]), is_skippable=True)
+    most_pixels = _DENSEST_BY_FORMAT[headers.formats] * (encoded.ends - encoded.starts)
+    if (bad := first_true(headers.pixels > most_pixels)) is not None:
+        error = error_of(Format(headers[bad].format), _loops.ImageFault.CUT)
+        raise ItemError(bad, error, is_skippable=True)
+    if spec.is_size_stored and spec.image.size:
+        _check_stored_size(headers, encoded, spec.image.size)
     _check_suits(headers, spec)
     return headers
 
@@ -80,14 +89,35 @@ def _check_suits(headers: Headers, spec: ImageSpec) -> None:
         raise bad_item(
             at, "the PNG has 16 bits a sample; give dtype='u16', or 'u8' to keep the high 8 alone"
         )
-    if spec.is_size_stored and spec.image.size:
-        height, width = spec.image.size
-        if (at := first_true((headers.sizes != spec.image.size).any(1))) is not None:
-            found = headers[at]
-            raise ItemError(
+    if (spec.type_name, spec.channels) == ("f32", 1) and not spec.takes_float_pixels:
+        is_rgba = (headers.formats == Format.PNG) & (headers.channels == 4) & (headers.bits == 8)
+        if (at := first_true(is_rgba)) is not None:
+            raise bad_item(
                 at,
-                InvalidArgumentError(
-                    f"the image is {found.height}x{found.width}, but is declared as "
-                    f"{height}x{width}; to resize it, decode with Image(({height}, {width}))"
-                ),
+                "an RGBA PNG may hold colours or TFDS's floats, and nothing declares which; for "
+                "grey, give channels=2, or for floats, view the result of Image(channels=4) as f32",
             )
+    if spec.image.size:
+        height, widths = spec.image.size[0], headers.sizes[:, 1]
+        if (at := first_true(height * widths > MAX_IMAGE_PIXELS)) is not None:
+            problem = (
+                f"an image may have {MAX_IMAGE_PIXELS} pixels, but resizing goes by way of "
+                f"{height}x{widths[at]}"
+            )
+            raise ItemError(at, ResourceExhaustedError(problem))
+
+
+def _check_stored_size(headers: Headers, encoded: Spans, size: tuple[int, int]) -> None:
+    if (at := first_true((headers.sizes != size).any(1))) is None:
+        return
+    found = headers[at]
+    if found.format == Format.JPEG:  # No checksum guards its size, but its codes may belie it.
+        try:
+            jpeg.tidied(encoded.item(at))
+        except Undecodable as failure:
+            raise ItemError(at, failure.error, is_skippable=True) from None
+    raise bad_item(
+        at,
+        f"the image is {found.height}x{found.width}, but is declared as {size[0]}x{size[1]}; to "
+        f"resize it, decode with Image({size})",
+    )

@@ -35,9 +35,7 @@ def decode_into(
     try:
         decode(file)
     except ValueError:  # It refuses junk before a marker too, which real files have.
-        fault, tidy = _loops.tidy_jpeg(file, _usual_jpeg())
-        if fault != _loops.ImageFault.NONE:
-            raise Undecodable(error_of(Format.JPEG, fault)) from None
+        tidy = tidied(file)
         try:
             decode(tidy)
         except ValueError as error:
@@ -47,6 +45,14 @@ def decode_into(
             raise Undecodable(DataLossError(f"the JPEG is damaged: {error}")) from None
     if channels == INKS and not header.has_adobe_marker:  # Only Adobe's have 255 for no ink.
         np.invert(out, out)
+
+
+def tidied(file: Bytes) -> bytes:
+    """Returns the JPEG without its harmless oddities, if its codes suit its header."""
+    fault, tidy = _loops.tidy_jpeg(file, _usual_jpeg())
+    if fault != _loops.ImageFault.NONE:
+        raise Undecodable(error_of(Format.JPEG, fault)) from None
+    return tidy
 
 
 @functools.cache

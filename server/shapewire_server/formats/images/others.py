@@ -49,10 +49,6 @@ def _fault(kind: Format, fault: ImageFault) -> Undecodable:
     return Undecodable(error_of(kind, fault))
 
 
-def _animated(kind: Format) -> Undecodable:
-    return Undecodable(InvalidArgumentError(f"the {kind} is animated, but wanted one image"))
-
-
 @contextmanager
 def _blaming(kind: Format) -> Iterator[None]:
     try:
@@ -69,7 +65,7 @@ def _webp_size(file: memoryview) -> tuple[int, int, int]:
         raise _fault(Format.WEBP, ImageFault.CUT)
     if first_chunk == b"VP8X":
         if fields[0] & 2:
-            raise _animated(Format.WEBP)
+            raise _fault(Format.WEBP, ImageFault.ANIMATED)
         width, height = (int.from_bytes(fields[at : at + 3], "little") + 1 for at in (4, 7))
     elif first_chunk == b"VP8L":
         packed = int.from_bytes(fields[1:5], "little")
@@ -174,7 +170,7 @@ def _gif_frame(file: memoryview) -> _GifFrame:
         elif introducer != ",":
             raise _fault(Format.GIF, ImageFault.BAD_DATA)
         elif frame:
-            raise _animated(Format.GIF)
+            raise _fault(Format.GIF, ImageFault.ANIMATED)
         else:
             left, top, width, height, flags = struct.unpack_from("<x4HB", file, at)
             own = palette_at(at + 10, flags)
