@@ -27,7 +27,7 @@ def add_server_arguments(parser: argparse.ArgumentParser, *, files: bool = True)
     group.add_argument(
         "--server",
         metavar="ADDRESS",
-        default=os.environ.get("SHAPEWIRE_SERVER", "").strip(),
+        default=os.environ.get("SHAPEWIRE_SERVER", "").strip() or None,
         help="HOST:PORT or unix:PATH (or set SHAPEWIRE_SERVER; '' is no server)",
     )
     if files:
