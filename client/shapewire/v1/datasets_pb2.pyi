@@ -66,7 +66,7 @@ class LabelNames(_message.Message):
     def __init__(self, names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Excerpt(_message.Message):
-    __slots__ = ("source", "size", "version", "is_compressed", "record_count", "start", "stop", "name", "content_digest", "container", "split")
+    __slots__ = ("source", "size", "version", "is_compressed", "record_count", "start", "stop", "name", "content_digest", "container", "split", "step_count", "first_episode")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -78,6 +78,8 @@ class Excerpt(_message.Message):
     CONTENT_DIGEST_FIELD_NUMBER: _ClassVar[int]
     CONTAINER_FIELD_NUMBER: _ClassVar[int]
     SPLIT_FIELD_NUMBER: _ClassVar[int]
+    STEP_COUNT_FIELD_NUMBER: _ClassVar[int]
+    FIRST_EPISODE_FIELD_NUMBER: _ClassVar[int]
     source: _stream_pb2.Source
     size: int
     version: int
@@ -89,10 +91,40 @@ class Excerpt(_message.Message):
     content_digest: bytes
     container: str
     split: str
-    def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., size: _Optional[int] = ..., version: _Optional[int] = ..., is_compressed: bool = ..., record_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., name: _Optional[str] = ..., content_digest: _Optional[bytes] = ..., container: _Optional[str] = ..., split: _Optional[str] = ...) -> None: ...
+    step_count: int
+    first_episode: int
+    def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., size: _Optional[int] = ..., version: _Optional[int] = ..., is_compressed: bool = ..., record_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., name: _Optional[str] = ..., content_digest: _Optional[bytes] = ..., container: _Optional[str] = ..., split: _Optional[str] = ..., step_count: _Optional[int] = ..., first_episode: _Optional[int] = ...) -> None: ...
+
+class Window(_message.Message):
+    __slots__ = ("feature", "offsets", "is_stacked")
+    FEATURE_FIELD_NUMBER: _ClassVar[int]
+    OFFSETS_FIELD_NUMBER: _ClassVar[int]
+    IS_STACKED_FIELD_NUMBER: _ClassVar[int]
+    feature: str
+    offsets: _containers.RepeatedScalarFieldContainer[int]
+    is_stacked: bool
+    def __init__(self, feature: _Optional[str] = ..., offsets: _Optional[_Iterable[int]] = ..., is_stacked: bool = ...) -> None: ...
+
+class StepsRequest(_message.Message):
+    __slots__ = ("excerpts", "features", "windows")
+    EXCERPTS_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    excerpts: _containers.RepeatedCompositeFieldContainer[Excerpt]
+    features: _containers.RepeatedCompositeFieldContainer[_records_pb2.Feature]
+    windows: _containers.RepeatedCompositeFieldContainer[Window]
+    def __init__(self, excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ...) -> None: ...
+
+class StepCounts(_message.Message):
+    __slots__ = ("indexed_bytes", "episode_lengths")
+    INDEXED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    EPISODE_LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    indexed_bytes: int
+    episode_lengths: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, indexed_bytes: _Optional[int] = ..., episode_lengths: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class EpochRequest(_message.Message):
-    __slots__ = ("excerpts", "features", "seed", "epoch", "shard_index", "shard_count", "start", "stop", "batch_size", "takes_narrow_integers", "turn_index", "turn_count", "skip_damaged")
+    __slots__ = ("excerpts", "features", "seed", "epoch", "shard_index", "shard_count", "start", "stop", "batch_size", "takes_narrow_integers", "turn_index", "turn_count", "skip_damaged", "windows")
     EXCERPTS_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
@@ -106,6 +138,7 @@ class EpochRequest(_message.Message):
     TURN_INDEX_FIELD_NUMBER: _ClassVar[int]
     TURN_COUNT_FIELD_NUMBER: _ClassVar[int]
     SKIP_DAMAGED_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_FIELD_NUMBER: _ClassVar[int]
     excerpts: _containers.RepeatedCompositeFieldContainer[Excerpt]
     features: _containers.RepeatedCompositeFieldContainer[_records_pb2.Feature]
     seed: int
@@ -119,17 +152,20 @@ class EpochRequest(_message.Message):
     turn_index: int
     turn_count: int
     skip_damaged: bool
-    def __init__(self, excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., seed: _Optional[int] = ..., epoch: _Optional[int] = ..., shard_index: _Optional[int] = ..., shard_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., batch_size: _Optional[int] = ..., takes_narrow_integers: bool = ..., turn_index: _Optional[int] = ..., turn_count: _Optional[int] = ..., skip_damaged: bool = ...) -> None: ...
+    windows: _containers.RepeatedCompositeFieldContainer[Window]
+    def __init__(self, excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., seed: _Optional[int] = ..., epoch: _Optional[int] = ..., shard_index: _Optional[int] = ..., shard_count: _Optional[int] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ..., batch_size: _Optional[int] = ..., takes_narrow_integers: bool = ..., turn_index: _Optional[int] = ..., turn_count: _Optional[int] = ..., skip_damaged: bool = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ...) -> None: ...
 
 class TakeRequest(_message.Message):
-    __slots__ = ("excerpts", "features", "count")
+    __slots__ = ("excerpts", "features", "count", "windows")
     EXCERPTS_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_FIELD_NUMBER: _ClassVar[int]
     excerpts: _containers.RepeatedCompositeFieldContainer[Excerpt]
     features: _containers.RepeatedCompositeFieldContainer[_records_pb2.Feature]
     count: int
-    def __init__(self, excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., count: _Optional[int] = ...) -> None: ...
+    windows: _containers.RepeatedCompositeFieldContainer[Window]
+    def __init__(self, excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., count: _Optional[int] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ...) -> None: ...
 
 class DescribeDatasetRequest(_message.Message):
     __slots__ = ("header", "chunk", "end", "header_piece")
@@ -154,6 +190,28 @@ class DescribeDatasetResponse(_message.Message):
     end: _stream_pb2.End
     header_piece: bytes
     def __init__(self, header: _Optional[_Union[DatasetDescription, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ..., header_piece: _Optional[bytes] = ...) -> None: ...
+
+class CountStepsRequest(_message.Message):
+    __slots__ = ("header", "chunk", "end", "header_piece")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    HEADER_PIECE_FIELD_NUMBER: _ClassVar[int]
+    header: StepsRequest
+    chunk: bytes
+    end: _stream_pb2.End
+    header_piece: bytes
+    def __init__(self, header: _Optional[_Union[StepsRequest, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ..., header_piece: _Optional[bytes] = ...) -> None: ...
+
+class CountStepsResponse(_message.Message):
+    __slots__ = ("header", "chunk", "end")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    header: StepCounts
+    chunk: bytes
+    end: _stream_pb2.End
+    def __init__(self, header: _Optional[_Union[StepCounts, _Mapping]] = ..., chunk: _Optional[bytes] = ..., end: _Optional[_Union[_stream_pb2.End, _Mapping]] = ...) -> None: ...
 
 class ReadEpochRequest(_message.Message):
     __slots__ = ("header", "chunk", "end", "header_piece")

@@ -44,6 +44,11 @@ class DatasetsStub(object):
                 request_serializer=shapewire_dot_v1_dot_datasets__pb2.DescribeDatasetRequest.SerializeToString,
                 response_deserializer=shapewire_dot_v1_dot_datasets__pb2.DescribeDatasetResponse.FromString,
                 _registered_method=True)
+        self.CountSteps = channel.stream_stream(
+                '/shapewire.v1.Datasets/CountSteps',
+                request_serializer=shapewire_dot_v1_dot_datasets__pb2.CountStepsRequest.SerializeToString,
+                response_deserializer=shapewire_dot_v1_dot_datasets__pb2.CountStepsResponse.FromString,
+                _registered_method=True)
         self.ReadEpoch = channel.stream_stream(
                 '/shapewire.v1.Datasets/ReadEpoch',
                 request_serializer=shapewire_dot_v1_dot_datasets__pb2.ReadEpochRequest.SerializeToString,
@@ -77,6 +82,19 @@ class DatasetsServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CountSteps(self, request_iterator, context):
+        """Counts the steps of each record, which is then an episode. It reads and checks
+        all of each file whose index of steps is not in the cache. The reply is a
+        series of headers, and no chunks travel in either direction.
+
+        INVALID_ARGUMENT: a record is not an Example, lacks a feature that has a Window,
+        or has two such features that disagree in length.
+        FAILED_PRECONDITION: a file is compressed, or is an ArrayRecord file.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReadEpoch(self, request_iterator, context):
         """Gives part of one shard's epoch, in runs as ReadRecords does. Runs have no
         `fingerprint` or `cursor`. An epoch has each record once, in file order or
@@ -105,6 +123,11 @@ def add_DatasetsServicer_to_server(servicer, server):
                     servicer.DescribeDataset,
                     request_deserializer=shapewire_dot_v1_dot_datasets__pb2.DescribeDatasetRequest.FromString,
                     response_serializer=shapewire_dot_v1_dot_datasets__pb2.DescribeDatasetResponse.SerializeToString,
+            ),
+            'CountSteps': grpc.stream_stream_rpc_method_handler(
+                    servicer.CountSteps,
+                    request_deserializer=shapewire_dot_v1_dot_datasets__pb2.CountStepsRequest.FromString,
+                    response_serializer=shapewire_dot_v1_dot_datasets__pb2.CountStepsResponse.SerializeToString,
             ),
             'ReadEpoch': grpc.stream_stream_rpc_method_handler(
                     servicer.ReadEpoch,
@@ -149,6 +172,33 @@ class Datasets(object):
             '/shapewire.v1.Datasets/DescribeDataset',
             shapewire_dot_v1_dot_datasets__pb2.DescribeDatasetRequest.SerializeToString,
             shapewire_dot_v1_dot_datasets__pb2.DescribeDatasetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CountSteps(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/shapewire.v1.Datasets/CountSteps',
+            shapewire_dot_v1_dot_datasets__pb2.CountStepsRequest.SerializeToString,
+            shapewire_dot_v1_dot_datasets__pb2.CountStepsResponse.FromString,
             options,
             channel_credentials,
             insecure,
