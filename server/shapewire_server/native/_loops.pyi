@@ -379,3 +379,50 @@ def locate_strings(
 def find_feature_names(
     data: _Input, starts: _Numbers, ends: _Numbers, map: int, most: int, /
 ) -> list[tuple[int, int]]: ...
+
+class StepIndexer:
+    def __init__(self, finder: RecordFinder, crc: Crc32c, /) -> None: ...
+    def index(
+        self, records: tuple[Holders, _Numbers, _Numbers, _Numbers], sizes: _Numbers, /
+    ) -> tuple[RecordFault, int, _Output]: ...
+
+class KeyWindow:
+    def __init__(
+        self,
+        name: bytes,
+        takes_context: bool,
+        width: int,
+        offsets: Sequence[int],
+        gives_feature_list: bool,
+        mask_name: bytes,
+        /,
+    ) -> None: ...
+
+class EpisodeFile:
+    def __init__(
+        self,
+        index: ClosedFile | _Output,
+        data: ClosedFile | None,
+        table: _Numbers,
+        first_steps: _Numbers,
+        /,
+    ) -> None: ...
+    def count_values(self, keys: Sequence[KeyWindow], out: _Numbers, /) -> bool: ...
+
+class StepWindows:
+    def __init__(
+        self, crc: Crc32c, keys: Sequence[KeyWindow], episode_name: str, step_name: str, /
+    ) -> None: ...
+
+class StepPortion:
+    count: int
+    stored_bytes: int
+    record_bytes: int
+    def __init__(
+        self, windows: StepWindows, files: tuple[EpisodeFile, ...], episode_shifts: list[int], /
+    ) -> None: ...
+    def plan(self, which: _Numbers, numbers: _Numbers, enough: int, /) -> int: ...
+    def extents(self) -> list[list[int]]: ...
+    def assemble(
+        self, fetched: _Output, bounds: _Numbers, faults: _Numbers, /
+    ) -> tuple[int, _Output]: ...

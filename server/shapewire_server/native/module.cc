@@ -19,6 +19,7 @@
 #include "record_pass.h"
 #include "riegeli.h"
 #include "shuffle.h"
+#include "steps.h"
 #include "string_list.h"
 #include "tensor_proto.h"
 #include "text_literal.h"
@@ -188,6 +189,54 @@ static void bind_images(py::module_& m) {
       .def("write_pngs", &ImageWriter::write_pngs, no_gil);
   m.def("read_image_headers", &read_image_headers, no_gil);
   m.def("tidy_jpeg", &tidy_jpeg);
+}
+
+// Returns the fault, the record at fault, and the records' indexes.
+static py::tuple index_steps(const shapewire::StepIndexer& indexer, const RangeFields& fields,
+                             shapewire::OutputNumbers sizes) {
+  auto& [holders, which, starts, ends] = fields;
+  shapewire::Buffer indexes;
+  std::optional<py::gil_scoped_release> no_gil(std::in_place);
+  auto [fault, record] = indexer.index({holders, which, starts, ends}, indexes, sizes);
+  no_gil.reset();
+  return py::make_tuple(fault, record, array_owning(indexes));
+}
+
+// Returns the file that could not be read or else -1, and the steps' records.
+static py::tuple assemble_steps(const shapewire::StepPortion& portion, shapewire::Input fetched,
+                                shapewire::OutputNumbers bounds, shapewire::OutputNumbers faults) {
+  shapewire::Buffer records;
+  std::optional<py::gil_scoped_release> no_gil(std::in_place);
+  int64_t unreadable = portion.assemble(fetched, records, bounds, faults);
+  no_gil.reset();
+  return py::make_tuple(unreadable, array_owning(records));
+}
+
+static void bind_steps(py::module_& m) {
+  using namespace shapewire;
+  const py::call_guard<py::gil_scoped_release> no_gil;
+
+  py::class_<StepIndexer>(m, "StepIndexer")
+      .def(py::init<const RecordFinder&, const Crc32c&>())
+      .def("index", &index_steps);
+  py::class_<KeyWindow>(m, "KeyWindow")
+      .def(py::init<std::string, bool, uint64_t, std::vector<int64_t>, bool, std::string>());
+  py::class_<EpisodeFile>(m, "EpisodeFile")
+      .def(py::init<decltype(EpisodeFile::index), const ClosedFile*, Numbers, Numbers>(),
+           py::keep_alive<1, 2>(), py::keep_alive<1, 3>(), py::keep_alive<1, 4>(),
+           py::keep_alive<1, 5>())
+      .def("count_values", &count_stored_values, no_gil);
+  py::class_<StepWindows>(m, "StepWindows")
+      .def(py::init<const Crc32c&, std::vector<KeyWindow>, std::string, std::string>());
+  py::class_<StepPortion>(m, "StepPortion")
+      .def(py::init<const StepWindows&, std::vector<const EpisodeFile*>, std::vector<int64_t>>(),
+           py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+      .def("plan", &StepPortion::plan, no_gil)
+      .def_property_readonly("count", &StepPortion::count)
+      .def_property_readonly("stored_bytes", &StepPortion::stored_bytes)
+      .def_property_readonly("record_bytes", &StepPortion::record_bytes)
+      .def("extents", &StepPortion::extents)
+      .def("assemble", &assemble_steps);
 }
 
 PYBIND11_MODULE(_loops, m) {
@@ -373,6 +422,7 @@ PYBIND11_MODULE(_loops, m) {
                     std::vector<ColumnPlan>>())
       .def("run", &run_pass)
       .def("run_on_one", &run_on_one);
+  bind_steps(m);
 
   py::class_<ExampleEncoder>(m, "ExampleEncoder")
       .def(py::init<const RecordFinder&, std::vector<std::string>, std::vector<uint32_t>>())
