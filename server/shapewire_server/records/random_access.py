@@ -1,4 +1,4 @@
-"""Reads a data set by the numbers of its records: part of an epoch, or some chosen records."""
+"""Reads a data set by the numbers of its records or steps: part of an epoch, or chosen ones."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ from shapewire_server.records.items.fetching import BlockFetcher, Portion
 from shapewire_server.records.items.orders import Epoch, ShuffleBlock
 from shapewire_server.records.runs import Run
 from shapewire_server.records.selection import RecordSelection
+from shapewire_server.records.steps.fetching import StepFetcher
+from shapewire_server.records.steps.series import Steps
 from shapewire_server.runtime.feed import Feed
 from shapewire_server.runtime.pool import Job, each
 from shapewire_server.runtime.scope import Scope
@@ -28,13 +30,13 @@ _SMALL_BLOCKS_AHEAD = 2  # For each busy worker.
 
 
 def read_epoch(
-    scope: Scope, excerpts: Excerpts, columns: RunReader, request: datasets_pb2.EpochRequest
+    scope: Scope, items: Excerpts | Steps, columns: RunReader, request: datasets_pb2.EpochRequest
 ) -> AsyncIterator[Run]:
     seed = request.seed if request.HasField("seed") else None
-    epoch = Epoch(excerpts, seed, request.epoch, Shard.of(request.shard_index, request.shard_count))
-    batch_size = min(request.batch_size, excerpts.count) or 1
+    epoch = Epoch(items, seed, request.epoch, Shard.of(request.shard_index, request.shard_count))
+    batch_size = min(request.batch_size, items.count) or 1
     turns = Turns(Shard.of(request.turn_index, request.turn_count, "turn"), batch_size)
-    length = turns.count_before(epoch.shard.length_in(excerpts.count))
+    length = turns.count_before(epoch.shard.length_in(items.count))
     if not request.start <= request.stop <= length:
         raise InvalidArgumentError(
             f"the order has {length} records, and so no positions from {request.start} to "
@@ -50,7 +52,9 @@ def read_epoch(
     )
 
     def portions() -> Iterator[Portion | Pause]:
-        fetcher = BlockFetcher(excerpts, scope)
+        fetcher = (
+            StepFetcher(items, scope) if isinstance(items, Steps) else BlockFetcher(items, scope)
+        )
         for block in epoch.blocks_in_turns(turns, request.start, request.stop):
             if isinstance(block, ShuffleBlock):
                 is_spare = seed is not None and scope.budget.is_ample
@@ -59,17 +63,22 @@ def read_epoch(
                 yield block
 
     def ahead() -> int:
-        return _SMALL_BLOCKS_AHEAD * decoding.pace() if seed is None else min(1, decoding.pace())
+        are_small = seed is None or isinstance(items, Steps)
+        return _SMALL_BLOCKS_AHEAD * decoding.pace() if are_small else min(1, decoding.pace())
 
     return decoding.runs(_arrived(scope, portions(), ahead))
 
 
 def read_chosen(
-    scope: Scope, excerpts: Excerpts, columns: RunReader, numbers: Offsets
+    scope: Scope, items: Excerpts | Steps, columns: RunReader, numbers: Offsets
 ) -> Task[AsyncIterator[Run]]:
-    _check_chosen(excerpts, numbers)
-    block = ShuffleBlock(*np.unique(numbers, return_inverse=True))
-    portions, decoding = BlockFetcher(excerpts, scope).portions(block), Decoding(scope, columns)
+    _check_chosen(items, numbers)
+    if isinstance(items, Steps):
+        portions = StepFetcher(items, scope).chosen(numbers)
+    else:
+        block = ShuffleBlock(*np.unique(numbers, return_inverse=True))
+        portions = BlockFetcher(items, scope).portions(block)
+    decoding = Decoding(scope, columns)
     while not isinstance(first := next(portions), RecordSelection | Job):
         yield first
     if isinstance(first, RecordSelection) and len(first) == len(numbers):
@@ -85,12 +94,12 @@ async def _arrived(
         yield [portion if isinstance(portion, RecordSelection) else await portion]
 
 
-def _check_chosen(excerpts: Excerpts, numbers: Offsets) -> None:
-    if (at := first_true((numbers < 0) | (numbers >= excerpts.count))) is not None:
-        raise OutOfRangeError(f"there is no record {numbers[at]} among {excerpts.count}")
-    if excerpts.has_compressed:
-        for excerpt in np.unique(np.searchsorted(excerpts.bounds, numbers, "right") - 1):
-            if (message := excerpts.messages[excerpt]).is_compressed:
+def _check_chosen(items: Excerpts | Steps, numbers: Offsets) -> None:
+    if (at := first_true((numbers < 0) | (numbers >= items.count))) is not None:
+        raise OutOfRangeError(f"there is no record {numbers[at]} among {items.count}")
+    if isinstance(items, Excerpts) and items.has_compressed:
+        for excerpt in np.unique(np.searchsorted(items.bounds, numbers, "right") - 1):
+            if (message := items.messages[excerpt]).is_compressed:
                 raise FailedPreconditionError(
                     f"{quote(message.name, 200)} is compressed, so each record would cost reading "
                     "all before it; use batches, or make a plain copy with `shapewire convert`"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,10 +16,17 @@ from shapewire_server.records.describing import describe
 from shapewire_server.records.examples.readers import reader_for
 from shapewire_server.records.items.excerpts import Excerpts
 from shapewire_server.records.runs import Run
+from shapewire_server.records.steps.counting import step_counts
+from shapewire_server.records.steps.keys import step_keys
+from shapewire_server.records.steps.series import Episodes, Steps
 from shapewire_server.rpc.call import Call, Service
 from shapewire_server.services.records import send_runs
 
 _BYTES_PER_NUMBER = 64  # While the records that a caller chose are being found.
+
+_Request: TypeAlias = (
+    datasets_pb2.EpochRequest | datasets_pb2.TakeRequest | datasets_pb2.StepsRequest
+)
 
 
 async def describe_dataset(call: Call) -> None:
@@ -29,12 +37,21 @@ async def describe_dataset(call: Call) -> None:
     await call.finish()
 
 
+async def count_steps(call: Call) -> None:
+    request = await call.stream.header(datasets_pb2.StepsRequest)
+    episodes = await call.work.run(_episodes, call, request)
+    async for counts in step_counts(episodes, call.work):
+        await call.send(counts)
+        await call.flush()
+    await call.finish()
+
+
 async def read_epoch(call: Call) -> None:
     request = await call.stream.header(datasets_pb2.EpochRequest)
     draws = (request.seed, request.epoch) if request.HasField("seed") else None
-    excerpts, features, columns = await call.work.run(_prepare, call, request, draws)
+    items, features, columns = await call.work.run(_prepare, call, request, draws)
     call.return_admission()
-    runs = random_access.read_epoch(call, excerpts, columns, request)
+    runs = random_access.read_epoch(call, items, columns, request)
     await send_runs(call, features, runs, narrows=request.takes_narrow_integers)
 
 
@@ -44,8 +61,8 @@ async def take_records(call: Call) -> None:
     numbers = (await call.stream.read(8 * request.count)).view(np.int64)
 
     def start() -> Task[tuple[list[FeatureSpec], AsyncIterator[Run]]]:
-        excerpts, features, columns = _prepare(call, request)
-        return features, (yield from random_access.read_chosen(call, excerpts, columns, numbers))
+        items, features, columns = _prepare(call, request)
+        return features, (yield from random_access.read_chosen(call, items, columns, numbers))
 
     await send_runs(call, *await call.work.run(start))
 
@@ -54,12 +71,28 @@ def _prepare(
     call: Call,
     request: datasets_pb2.EpochRequest | datasets_pb2.TakeRequest,
     draws: tuple[int, int] | None = None,
-) -> tuple[Excerpts, list[FeatureSpec], RunReader]:
-    excerpts = Excerpts(request.excerpts, call.settings, call.catalog, call.allowance)
-    return excerpts, *reader_for(request.features, call.allowance, draws)
+) -> tuple[Excerpts | Steps, list[FeatureSpec], RunReader]:
+    if not request.windows:
+        return _excerpts(call, request), *reader_for(request.features, call.allowance, draws)
+    episodes = _episodes(call, request)
+    return Steps(episodes), *reader_for(episodes.keys.step_features, call.allowance, draws)
+
+
+def _excerpts(call: Call, request: _Request) -> Excerpts:
+    return Excerpts(request.excerpts, call.settings, call.catalog, call.allowance)
+
+
+def _episodes(call: Call, request: _Request) -> Episodes:
+    keys = step_keys(request.features, request.windows)
+    return Episodes(_excerpts(call, request), keys, call.step_catalog, call.work)
 
 
 DATASETS = Service(
     datasets_pb2.DESCRIPTOR.services_by_name["Datasets"],
-    {"DescribeDataset": describe_dataset, "ReadEpoch": read_epoch, "TakeRecords": take_records},
+    {
+        "DescribeDataset": describe_dataset,
+        "CountSteps": count_steps,
+        "ReadEpoch": read_epoch,
+        "TakeRecords": take_records,
+    },
 )

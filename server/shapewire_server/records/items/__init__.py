@@ -1,1 +1,1 @@
-"""Decides which items come next, and finds their bytes. Today an item is a record."""
+"""Decides which items come next, and finds their bytes. An item is a record or a step."""

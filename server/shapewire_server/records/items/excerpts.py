@@ -62,11 +62,11 @@ class Excerpts:
         return (yield from self.file(largest))[1].index.has_large_chunks
 
     def is_at_hand(self, excerpt: int) -> bool:
-        return bool(self._catalog.at_hand(self.container, self._pinned(excerpt)))
+        return bool(self._catalog.at_hand(self.container, self.pinned(excerpt)))
 
     def file(self, excerpt: int) -> Task[tuple[PinnedFile, IndexedFile]]:
         """Returns an excerpt's file with its index, which must agree with the excerpt."""
-        pinned, stated = self._pinned(excerpt), self.messages[excerpt]
+        pinned, stated = self.pinned(excerpt), self.messages[excerpt]
         file = self._catalog.at_hand(self.container, pinned) or (
             yield from self._catalog.indexed(self.container, pinned, self.allowance)
         )
@@ -87,7 +87,7 @@ class Excerpts:
         """Returns the number that the first record of an excerpt's file has, or would have."""
         return int(self.bounds[excerpt]) - self.messages[excerpt].start
 
-    def _pinned(self, excerpt: int) -> PinnedFile:
+    def pinned(self, excerpt: int) -> PinnedFile:
         if excerpt not in self._files:
             message = self.messages[excerpt]
             store, name = store_of(self._settings, message.source)
