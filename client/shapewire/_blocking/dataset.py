@@ -11,7 +11,9 @@ from shapewire._errors import Error
 from shapewire._features import Feature, Image
 from shapewire._records.plan import OnSkip
 from shapewire._records.single_records import SingleRecords
+from shapewire._records.steps import Windows
 from shapewire._rpc.coroutines import run
+from shapewire._strings import Offsets
 
 
 class Dataset:
@@ -53,6 +55,35 @@ class Dataset:
             (8, 16, 16, 3)
         """
         return Dataset(self._core.decode(images))
+
+    def steps(self, windows: Windows, *, timeout: float | None = None) -> Dataset:
+        """The single steps of these episodes, each with these offsets of these features.
+
+        The first call reads the files once, to index them. After that, only the values that were
+        asked for are read. Each step also has `episode_index` and `step_index`.
+
+        Args:
+            windows: For each feature, its offsets from the step, which are clamped to the episode.
+                A list or a range adds a leading size, and brings NAME_is_pad. A bare integer adds
+                neither. A feature of the whole episode takes 0.
+
+        Raises:
+            InvalidArgumentError: An episode's features disagree in length.
+            FailedPreconditionError: A file is compressed, or is an ArrayRecord file.
+            DataLossError: An episode is damaged.
+
+        Example:
+            >>> data = client.dataset("examples/data/rlds_robot", split="train")
+            >>> steps = data.steps({"steps/reward": 0, "steps/action": range(3)})
+            >>> steps[2]["steps/action"].shape, steps[2]["steps/action_is_pad"].tolist()
+            ((3, 7), [False, False, True])
+        """
+        return Dataset(run(self._core.steps(windows, timeout=timeout)))
+
+    @property
+    def episode_lengths(self) -> Offsets:
+        """How many steps each episode has. Only what `steps` gives has this."""
+        return self._core.episode_lengths
 
     def __len__(self) -> int:
         return len(self._core)
@@ -147,6 +178,11 @@ class Dataset:
                 on_skip=on_skip,
             )
         )
+
+
+def index_steps(data: Dataset, timeout: float | None) -> None:
+    """Has the steps of a data set's files indexed, which takes no features."""
+    run(data._core._index_steps(timeout))
 
 
 class Batches:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import threading
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from typing import Any, Self
+
+import numpy as np
 
 from shapewire._calls import Calls
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError, quote
@@ -16,8 +19,12 @@ from shapewire._records.contents import Contents
 from shapewire._records.plan import OnSkip, SkipReporter
 from shapewire._records.position import Position
 from shapewire._records.reading import read_epoch, read_one_batch
+from shapewire._records.steps import StepContents, StepPlan, Windows
 from shapewire._rpc.coroutines import closing_in_any_order
 from shapewire._rpc.session import Session
+from shapewire._strings import Offsets
+from shapewire._wire.streams import StreamReader
+from shapewire.v1 import datasets_pb2
 
 
 class Dataset:
@@ -47,12 +54,25 @@ class Dataset:
         """The same records, with these features decoded. By default, all of `images`."""
         return Dataset(self._client, self._contents.decoding(images))
 
+    async def steps(self, windows: Windows, *, timeout: float | None = None) -> Dataset:
+        """The single steps of these episodes, each with these offsets of these features."""
+        plan = StepPlan(self._contents, windows)
+        lengths = await count_steps(self._client, plan.request(), timeout)
+        return Dataset(self._client, StepContents(plan, lengths))
+
+    @property
+    def episode_lengths(self) -> Offsets:
+        """How many steps each episode has. Only what `steps` gives has this."""
+        if not isinstance(self._contents, StepContents):
+            raise AttributeError("only a data set of steps has episode_lengths; call steps first")
+        return self._contents.episode_lengths.copy()
+
     def __len__(self) -> int:
         return self._contents.count
 
     def __repr__(self) -> str:
         # Grain tells by this whether a checkpoint is of the same data.
-        return f"<Dataset {self._contents.digest} of {len(self)} records>"
+        return f"<Dataset {self._contents.digest} of {len(self)} {self._contents.item}s>"
 
     async def __getitem__(self, index: int) -> Any:
         try:
@@ -97,6 +117,10 @@ class Dataset:
         )
         report = SkipReporter(skip_damaged, on_skip)
         return Batches(self._client._session, self._contents, position, report)
+
+    async def _index_steps(self, timeout: float | None) -> None:
+        request = datasets_pb2.StepsRequest(excerpts=self._contents.excerpts)
+        await count_steps(self._client, request, timeout)
 
     async def _records(self, indices: Iterable[int]) -> list[Any]:
         numbers = self._contents.numbers(indices)
@@ -162,6 +186,24 @@ class Batches:
                 "give each its own, with part="
             )
         return self._in_use
+
+
+async def count_steps(
+    client: Calls, request: datasets_pb2.StepsRequest, timeout: float | None
+) -> Offsets:
+    """Has the files' steps indexed, and returns the length of each episode."""
+
+    async def read_reply(reply: StreamReader) -> Offsets:
+        lengths = [np.empty(0, np.int64)]
+        while counts := await reply.next_header(datasets_pb2.StepCounts):
+            if client._session.on_bytes:
+                client._session.on_bytes(counts.indexed_bytes)
+            lengths.append(np.array(counts.episode_lengths, np.int64))
+        return np.concatenate(lengths)
+
+    # It may read every record, so the client's default timeout is not for it.
+    timeout = math.inf if timeout is None else timeout
+    return await client._exchange("Datasets/CountSteps", lambda: [request], read_reply, timeout)
 
 
 async def _read_on(

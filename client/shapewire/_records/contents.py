@@ -44,6 +44,9 @@ class RecordIndexError(OutOfRangeError, IndexError):
 
 
 class Contents:
+    item = "record"
+    windows: Sequence[datasets_pb2.Window] = ()
+
     def __init__(
         self,
         description: datasets_pb2.DatasetDescription,
@@ -97,8 +100,10 @@ class Contents:
             raise InvalidArgumentError(f"wanted a dict of Images, but got {quote(str(images))}")
         for name in images:
             if name not in (self.features or ()):
-                raise _no_feature(name, self.features or ())
-        decoded = self._decoded | dict(images)
+                raise no_feature(name, self.features or ())
+        return self._with_decoded(self._decoded | dict(images))
+
+    def _with_decoded(self, decoded: Mapping[str, Image]) -> Contents:
         return Contents(self._description, self.features, self._signed_urls, decoded)
 
     def check_not_random(self) -> None:
@@ -128,20 +133,20 @@ class Contents:
         return {
             "files": len(excerpts),
             "records": self.count,
-            "names": _digest([excerpt.name for excerpt in excerpts]),
-            "sizes": _digest([[excerpt.size, excerpt.is_compressed] for excerpt in excerpts]),
-            "counts": _digest([[s.record_count, s.start, s.stop] for s in excerpts]),
+            "names": digest_of([excerpt.name for excerpt in excerpts]),
+            "sizes": digest_of([[excerpt.size, excerpt.is_compressed] for excerpt in excerpts]),
+            "counts": digest_of([[s.record_count, s.start, s.stop] for s in excerpts]),
         }
 
     @property
     def digest(self) -> str:
         """Stands for `identity`. Grain's checkpoints hold it, so it must stay as it is."""
-        return _digest(list(self.identity.values()))
+        return digest_of(list(self.identity.values()))
 
     @cached_property
     def checksums(self) -> str:
         """A digest of a few of the files' stored checksums, which a copy has too."""
-        return _digest([excerpt.content_digest.hex() for excerpt in self._description.excerpts])
+        return digest_of([excerpt.content_digest.hex() for excerpt in self._description.excerpts])
 
     def numbers(self, indices: Iterable[int]) -> Offsets:
         """Checks the numbers of some records, and counts negative ones from the end."""
@@ -159,7 +164,9 @@ class Contents:
             )
         is_outside = (given >= self.count) | (given < -self.count)
         if is_outside.any():
-            raise RecordIndexError(f"there is no record {given[is_outside][0]} among {self.count}")
+            raise RecordIndexError(
+                f"there is no {self.item} {given[is_outside][0]} among {self.count}"
+            )
         return given.astype(np.int64) % max(1, self.count)
 
     def take_request(self, numbers: Offsets) -> list[Part]:
@@ -171,6 +178,7 @@ class Contents:
             excerpts=[self.excerpts[at] for at in touched.tolist()],
             features=self.messages,
             count=len(numbers),
+            windows=self.windows,
         )
         return [header, offsets_bytes(numbers - self._bounds[owners] + firsts[places])]
 
@@ -235,15 +243,15 @@ def _chosen(
         )
     for name in wanted or ():
         if name not in known:
-            raise _no_feature(name, known)
+            raise no_feature(name, known)
     return {name: feature_of(known[name]) for name in wanted or known}
 
 
-def _no_feature(name: object, known: Iterable[str]) -> InvalidArgumentError:
+def no_feature(name: object, known: Iterable[str]) -> InvalidArgumentError:
     return InvalidArgumentError(
         f"there is no feature {quote(str(name))}; it has {quote_all(known)}"
     )
 
 
-def _digest(facts: list[Any]) -> str:
+def digest_of(facts: list[Any]) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]

@@ -29,6 +29,7 @@ _OTHER_DATA = {
     "names": "the files have other names, or come in another order",
     "sizes": "the files have other sizes",
     "counts": "other records of the files are taken",
+    "steps": "the steps have other windows, or the episodes other lengths",
 }
 
 
@@ -95,6 +96,7 @@ class Position:
             batch_size=self._batch_size,
             takes_narrow_integers=not private,
             skip_damaged=report.skips,
+            windows=self._contents.windows,
         )
         in_shard, rest = self._in_shard, self._batches[batch:]
         if self._interleave and len(rest) > 1:
@@ -136,6 +138,10 @@ class Position:
             then = list(state[name]) if isinstance(state[name], tuple) else state[name]
             if then != now:
                 yield f"{name} was {str(then)[:50]}, and is now {now}"
+        if ("steps" in state["data"]) != ("steps" in self._contents.identity):
+            was = "steps" if "steps" in state["data"] else "records"
+            yield f"it was of {was}, and is now of {self._contents.item}s"
+            return
         is_alike = True
         for name, now in self._contents.identity.items():
             if (then := state["data"].get(name)) != now:

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import argparse
 
+from shapewire._blocking.dataset import index_steps
 from shapewire.cli.connection import add_server_arguments, connected, source_named
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", help="or a glob, or a folder")
+    parser.add_argument(
+        "--steps", action="store_true", help="index their steps too, which reads every record"
+    )
     add_server_arguments(parser)
 
 
@@ -17,5 +21,7 @@ def run(options: argparse.Namespace) -> None:
     with connected(options) as client:
         # A TFDS folder states its counts, so its shards are indexed only when they are named.
         files = [file.source for file in client.list_files(sources, timeout=options.timeout)]
-        count = len(client.dataset(files, timeout=options.timeout))
-    print(f"records: {count}")
+        data = client.dataset(files, timeout=options.timeout)
+        if options.steps:
+            index_steps(data, options.timeout)
+    print(f"records: {len(data)}")
