@@ -180,11 +180,6 @@ class Dataset:
         )
 
 
-def index_steps(data: Dataset, timeout: float | None) -> None:
-    """Has the steps of a data set's files indexed, which takes no features."""
-    run(data._core._index_steps(timeout))
-
-
 class Batches:
     """An iterator that can say where it is. After an error, it tries the same batch again."""
 

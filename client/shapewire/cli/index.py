@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from shapewire._blocking.dataset import index_steps
+from shapewire._blocking.for_commands import index_steps
 from shapewire.cli.connection import add_server_arguments, connected, source_named
 
 
