@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -103,7 +104,10 @@ class StepContents(Contents):
         self._description = episodes._description
         self._decoded = episodes._decoded
         self.messages, self.windows = plan.messages, plan.windows
-        self.features = {message.name: feature_of(message) for message in plan.step_features}
+        self.features = {
+            message.name: replace(feature_of(message), sequence=False)
+            for message in plan.step_features
+        }
         self._stored = specs_of(plan.step_features)
         self.specs = [feature.decoded for feature in self._stored]
         self.label_names = episodes.label_names

@@ -32,12 +32,17 @@ class _Chosen(NamedTuple):
 
     excerpts: list[int]
     files: list[StepFile]
+    natives: list[_loops.EpisodeFile]
+    first_episodes: list[int]
+    are_local: bool
     numbers: Offsets  # In the data set.
     which: Offsets  # Each step's place in `files`.
     in_file: Offsets
 
     def part(self, rows: slice) -> _Chosen:
-        return _Chosen(*self[:2], self.numbers[rows], self.which[rows], self.in_file[rows])
+        return self._replace(
+            numbers=self.numbers[rows], which=self.which[rows], in_file=self.in_file[rows]
+        )
 
 
 class StepFetcher:
@@ -82,19 +87,26 @@ class StepFetcher:
             steps.checked(excerpt, file or next(loaded).result())
             for excerpt, file in zip(excerpts, at_hand, strict=True)
         ]
-        which = np.array(excerpts).searchsorted(owners)
-        return _Chosen(excerpts, files, numbers, which, numbers - steps.bounds[owners])
+        return _Chosen(
+            excerpts,
+            files,
+            [file.native for file in files],
+            [episodes.excerpts.messages[excerpt].first_episode for excerpt in excerpts],
+            all(file.is_local for file in files),
+            numbers,
+            np.array(excerpts).searchsorted(owners),
+            numbers - steps.bounds[owners],
+        )
 
     def _planned(self, chosen: _Chosen) -> Task[_loops.StepPortion]:
         """Looks up the first of the steps, as many as make a portion."""
         episodes, losses = self._episodes, [0] * len(chosen.files)
-        firsts = [episodes.excerpts.messages[at].first_episode for at in chosen.excerpts]
         enough = min(
             _PORTION_BYTES, self._scope.budget.total // 64, self._scope.allowance.limit // 4
         )
         while True:
-            files = tuple(file.native for file in chosen.files)
-            portion = _loops.StepPortion(episodes.keys.native, files, firsts)
+            files = tuple(chosen.natives)
+            portion = _loops.StepPortion(episodes.keys.native, files, chosen.first_episodes)
             if (lost := portion.plan(chosen.which, chosen.in_file, enough)) < 0:
                 return portion
             # Another process has replaced that index, or the cache has been cleared.
@@ -103,12 +115,13 @@ class StepFetcher:
                 raise DataLossError(f"{self._name(excerpt)}: its cached index keeps changing")
             file = yield from episodes.load(excerpt, rebuilds=losses[lost] > 1)
             chosen.files[lost] = self._steps.checked(excerpt, file)
+            chosen.natives[lost] = file.native
 
     def _assembled(self, portion: _loops.StepPortion, chosen: _Chosen) -> Task[RecordSelection]:
         allowance, size = self._scope.allowance, portion.record_bytes
         allowance.check(portion.stored_bytes // portion.count, "the step")
         fetched = np.empty(0, np.uint8)
-        if not all(file.is_local for file in chosen.files):
+        if not chosen.are_local:
             fetched = yield from self._downloaded(portion, chosen)
         bounds, faults = np.empty(portion.count + 1, np.int64), np.empty(portion.count, np.int64)
         allowance.hold(size + portion.stored_bytes)
