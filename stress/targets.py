@@ -24,6 +24,7 @@ from stress.call_targets import CALL_TARGETS
 from stress.fixtures import allowance, cases, pieces, vectors
 from stress.image_targets import IMAGE_TARGETS
 from stress.record_targets import RECORD_TARGETS
+from stress.step_targets import STEP_TARGETS
 from stress.tensor_files import TENSOR_FILE_TARGETS
 
 
@@ -168,6 +169,7 @@ TARGETS = {
     ),
     **RECORD_TARGETS,
     **IMAGE_TARGETS,
+    **STEP_TARGETS,
     **TENSOR_FILE_TARGETS,
     **CALL_TARGETS,
 }

@@ -14,7 +14,12 @@ from stress.native_seeds import NATIVE_SEEDS
 from stress.tensor_files import TENSOR_FILE_TARGETS
 
 MUTATIONS, MUTATIONS_OF_A_CALL = 1500, 200
-SLOW_TARGETS = {"keras_file": 3, "object_graph": 300}  # Their numbers of mutations.
+SLOW_TARGETS = {
+    "keras_file": 3,
+    "object_graph": 300,
+    "episode": 300,
+    "cached_steps": 200,
+}  # Their numbers of mutations.
 
 
 def mutated(chance, seeds):

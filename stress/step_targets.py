@@ -1,0 +1,97 @@
+"""Fuzz targets for the steps of episodes, and for their cached index."""
+
+import functools
+import struct
+import tempfile
+from pathlib import Path
+
+import google_crc32c
+import numpy as np
+
+import shapewire as sw
+from shapewire._base.protobuf import parse_message
+from shapewire.v1.datasets_pb2 import StepsRequest
+from shapewire_server.records.steps.keys import StepKeys
+from stress.fixtures import CAP, scratch_folder
+from testkit.episodes import plain_steps, rows_of
+from testkit.support import in_process
+from testkit.tfrecords import example, sequence_example, tfrecord
+
+_FEATURES = {
+    "id": sw.Feature("s64[]", default=0),
+    "n": sw.Feature("s64[?,2]"),
+    "x": sw.Feature("f32[?]"),
+    "s": sw.Feature("string[?]"),
+}
+_WINDOWS = {"id": 0, "n": [1, -1], "x": 0, "s": [0, 0, 2]}
+_EPISODES = [
+    example(id=[7], n=[1, 300, 3, 1 << 40], x=[0.5, 2.0], s=[b"ab", b""]),
+    sequence_example({"id": [7]}, n=[[1, 2], [3, 4]], x=[[0.5], [2.0]], s=[[b"ab"], [b""]]),
+    example(n=[*range(260)], x=[1.0] * 130, s=[b"a"] * 130),
+]
+
+
+@functools.cache
+def _folder():
+    return Path(tempfile.mkdtemp(dir=scratch_folder()))
+
+
+@functools.cache
+def _client():
+    return in_process("--max-tensor-bytes", CAP, "--cache-dir", _folder() / "cache")
+
+
+def _dataset(records):
+    """Gives a new file each time, and keeps no earlier one."""
+    for path in [*_folder().glob("cache/*"), *_folder().glob("*.tfrecord")]:
+        path.unlink()
+    with tempfile.NamedTemporaryFile(dir=_folder(), suffix=".tfrecord", delete=False) as file:
+        file.write(tfrecord(records))
+    return _client().dataset(file.name, _FEATURES)
+
+
+def episode(data):
+    """If the whole episode can be read, its steps must be its rows."""
+    episodes = _dataset([data])
+    got = rows_of(episodes.steps(_WINDOWS).batches(64))
+    try:
+        whole = episodes[0]
+    except sw.InvalidArgumentError:  # An empty list of another kind, which no step has.
+        return
+    assert repr(got) == repr(plain_steps([whole], _WINDOWS, "x"))  # So NaN equals itself.
+
+
+def _cached_index():
+    episodes = _dataset(_EPISODES[:2])
+    episodes.steps(_WINDOWS)
+    (path,) = _folder().glob("cache/*.steps")
+    return episodes, path
+
+
+_FOOTER_START, _CHECKSUM_START = -40, -8
+
+
+def cached_steps(data):
+    """It is given a right footer and checksum, so that it is believed and its entries are used."""
+    episodes, path = _cached_index()
+    body = data + path.read_bytes()[_FOOTER_START:_CHECKSUM_START]
+    path.write_bytes(body + struct.pack("<Q", google_crc32c.value(body)))
+    steps = episodes.steps(_WINDOWS)
+    steps.take(np.arange(min(len(steps), 64)))
+
+
+def windows(data):
+    request = parse_message(StepsRequest, data)
+    StepKeys(request.features, request.windows)
+
+
+def _request():
+    contents = _dataset(_EPISODES).steps(_WINDOWS)._core._contents
+    return StepsRequest(features=contents.messages, windows=contents.windows).SerializeToString()
+
+
+STEP_TARGETS = {
+    "episode": (episode, lambda: _EPISODES),
+    "cached_steps": (cached_steps, lambda: [_cached_index()[1].read_bytes()[:_FOOTER_START]]),
+    "windows": (windows, lambda: [_request()]),
+}
