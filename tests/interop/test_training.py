@@ -118,3 +118,24 @@ def test_the_documented_code_runs_alone_and_on_two_ranks(tmp_path):
     code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
     on_two_ranks(code, tmp_path)
+
+
+@pytest.mark.timeout(400)
+def test_the_example_trains_on_two_ranks_and_resumes_exactly(tmp_path):
+    code = f"""import runpy, shapewire as sw
+from pathlib import Path
+train = runpy.run_path("examples/train_rlds.py")["train"]
+data = sw.connect().dataset("examples/data/rlds_robot", split="train")
+for name, updates in [("whole", 200), ("resumed", 25), ("resumed", 200)]:
+    train(data, updates, Path("{tmp_path}") / name)
+    torch.distributed.barrier()
+"""
+    printed, _ = on_two_ranks(code, tmp_path)
+    losses = [float(line.split()[-1]) for line in printed.splitlines()]
+    assert losses[-1] < losses[0] / 2
+    assert printed.count("update 20:") == 2  # The third run did not start again.
+    torch = pytest.importorskip("torch")
+    whole, resumed = (torch.load(tmp_path / name) for name in ("whole", "resumed"))
+    assert [state["shard"] for state in whole["batches"]] == [[0, 2], [1, 2]]
+    assert whole["batches"] == resumed["batches"]
+    torch.testing.assert_close(whole["model"], resumed["model"], rtol=0, atol=0)

@@ -341,3 +341,13 @@ def test_a_persistent_worker_that_runs_ahead_takes_no_other_workers_place(local,
     )
     next(iter(loader))
     assert as_a_set(loader) == epoch_of(data, 1)
+
+
+def test_workers_give_each_step_once_as_tensors(local):
+    data = local.dataset(SAMPLES / "tfds/rlds_robot", split="train")
+    steps = data.steps({"steps/observation/image": [-1, 0]}).decode()
+    batches = list(loader_of(steps, 4, 1, workers=2))
+    assert batches[0]["steps/observation/image"].shape == (4, 2, 8, 8, 3)
+    seen = torch.cat([torch.stack([b["episode_index"], b["step_index"]], 1) for b in batches])
+    lengths = [len(episode["steps/reward"]) for episode in data]
+    assert sorted(seen.tolist()) == [[e, at] for e, n in enumerate(lengths) for at in range(n)]
