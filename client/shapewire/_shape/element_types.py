@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from shapewire._base.buffers import ByteArray
-from shapewire._errors import InvalidArgumentError, quote
+from shapewire._errors import FailedPreconditionError, InvalidArgumentError, quote
 
 _FLOAT_NAME = re.compile(r"f\de(\d)m(\d)(?:b(\d+))?(\w*)")
 _PLAIN_FLOATS = {"bf16": (8, 7), "f16": (5, 10), "f32": (8, 23), "f64": (11, 52)}
@@ -57,9 +57,16 @@ class ElementType:
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
+        if self.is_in_numpy:
+            return np.dtype(self.numpy_name)
         # Importing ml_dtypes 0.7 takes over a second, so only its users pay. The server never does.
-        module = np if self.is_in_numpy else importlib.import_module("ml_dtypes")
-        scalar: type[np.generic] = getattr(module, self.numpy_name)
+        ml_dtypes = importlib.import_module("ml_dtypes")
+        if not hasattr(ml_dtypes, self.numpy_name):
+            raise FailedPreconditionError(
+                f"an array of {self.name} needs ml_dtypes.{self.numpy_name}, which ml_dtypes "
+                f"{ml_dtypes.__version__} lacks; run `pip install --upgrade ml_dtypes`"
+            )
+        scalar: type[np.generic] = getattr(ml_dtypes, self.numpy_name)
         return np.dtype(scalar)
 
     @cached_property
