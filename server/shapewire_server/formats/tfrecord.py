@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from shapewire._base.buffers import ByteArray, allocate
-from shapewire._base.limits import MIB
+from shapewire._base.limits import KIB, MIB
+from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, Error, located
 from shapewire._shape import INT64_MAX
 from shapewire._strings import Offsets
@@ -20,18 +23,45 @@ from shapewire_server.formats.record_ranges import (
 from shapewire_server.formats.unsupported import SNIFFED_BYTES, describe_unsupported
 from shapewire_server.native.libraries import RECORD_FINDER
 from shapewire_server.runtime.allowance import Allowance
+from shapewire_server.storage import StoredFile
 from shapewire_server.storage.local import LocalFile
 
 FRAMING = Framing(header=12, footer=4)
 HEADER_BYTES, _FRAMING_BYTES = FRAMING.header, sum(FRAMING)
 _RANGE_RECORDS = 1 << 14
 _RANGE_BYTES = 32 * MIB
+_HOP_BYTES = 256 * KIB  # A request, or a seek, costs about as much as reading this much more.
+_SPARE_HOPS = 8  # So a few small records among large ones do not end the hopping.
 
 
 def starts_with_header(start: bytes) -> bool:
     starts, ends = np.empty((2, 1), np.int64)
     header = start[:HEADER_BYTES]
     return len(header) == HEADER_BYTES and not RECORD_FINDER.scan(header, starts, ends)[2]
+
+
+def hop_large_records(
+    file: StoredFile, longest: int, on_offset: Callable[[int], None]
+) -> Task[list[int]]:
+    """Reads only headers, from the file's start, for as long as that beats reading everything.
+
+    Returns where each record starts, and then where it stopped. It also stops before anything that
+    takes a RecordScanner to put into words.
+    """
+    offsets, size, header = [0], file.version.size, allocate(HEADER_BYTES)
+    saved = _SPARE_HOPS // 2 * _HOP_BYTES  # Lately, and with a little credit to start on.
+    if size <= saved:
+        return offsets
+    while saved > 0 and (at := offsets[-1]) + _FRAMING_BYTES <= size:
+        yield from file.read(at, header)
+        length = int.from_bytes(header[:8].tobytes(), "little")
+        fits = length <= min(longest, size - at - _FRAMING_BYTES)
+        if not (fits and starts_with_header(header.tobytes())):
+            break
+        offsets.append(at + _FRAMING_BYTES + length)
+        on_offset(offsets[-1])
+        saved = min(saved + length - _HOP_BYTES, _SPARE_HOPS * _HOP_BYTES)
+    return offsets
 
 
 def find_in_file(

@@ -75,6 +75,7 @@ class StoredFile(ABC):
 
 class Store(Tree):
     most_matches = MAX_FILES
+    is_remote = False  # As its files are.
 
     def look_up(self, name: str) -> Pause:
         """Asks a slow store about a name, so that the other methods can then answer at once."""

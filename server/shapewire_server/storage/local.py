@@ -24,6 +24,7 @@ class LocalFile(StoredFile):
 
     Attributes:
         native: Owns the descriptor. The native loops read through it, with no Python between.
+        status: As it was when the file was opened.
     """
 
     def __init__(self, name: str, descriptor: int, real_path: str = "", root: str = "") -> None:
@@ -31,7 +32,8 @@ class LocalFile(StoredFile):
         self.identity = real_path
         self.native = _loops.OpenFile(descriptor)
         self._root = root  # What `name` is relative to.
-        tag = tag_of(os.fstat(descriptor), self.native.ends_checksum)
+        self.status = os.fstat(descriptor)
+        tag = tag_of(self.status, self.native.ends_checksum)
         self.version = Version(self.native.size, tag)
 
     def has_content_of(self, version: Version) -> bool:

@@ -34,6 +34,7 @@ from shapewire_server.records.containers.contract import (
     IndexedFile,
     Scanner,
 )
+from shapewire_server.records.containers.download import Download
 from shapewire_server.records.containers.extents import read_extents, read_local, room_for
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import PinnedFile, StoredFile
@@ -76,7 +77,11 @@ class ArrayRecord(Container):
         return _ChunkScanner(origin._replace(is_plain=False), position.number, allowance)
 
     def index(
-        self, file: PinnedFile, allowance: Allowance, on_bytes: Callable[[int], None]
+        self,
+        file: PinnedFile,
+        allowance: Allowance,
+        on_bytes: Callable[[int], None],
+        download: Download | None = None,
     ) -> Task[Index]:
         memory = allowance.for_batch()
         try:

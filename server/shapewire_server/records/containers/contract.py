@@ -14,6 +14,7 @@ from shapewire._strings import Offsets
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.record_ranges import FilePosition, Found, Framing, Origin
 from shapewire_server.native import _loops
+from shapewire_server.records.containers.download import Download
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import PinnedFile, StoredFile
 
@@ -49,6 +50,7 @@ class IndexedFile:
 
     index: Index
     way_back: _loops.ClosedFile | None  # Set if the file is local, and not compressed as a whole.
+    download: Download | None = None
 
 
 class Scanner(ABC):
@@ -127,9 +129,18 @@ class Container(ABC):
 
     @abstractmethod
     def index(
-        self, file: PinnedFile, allowance: Allowance, on_bytes: Callable[[int], None]
+        self,
+        file: PinnedFile,
+        allowance: Allowance,
+        on_bytes: Callable[[int], None],
+        download: Download | None = None,
     ) -> Task[Index]:
-        """Finds where each record starts. `on_bytes` hears of the progress."""
+        """Finds where each record starts.
+
+        Args:
+            on_bytes: Hears of the stored bytes that it has passed.
+            download: Is given the file's blocks, if those have to be read.
+        """
 
     @abstractmethod
     def fetcher(

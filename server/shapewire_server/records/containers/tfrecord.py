@@ -9,13 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapewire._base.buffers import ByteArray, allocate, view_bytes
+from shapewire._base.limits import CHUNK_BYTES
 from shapewire._base.tasks import Pause, Task
 from shapewire._errors import file_changed
 from shapewire._strings import Offsets
 from shapewire.v1 import stream_pb2
 from shapewire_server.formats.compressed_stream import Inflater
 from shapewire_server.formats.record_ranges import Damage, FilePosition, Origin
-from shapewire_server.formats.tfrecord import FRAMING, starts_with_header
+from shapewire_server.formats.spans import Spans
+from shapewire_server.formats.tfrecord import FRAMING, hop_large_records, starts_with_header
 from shapewire_server.records.containers.contract import (
     Container,
     Fetched,
@@ -23,6 +25,7 @@ from shapewire_server.records.containers.contract import (
     Index,
     IndexedFile,
 )
+from shapewire_server.records.containers.download import Download
 from shapewire_server.records.containers.extents import neighbours, read_extents, room_for
 from shapewire_server.records.containers.tfrecord_scanner import (
     TfRecordScanner,
@@ -52,14 +55,30 @@ class TfRecord(Container):
         return bool(compression_by_start(start.tobytes()))
 
     def index(
-        self, file: PinnedFile, allowance: Allowance, on_bytes: Callable[[int], None]
+        self,
+        file: PinnedFile,
+        allowance: Allowance,
+        on_bytes: Callable[[int], None],
+        download: Download | None = None,
     ) -> Task[Index]:
         """Checks each header, but no record's data."""
-        scanner = self.scanner(
-            Origin(file.name), file.version.size, FilePosition(), allowance, False
-        )
-        offsets, end, memory = [], 0, allowance.for_batch()
-        for step in scanner.read(file):
+        size, memory, passed = file.version.size, allowance.for_batch(), 0
+
+        def reach(offset: int) -> None:
+            nonlocal passed
+            on_bytes(max(0, offset - passed))
+            passed = max(passed, offset)
+
+        def on_block(offset: int, block: ByteArray) -> None:
+            reach(offset + len(block))
+            if download:
+                download.add(offset, block)
+
+        hopped = yield from hop_large_records(file.open(), allowance.limit, reach)
+        offsets, end = [np.array(hopped[:-1], np.int64)], hopped[-1]
+        position = FilePosition(end, len(hopped) - 1)
+        scanner = TfRecordScanner(Origin(file.name), size, position, allowance, False)
+        for step in scanner.read(file, on_block) if end < size else ():
             if not isinstance(step, list):
                 yield step
                 continue
@@ -68,8 +87,9 @@ class TfRecord(Container):
                     raise found.error
                 memory.hold(2 * found.starts.nbytes)  # Joining them makes a copy.
                 offsets.append(found.starts + (found.base_offset - FRAMING.header))
-                on_bytes(found.end_offset - end)
                 end = found.end_offset
+            if not scanner.compression:
+                reach(end)
             yield None
         index = Index(np.concatenate([*offsets, np.array([end], np.int64)]), scanner.compression)
         memory.release_all()  # The catalog has room of its own.
@@ -78,10 +98,11 @@ class TfRecord(Container):
     def fetcher(
         self, file: PinnedFile, indexed: IndexedFile, records: Offsets, allowance: Allowance
     ) -> Fetcher:
-        index = indexed.index
+        index, download = indexed.index, indexed.download
         if index.compression:
-            return _CompressedFetcher(file, index.compression, int(index.offsets[-1]), allowance)
-        return _PlainFetcher(file, allowance)
+            size = int(index.offsets[-1])
+            return _CompressedFetcher(file, download, index.compression, size, allowance)
+        return _PlainFetcher(file, download, allowance)
 
     def digest(self, file: StoredFile) -> Task[bytes]:
         size = file.version.size
@@ -104,15 +125,25 @@ class TfRecord(Container):
 @dataclass
 class _PlainFetcher(Fetcher):
     file: PinnedFile
+    download: Download | None
     allowance: Allowance
 
     def fetch(self, starts: Offsets, ends: Offsets, largest_gap: int) -> Task[list[Fetched]]:
         into, bounds = room_for(starts, ends, self.allowance)
 
         def read() -> Task[list[Fetched]]:
-            yield from read_extents(
-                self.file, starts, ends, largest_gap, into, bounds, self.allowance
-            )
+            asked = len(starts)  # The records after these have been downloaded already.
+            if (kept := self.download) and starts[-1] >= kept.start:
+                asked = int(starts.searchsorted(kept.start))
+                spans = Spans(kept.data, starts[asked:] - kept.start, ends[asked:] - kept.start)
+                spans.copy_to(into, bounds[asked:])
+                if not asked:
+                    yield from kept.check(self.file)
+            if asked:
+                extents = starts[:asked], ends[:asked]
+                yield from read_extents(
+                    self.file, *extents, largest_gap, into, bounds[: asked + 1], self.allowance
+                )
             return [Fetched(into, bounds)]
 
         return read()
@@ -125,9 +156,15 @@ class _CompressedFetcher(Fetcher):
     _position: int  # Where `_block` starts, after decompression.
 
     def __init__(
-        self, file: PinnedFile, compression: stream_pb2.Compression, size: int, allowance: Allowance
+        self,
+        file: PinnedFile,
+        download: Download | None,
+        compression: stream_pb2.Compression,
+        size: int,
+        allowance: Allowance,
     ) -> None:
         self._file = file
+        self._download = download
         self._compression = compression
         self._size = size
         self._allowance = allowance
@@ -158,17 +195,32 @@ class _CompressedFetcher(Fetcher):
         return [Fetched(into, bounds)]
 
     def _rewind(self) -> None:
-        self._blocks = _inflated(self._file, self._compression, self._allowance)
+        stored = _stored(self._file, self._download, self._allowance)
+        self._blocks = _inflated(self._file, stored, self._compression, self._allowance)
         self._block = view_bytes(b"")
         self._position = 0
 
 
+def _stored(
+    file: PinnedFile, download: Download | None, allowance: Allowance
+) -> Iterator[ByteArray | Pause]:
+    if download:
+        yield from download.check(file)
+        for at in range(0, len(download.data), CHUNK_BYTES):
+            yield download.data[at : at + CHUNK_BYTES]
+    else:
+        yield from file.open().blocks(0, allowance)
+
+
 def _inflated(
-    file: PinnedFile, compression: stream_pb2.Compression, allowance: Allowance
+    file: PinnedFile,
+    stored: Iterator[ByteArray | Pause],
+    compression: stream_pb2.Compression,
+    allowance: Allowance,
 ) -> Iterator[bytes | Pause]:
     inflater = Inflater(compression, allowance)
     try:
-        for block in file.open().blocks(0, allowance):
+        for block in stored:
             if isinstance(block, np.ndarray):
                 yield from inflater.feed(block.data)
             else:

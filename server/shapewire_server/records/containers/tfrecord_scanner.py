@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -54,7 +54,10 @@ class TfRecordScanner(Scanner):
             self._scanner and starts_with_header(self._scanner.start)
         )
 
-    def read(self, file: PinnedFile) -> Findings:
+    def read(
+        self, file: PinnedFile, on_block: Callable[[int, ByteArray], None] | None = None
+    ) -> Findings:
+        """Scans the file. `on_block` is given each block that is read, after its offset."""
         opened, size, start_offset = file.open(), file.version.size, 0
         self.is_remote = opened.is_remote
         if size > _SMALL_FILE_BYTES and (isinstance(opened, LocalFile) or self._position.offset):
@@ -69,6 +72,9 @@ class TfRecordScanner(Scanner):
             if not isinstance(block, np.ndarray):
                 yield block
                 continue
+            if on_block:
+                on_block(start_offset, block)
+                start_offset += len(block)
             yield from self.feed(block)
             if self._is_over:
                 return

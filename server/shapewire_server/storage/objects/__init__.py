@@ -41,6 +41,8 @@ class ObjectStore(Store):
         names_start: The prefix of every name. If it is empty, names are relative to `root`.
     """
 
+    is_remote = True
+
     def __init__(self, root: Url, names_start: str = "") -> None:
         self._root = root
         self._names_start = names_start
