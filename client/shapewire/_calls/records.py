@@ -17,6 +17,7 @@ from shapewire._errors import (
     InvalidArgumentError,
 )
 from shapewire._features import Column, Feature, Image, Ragged
+from shapewire._records.cold_start import ColdStart
 from shapewire._records.contents import Contents, dataset_request
 from shapewire._records.info import FileInfo, RecordsInfo, file_info, records_info
 from shapewire._records.plan import OnSkip, RecordsPlan, feature_messages
@@ -195,10 +196,11 @@ class RecordCalls(Calls):
 
         async def read_reply(reply: StreamReader) -> datasets_pb2.DatasetDescription:
             last = datasets_pb2.DatasetDescription()
-            while description := await reply.next_header(datasets_pb2.DatasetDescription):
-                if self._session.on_bytes:
-                    self._session.on_bytes(description.indexed_bytes - last.indexed_bytes)
-                last = description
+            with ColdStart() as cold_start:
+                while description := await reply.next_header(datasets_pb2.DatasetDescription):
+                    if description.HasField("indexing"):
+                        cold_start.show(description.indexing)
+                    last = description
             return last
 
         description = await self._exchange(

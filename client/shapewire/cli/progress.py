@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Self, TextIO, TypeVar
 
+from shapewire._base import status_line
+
 T = TypeVar("T")
 
 _QUIET_SECONDS = 0.5
@@ -56,4 +58,5 @@ class Progress:
         self._show("")
 
     def _show(self, line: str) -> None:
-        print(f"\r\x1b[K{line}", end="", file=self._terminal, flush=True)
+        if not status_line.detailed:
+            status_line.show(self._terminal, line)
