@@ -12,7 +12,6 @@ import pytest
 import shapewire as sw
 from shapewire.v1.datasets_pb2 import ReadEpochRequest
 from shapewire.v1.datasets_pb2_grpc import DatasetsStub
-from shapewire_server.records.containers.tfrecord import TfRecord
 from testkit.datasets_on_disk import NUMBER, numbers
 from testkit.support import MIB, connected, in_process, rpc_error, run_cli
 from testkit.tfrecords import example, tfrecord
@@ -105,19 +104,6 @@ def test_damage_is_named_and_no_short_batch_passes_as_whole(client, folder):
         client.dataset(folder.source)
 
 
-@pytest.fixture
-def builds(monkeypatch):
-    """The names of the files that this process has indexed."""
-    names, build = [], TfRecord.index
-
-    def counting(container, file, *rest):
-        names.append(os.path.basename(file.name))
-        return build(container, file, *rest)
-
-    monkeypatch.setattr(TfRecord, "index", counting)
-    return names
-
-
 def test_the_cache_spares_the_work_and_may_be_damaged_or_deleted(tmp_path, builds):
     (tmp_path / "data").mkdir()
     path, cache = tmp_path / "data" / "file", tmp_path / "cache"
@@ -135,11 +121,13 @@ def test_the_cache_spares_the_work_and_may_be_damaged_or_deleted(tmp_path, build
         lambda: index.write_bytes(index.read_bytes().replace(b"\x10\x00\x10", b"\x11\x00\x10")),
         lambda: index.write_bytes(b""),
         index.unlink,
-        lambda: os.utime(path, (1, 1)),
+        lambda: path.chmod(0o400),
     ):
         spoil()
         assert [is_built(), is_built()] == [True, False]
     assert (list(cache.iterdir()), list(path.parent.iterdir())) == ([index], [path])
+    os.utime(path, (1, 1))
+    assert [is_built(), is_built()] == [True, False]
 
 
 def test_with_nowhere_to_write_the_index_stays_in_memory(tmp_path, builds):

@@ -5,6 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import shapewire as sw
 from shapewire._shape.element_types import ELEMENT_TYPES, element_type_of
 
 
@@ -27,6 +28,16 @@ def test_the_table_agrees_with_ml_dtypes(element):
     info = ml_dtypes.finfo(dtype)
     patterns = map(pattern, [float(info.max), np.inf, np.nan])
     assert element.float_bits == (info.nmant, info.minexp, *patterns, float(info.min) < 0)
+
+
+def test_a_type_that_ml_dtypes_lacks_is_an_error_only_as_an_array(monkeypatch):
+    monkeypatch.delattr(ml_dtypes, "int2", raising=False)
+    monkeypatch.delitem(vars(ELEMENT_TYPES["s2"]), "dtype", raising=False)
+    with sw.connect() as client:
+        literal = client.read_literal(b"\x01", "s2[1]")
+    assert sw.Literal.from_proto(literal.to_proto()).shape == literal.shape
+    with pytest.raises(sw.FailedPreconditionError, match=r"s2 needs ml_dtypes\.int2.*--upgrade"):
+        literal.to_numpy()
 
 
 def test_u8_is_one_byte():

@@ -28,6 +28,8 @@ def shards(s3, tmp_path_factory):
 
 @pytest.mark.parametrize("seed", [None, 1])
 def test_a_shard_fetches_only_its_own_part(own, shards, gateway, seed):
+    with sw.connect() as indexer:
+        indexer.dataset(shards.url)
     data = own.dataset(shards.url, NUMBER)
     gateway.requests.clear()
     got = numbers(data.batches(64, seed, shard=(1, 4)))
