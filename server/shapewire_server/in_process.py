@@ -14,6 +14,7 @@ from contextlib import asynccontextmanager, suppress
 
 from google.protobuf.message import Message
 
+from shapewire._base.buffers import ByteArray
 from shapewire._errors import (
     DataLossError,
     DeadlineExceededError,
@@ -26,13 +27,16 @@ from shapewire._errors import (
     error_for,
 )
 from shapewire._wire.streams import Part, PartReader
+from shapewire.v1 import datasets_pb2
 from shapewire_server.installation import explaining_imports
 from shapewire_server.rpc.in_process_requests import Request
 from shapewire_server.runtime.machine import sharing_processes
+from shapewire_server.runtime.pool import WorkerPool
 from shapewire_server.runtime.waiting import LoopWaiter, ThreadWaiter, without_frames
 from shapewire_server.settings import private_settings
 
 with explaining_imports():
+    from shapewire_server.records.single_reader import SingleReader
     from shapewire_server.rpc.call import words_of
     from shapewire_server.rpc.in_process_call import InProcessCall
     from shapewire_server.rpc.resources import Resources
@@ -68,6 +72,7 @@ class Services:
         self._calls: set[InProcessCall] = set()
         self._is_closed = False
         _OPEN.add(self)
+        _POOLS.add(self._resources.pool)
         # It must not wait: the garbage collector may be running on one of the pool's threads.
         weakref.finalize(self, self._resources.pool.close, wait=False)
 
@@ -116,6 +121,17 @@ class Services:
             if may_wait:
                 await self._await_workers(call)
 
+    def single_reader(
+        self, request: datasets_pb2.TakeRequest
+    ) -> Callable[[int], list[ByteArray] | None]:
+        """Prepares the request's data set once, for a caller who takes one record at a time.
+
+        The function gives what TakeRecords would, or None if only that can read the record.
+        """
+        resources = self._resources
+        read = SingleReader(request, resources.settings, resources.catalog, resources.budget).read
+        return lambda number: None if self._is_closed else read(number)
+
     def close(self) -> None:
         """Ends calls in progress, and waits for the threads."""
         self._is_closed = True
@@ -148,6 +164,7 @@ def _as_error(failure: Exception, method: str) -> Error:
 
 
 _OPEN: weakref.WeakSet[Services] = weakref.WeakSet()
+_POOLS: weakref.WeakSet[WorkerPool] = weakref.WeakSet()  # Each lives as long as its threads.
 
 
 @atexit.register
@@ -155,3 +172,5 @@ def _close_all() -> None:
     """Stops all workers at exit. One that left native code later would abort the process."""
     for services in list(_OPEN):
         services.close()
+    for pool in list(_POOLS):  # A client that was dropped unclosed did not wait for its workers.
+        pool.close()
