@@ -68,7 +68,7 @@ def _cached_index():
     return episodes, path
 
 
-_FOOTER_START, _CHECKSUM_START = -40, -8
+_FOOTER_START, _CHECKSUM_START = -64, -8
 
 
 def cached_steps(data):

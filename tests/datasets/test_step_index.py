@@ -1,6 +1,7 @@
 """The index of steps: its cache, and the checks that it makes possible."""
 
 import os
+import shutil
 
 import pytest
 
@@ -60,7 +61,14 @@ def test_one_index_from_the_command_serves_any_windows(source, cache, built):
     assert built == []
 
 
-@pytest.mark.parametrize("at", [0, 500, -50, -1])
+def test_a_copy_of_the_cache_serves_a_copy_of_the_files(source, cache, tmp_path, built):
+    read(source, cache)
+    copies = [shutil.copytree(own, tmp_path / "node" / own.name) for own in (source, cache)]
+    assert read(*copies) == WANTED
+    assert len(built) == 2
+
+
+@pytest.mark.parametrize("at", [0, 500, -70, -30, -1])
 def test_a_damaged_index_is_made_again(source, cache, built, at):
     read(source, cache)
     flip(next(cache.glob("*.steps")), at)

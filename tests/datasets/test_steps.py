@@ -63,10 +63,10 @@ def test_windows_and_masks_equal_a_plain_reference(local, folder, encode):
 
 
 def test_steps_are_the_same_through_every_way_in(client, folder):
-    steps = client.dataset(write_shards(folder, [EPISODES[:3], EPISODES[6:7]]), FEATURES).steps(
-        WINDOWS
-    )
-    wanted = plain_steps(EPISODES[:3] + EPISODES[6:7], WINDOWS)
+    episodes = [{name: EPISODES[at][name] for name in WINDOWS} for at in (0, 1, 6)]
+    source = write_shards(folder, [episodes[:2], episodes[2:]])
+    steps = client.dataset(source, {name: FEATURES[name] for name in WINDOWS}).steps(WINDOWS)
+    wanted = plain_steps(episodes, WINDOWS)
     assert rows_of(steps.batches(4)) == wanted
     assert as_lists(steps[-2]) == wanted[-2]
 

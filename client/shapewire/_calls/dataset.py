@@ -15,6 +15,7 @@ import numpy as np
 from shapewire._calls import Calls
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError, quote
 from shapewire._features import Column, Feature, Image
+from shapewire._records.cold_start import ColdStart
 from shapewire._records.contents import Contents
 from shapewire._records.plan import OnSkip, SkipReporter
 from shapewire._records.position import Position
@@ -195,10 +196,11 @@ async def count_steps(
 
     async def read_reply(reply: StreamReader) -> Offsets:
         lengths = [np.empty(0, np.int64)]
-        while counts := await reply.next_header(datasets_pb2.StepCounts):
-            if client._session.on_bytes:
-                client._session.on_bytes(counts.indexed_bytes)
-            lengths.append(np.array(counts.episode_lengths, np.int64))
+        with ColdStart("shapewire index --steps") as cold_start:
+            while counts := await reply.next_header(datasets_pb2.StepCounts):
+                if counts.HasField("indexing"):
+                    cold_start.show(counts.indexing)
+                lengths.append(np.array(counts.episode_lengths, np.int64))
         return np.concatenate(lengths)
 
     # It may read every record, so the client's default timeout is not for it.

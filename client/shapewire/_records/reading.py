@@ -11,6 +11,7 @@ from typing import Protocol, TypeVar
 from shapewire._errors import DataLossError, Error
 from shapewire._features import Column
 from shapewire._records.batches import Batcher
+from shapewire._records.cold_start import next_run
 from shapewire._records.plan import RecordsPlan, SkipReporter
 from shapewire._records.position import EpochPlan
 from shapewire._rpc.coroutines import closing_in_any_order
@@ -43,7 +44,7 @@ async def read_one_batch(
     """Joins all the runs of a reply."""
     receiver, batcher = Receiver(features), Batcher([count])
     batches: list[list[Column]] = []
-    while run := await reply.next_header(records_pb2.RecordRun):
+    while run := await next_run(reply):
         batches += batcher.add(await receiver.read(reply, run), run.count)
     if count and not batches:
         raise DataLossError(f"the reply has fewer than the {count} records that were asked for")
@@ -97,7 +98,7 @@ async def read_runs(
             exchange = session.exchange(plan.method, plan.parts(), deadline)
             with closing_in_any_order():
                 async with exchange as reply:
-                    while run := await reply.next_header(records_pb2.RecordRun):
+                    while run := await next_run(reply):
                         if fingerprint not in (None, run.fingerprint):
                             raise DataLossError("the files changed before the read could resume")
                         columns = await receiver.read(reply, run)

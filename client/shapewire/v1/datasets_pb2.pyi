@@ -21,7 +21,7 @@ class DatasetRequest(_message.Message):
     def __init__(self, sources: _Optional[_Iterable[_Union[_stream_pb2.Source, _Mapping]]] = ..., split: _Optional[str] = ..., has_own_features: bool = ..., lists_only: bool = ...) -> None: ...
 
 class DatasetDescription(_message.Message):
-    __slots__ = ("indexed_bytes", "excerpts", "is_tfds", "features", "label_names", "left_out", "images")
+    __slots__ = ("indexed_bytes", "excerpts", "is_tfds", "features", "label_names", "left_out", "images", "indexing")
     class LabelNamesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -50,6 +50,7 @@ class DatasetDescription(_message.Message):
     LABEL_NAMES_FIELD_NUMBER: _ClassVar[int]
     LEFT_OUT_FIELD_NUMBER: _ClassVar[int]
     IMAGES_FIELD_NUMBER: _ClassVar[int]
+    INDEXING_FIELD_NUMBER: _ClassVar[int]
     indexed_bytes: int
     excerpts: _containers.RepeatedCompositeFieldContainer[Excerpt]
     is_tfds: bool
@@ -57,7 +58,8 @@ class DatasetDescription(_message.Message):
     label_names: _containers.MessageMap[str, LabelNames]
     left_out: _containers.ScalarMap[str, str]
     images: _containers.MessageMap[str, _images_pb2.Image]
-    def __init__(self, indexed_bytes: _Optional[int] = ..., excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., is_tfds: bool = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., label_names: _Optional[_Mapping[str, LabelNames]] = ..., left_out: _Optional[_Mapping[str, str]] = ..., images: _Optional[_Mapping[str, _images_pb2.Image]] = ...) -> None: ...
+    indexing: _records_pb2.IndexProgress
+    def __init__(self, indexed_bytes: _Optional[int] = ..., excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., is_tfds: bool = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., label_names: _Optional[_Mapping[str, LabelNames]] = ..., left_out: _Optional[_Mapping[str, str]] = ..., images: _Optional[_Mapping[str, _images_pb2.Image]] = ..., indexing: _Optional[_Union[_records_pb2.IndexProgress, _Mapping]] = ...) -> None: ...
 
 class LabelNames(_message.Message):
     __slots__ = ("names",)
@@ -116,12 +118,12 @@ class StepsRequest(_message.Message):
     def __init__(self, excerpts: _Optional[_Iterable[_Union[Excerpt, _Mapping]]] = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ...) -> None: ...
 
 class StepCounts(_message.Message):
-    __slots__ = ("indexed_bytes", "episode_lengths")
-    INDEXED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("indexing", "episode_lengths")
+    INDEXING_FIELD_NUMBER: _ClassVar[int]
     EPISODE_LENGTHS_FIELD_NUMBER: _ClassVar[int]
-    indexed_bytes: int
+    indexing: _records_pb2.IndexProgress
     episode_lengths: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, indexed_bytes: _Optional[int] = ..., episode_lengths: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, indexing: _Optional[_Union[_records_pb2.IndexProgress, _Mapping]] = ..., episode_lengths: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class EpochRequest(_message.Message):
     __slots__ = ("excerpts", "features", "seed", "epoch", "shard_index", "shard_count", "start", "stop", "batch_size", "takes_narrow_integers", "turn_index", "turn_count", "skip_damaged", "windows")

@@ -73,7 +73,7 @@ class DatasetsServicer(object):
         """Finds the files and counts their records, which indexes each file that is not
         in the cache. A TFDS folder states its counts, so nothing is indexed for it.
         The reply is a series of headers. The last is the answer, and those before it
-        have only `indexed_bytes`. No chunks travel in either direction.
+        have only `indexed_bytes` and `indexing`. No chunks travel in either direction.
 
         INVALID_ARGUMENT: a source is not a path, the split is not one of the folder's,
         or its description cannot be read.

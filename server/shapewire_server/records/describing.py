@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import posixpath
-from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
@@ -13,13 +11,13 @@ from shapewire._errors import Error, InvalidArgumentError
 from shapewire.v1.datasets_pb2 import DatasetDescription, DatasetRequest, Excerpt
 from shapewire_server.records.inspection import schema_if_undeclared
 from shapewire_server.records.items.catalog import Catalog
+from shapewire_server.records.items.progress import Indexing
 from shapewire_server.records.resolving import Resolved, resolve
 from shapewire_server.records.resolving.tfds_features import Schema
-from shapewire_server.runtime.pool import Job, each
+from shapewire_server.runtime.pool import each
 from shapewire_server.sources import Inputs, beside, is_stored
 from shapewire_server.storage import PinnedFile
 
-_STEPS_A_REPORT = 8
 _FILES_AT_ONCE = 32  # For small reads, which mostly wait.
 _MOST_DIGESTED_FILES = 32  # Saved states depend on this.
 
@@ -38,17 +36,11 @@ async def describe(
     description = await work.run(_stated, resolved, request, inferred)
     container, excerpts = resolved.container, description.excerpts
     files = [file.content for file in resolved.files if isinstance(file.content, PinnedFile)]
-    unreported: deque[int] = deque()
-
-    def note(size: int) -> None:
-        unreported.append(size)
-        work.waiter.wake()
-
-    def has_news(job: Job[Excerpt]) -> bool:
-        return job.is_done or len(unreported) >= _STEPS_A_REPORT
+    indexing = Indexing()
 
     def count(file: PinnedFile) -> Task[Excerpt]:
-        index = (yield from catalog.indexed(container, file, inputs.scope.allowance, note)).index
+        allowance, on_bytes = inputs.scope.allowance, indexing.counter(file)
+        index = (yield from catalog.indexed(container, file, allowance, on_bytes)).index
         return Excerpt(
             record_count=index.count, stop=index.count, is_compressed=bool(index.compression)
         )
@@ -60,17 +52,14 @@ async def describe(
             found.is_compressed = yield from container.is_compressed(file)
         return at, found
 
-    if not (request.lists_only or description.is_tfds):
+    if files and not (request.lists_only or description.is_tfds):
+        indexing.expect(files)
         jobs, uncounted = (work.run(count, file) async for file in each(files)), iter(excerpts)
-        async for job in work.ahead(jobs, work.depth):
-            while not job.is_done:
-                await work.waiter.until(functools.partial(has_news, job))
-                description.indexed_bytes += sum(
-                    unreported.popleft() for _ in range(len(unreported))
-                )
-                yield DatasetDescription(indexed_bytes=description.indexed_bytes)
+        async for job in work.ahead(jobs, catalog.files_at_once(files[0], work.depth)):
+            async for progress in indexing.reports(work.waiter, job):
+                yield DatasetDescription(indexed_bytes=progress.indexed_bytes, indexing=progress)
             next(uncounted).MergeFrom(await job)
-        description.indexed_bytes += sum(unreported)
+        description.indexed_bytes = indexing.progress.indexed_bytes
     chosen = range(len(files)) if request.lists_only else _a_few_of(len(files))
     async for at, found in work.map(glance, each(chosen), _FILES_AT_ONCE):
         excerpts[at].MergeFrom(found)

@@ -31,7 +31,7 @@ _SMALL_BLOCKS_AHEAD = 2  # For each busy worker.
 
 def read_epoch(
     scope: Scope, items: Excerpts | Steps, columns: RunReader, request: datasets_pb2.EpochRequest
-) -> AsyncIterator[Run]:
+) -> Task[AsyncIterator[Run]]:
     seed = request.seed if request.HasField("seed") else None
     epoch = Epoch(items, seed, request.epoch, Shard.of(request.shard_index, request.shard_count))
     batch_size = min(request.batch_size, items.count) or 1
@@ -66,7 +66,13 @@ def read_epoch(
         are_small = seed is None or isinstance(items, Steps)
         return _SMALL_BLOCKS_AHEAD * decoding.pace() if are_small else min(1, decoding.pace())
 
-    return decoding.runs(_arrived(scope, portions(), ahead))
+    # Files are indexed on the way to the first portion, while the caller reports the progress.
+    rest = portions()
+    for first in rest:
+        if isinstance(first, RecordSelection | Job):
+            return decoding.runs(_arrived(scope, itertools.chain(iter([first]), rest), ahead))
+        yield first
+    return decoding.runs(each([]))
 
 
 def read_chosen(

@@ -15,6 +15,7 @@ from shapewire.v1 import datasets_pb2
 from shapewire_server.records.containers import container_named
 from shapewire_server.records.containers.contract import IndexedFile
 from shapewire_server.records.items.catalog import Catalog
+from shapewire_server.records.items.progress import Indexing
 from shapewire_server.records.resolving import check_file_count, other_count
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.settings import Settings
@@ -48,6 +49,7 @@ class Excerpts:
         self._settings = settings
         self._catalog = catalog
         self.allowance = allowance
+        self.indexing = Indexing()
 
     @cached_property
     def stored_bytes(self) -> int:
@@ -64,11 +66,18 @@ class Excerpts:
     def is_at_hand(self, excerpt: int) -> bool:
         return bool(self._catalog.at_hand(self.container, self.pinned(excerpt)))
 
+    def expect(self, excerpts: Sequence[int], workers: int) -> int:
+        """Notes that these are about to be indexed, and says how many to index at once."""
+        self.indexing.expect(self.pinned(at) for at in excerpts if not self.is_at_hand(at))
+        return self._catalog.files_at_once(self.pinned(excerpts[0]), workers)
+
     def file(self, excerpt: int) -> Task[tuple[PinnedFile, IndexedFile]]:
         """Returns an excerpt's file with its index, which must agree with the excerpt."""
         pinned, stated = self.pinned(excerpt), self.messages[excerpt]
         file = self._catalog.at_hand(self.container, pinned) or (
-            yield from self._catalog.indexed(self.container, pinned, self.allowance)
+            yield from self._catalog.indexed(
+                self.container, pinned, self.allowance, self.indexing.counter(pinned)
+            )
         )
         if file.index.count != stated.record_count:
             raise other_count(pinned.name, file.index.count, stated.record_count)

@@ -137,12 +137,14 @@ class BlockFetcher:
 
         files: list[_File] = []
         started: list[Future[_File]] = []
-        for excerpt in np.flatnonzero(np.diff(edges)).tolist():
+        wanted, at_once = np.flatnonzero(np.diff(edges)).tolist(), 0
+        for excerpt in wanted:
             if excerpts.is_at_hand(excerpt):
                 files.append((yield from locate(excerpt)))
             else:
+                at_once = at_once or excerpts.expect(wanted, work.workers)
                 started.append(work.spawn(locate(excerpt)))
-            yield from finished(started[-1 - work.workers] if len(started) > work.workers else None)
+            yield from finished(started[-1 - at_once] if len(started) > at_once else None)
         yield from started
         return files + [job.result() for job in started]
 

@@ -9,10 +9,8 @@ from __future__ import annotations
 
 import os
 import struct
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,14 +26,20 @@ from shapewire_server.native._loops import RecordFault
 from shapewire_server.native.libraries import CRC32C, RECORD_FINDER
 from shapewire_server.records.containers.contract import Container
 from shapewire_server.records.examples.lists import not_an_example
-from shapewire_server.records.items.index_cache import cache_path
+from shapewire_server.records.items.index_cache import (
+    STAMP_BYTES,
+    cache_key,
+    is_stamp_of,
+    stamp_of,
+    write_whole,
+)
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.pool import Work, finished
 from shapewire_server.storage import PinnedFile, StoredFile
 from shapewire_server.storage.local import LocalFile, open_regular
 
 _MAGIC = b"SWSTEPS1"
-_FOOTER = struct.Struct("<8sQqQ")  # The magic, the file's size and version, and its episodes.
+_FOOTER = struct.Struct(f"<8s{STAMP_BYTES}sQ")  # The magic, the file's stamp and its episodes.
 _CHECKSUM = struct.Struct("<Q")  # Of all before it.
 _COLUMNS = 4  # Of the table: see EpisodeFile in native/steps.h.
 _INDEXER = _loops.StepIndexer(RECORD_FINDER, CRC32C)
@@ -117,16 +121,11 @@ def _index(
 def save_steps(folder: Path, file: StoredFile, index: StepIndex) -> None:
     """Writes an index that is in memory to the folder, or does nothing if that cannot be done."""
     assert isinstance(index.content, np.ndarray)
-    footer = _FOOTER.pack(_MAGIC, *file.version, len(index.table))
+    footer = _FOOTER.pack(_MAGIC, stamp_of(file), len(index.table))
     parts, crc = [index.content, index.table.ravel().view(np.uint8), view_bytes(footer)], 0
     for part in parts:
         crc = CRC32C.extend(crc, part)
-    with suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder) as draft:
-            draft.writelines([*(part.data for part in parts), _CHECKSUM.pack(crc)])
-            draft.flush()
-            os.replace(draft.name, steps_path(folder, file))
+    write_whole(steps_path(folder, file), [*(part.data for part in parts), _CHECKSUM.pack(crc)])
 
 
 def load_steps(folder: Path, file: StoredFile, allowance: Allowance) -> Task[StepIndex | None]:
@@ -138,7 +137,7 @@ def load_steps(folder: Path, file: StoredFile, allowance: Allowance) -> Task[Ste
 
 
 def steps_path(folder: Path, file: StoredFile) -> Path:
-    return cache_path(folder, file).with_suffix(".steps")
+    return folder / f"{cache_key(file)}.steps"
 
 
 def _checked(cached: LocalFile, file: StoredFile, allowance: Allowance) -> Task[StepIndex | None]:
@@ -146,9 +145,9 @@ def _checked(cached: LocalFile, file: StoredFile, allowance: Allowance) -> Task[
     if size < len(tail):
         return None
     cached.read_into(size - len(tail), tail)
-    *stated, episodes = _FOOTER.unpack_from(tail.data)
+    magic, stamp, episodes = _FOOTER.unpack_from(tail.data)
     table_start = size - len(tail) - 8 * _COLUMNS * episodes
-    if stated != [_MAGIC, *file.version] or table_start < 0:
+    if magic != _MAGIC or table_start < 0 or not is_stamp_of(stamp, file):
         return None
     crc = 0
     for block in cached.blocks(0, allowance, size - _CHECKSUM.size):

@@ -18,10 +18,17 @@ from shapewire._strings import Offsets, offsets_of
 from shapewire_server.formats.record_ranges import Origin
 from shapewire_server.formats.spans import ItemError
 from shapewire_server.native import _loops
+from shapewire_server.records.items.claims import Claim, a_moment
 from shapewire_server.records.items.excerpts import Excerpts
 from shapewire_server.records.resolving import other_count
 from shapewire_server.records.steps.catalog import StepCatalog, StepFile
-from shapewire_server.records.steps.index import StepIndex, build_steps, load_steps, save_steps
+from shapewire_server.records.steps.index import (
+    StepIndex,
+    build_steps,
+    load_steps,
+    save_steps,
+    steps_path,
+)
 from shapewire_server.records.steps.keys import StepKeys, episode_lengths
 from shapewire_server.runtime.pool import Work
 from shapewire_server.storage import StoredFile
@@ -46,30 +53,28 @@ class Episodes:
     def at_hand(self, excerpt: int) -> StepFile | None:
         return self._catalog.get(self._key(excerpt))
 
-    def load(
-        self,
-        excerpt: int,
-        on_bytes: Callable[[int], None] = lambda size: None,
-        *,
-        rebuilds: bool = False,
-    ) -> Task[StepFile]:
+    def load(self, excerpt: int, *, rebuilds: bool = False) -> Task[StepFile]:
         """Takes the index from the cache folder, unless that has none or it `rebuilds`."""
-        excerpts, folder = self.excerpts, self._catalog.folder
-        pinned, allowance = excerpts.pinned(excerpt), excerpts.allowance
-        opened = pinned.open()
-        cached = None if rebuilds else (yield from load_steps(folder, opened, allowance))
-        if not (file := cached and self._counted(excerpt, opened, cached)):
-            if (yield from excerpts.container.is_compressed(opened)):
-                raise _no_steps(pinned.name, "is compressed")
-            built = yield from build_steps(
-                excerpts.container, pinned, self._work, allowance, on_bytes
-            )
-            save_steps(folder, opened, built)
-            saved = yield from load_steps(folder, opened, allowance)
-            file = (saved and self._counted(excerpt, opened, saved)) or self._counted(
-                excerpt, opened, built
-            )
-            assert file
+        pinned = self.excerpts.pinned(excerpt)
+        opened, on_bytes = pinned.open(), self.excerpts.indexing.counter(pinned)
+        file = None if rebuilds else (yield from self._cached(excerpt, opened))
+        if not file:
+            # Of the processes that share the folder, one builds it while the others wait.
+            claim = Claim(steps_path(self._catalog.folder, opened).with_suffix(".steps-claim"))
+            while not claim.take():
+                on_bytes(0)
+                yield a_moment()
+
+            def on_progress(size: int) -> None:
+                claim.renew()
+                on_bytes(size)
+
+            try:
+                file = None if rebuilds else (yield from self._cached(excerpt, opened))
+                file = file or (yield from self._built(excerpt, opened, on_progress))
+            finally:
+                claim.release()
+        on_bytes(pinned.version.size)  # Whatever was not counted on the way.
         self._catalog.put(self._key(excerpt), file)
         return file
 
@@ -77,6 +82,23 @@ class Episodes:
         """Names a record of an excerpt's file for an error."""
         offset = int(index.table[record, -1]) - self.excerpts.container.framing.header
         return Origin(self.excerpts.pinned(excerpt).name).place(record, offset)
+
+    def _cached(self, excerpt: int, opened: StoredFile) -> Task[StepFile | None]:
+        index = yield from load_steps(self._catalog.folder, opened, self.excerpts.allowance)
+        return self._counted(excerpt, opened, index) if index else None
+
+    def _built(
+        self, excerpt: int, opened: StoredFile, on_bytes: Callable[[int], None]
+    ) -> Task[StepFile]:
+        container, pinned = self.excerpts.container, self.excerpts.pinned(excerpt)
+        if (yield from container.is_compressed(opened)):
+            raise _no_steps(pinned.name, "is compressed")
+        allowance = self.excerpts.allowance
+        index = yield from build_steps(container, pinned, self._work, allowance, on_bytes)
+        save_steps(self._catalog.folder, opened, index)
+        file = (yield from self._cached(excerpt, opened)) or self._counted(excerpt, opened, index)
+        assert file  # An index in memory is never lost.
+        return file
 
     def _counted(self, excerpt: int, opened: StoredFile, index: StepIndex) -> StepFile | None:
         """Counts each episode's steps. Returns None if the index has gone from the cache."""
