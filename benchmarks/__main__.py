@@ -10,6 +10,7 @@ from benchmarks.harness import OURS, in_a_new_process
 from benchmarks.latency import latency, small_call
 from benchmarks.scaling import scaling
 from benchmarks.single_records import single_records
+from benchmarks.steps import steps
 from benchmarks.writing import writing
 
 WORKLOADS = {name: partial(records.data_set, data) for name, data in records.DATA_SETS.items()}
@@ -19,6 +20,7 @@ WORKLOADS |= {
         images.photos,
         images.pngs,
         episodes,
+        steps,
         single_records,
         writing,
         literals.packed,

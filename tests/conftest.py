@@ -1,6 +1,7 @@
 import inspect
 import shutil
 from contextlib import contextmanager
+from importlib.metadata import version
 
 import grpc
 import pytest
@@ -44,6 +45,17 @@ def server(data_root):
         "--data-root", data_root, "--workers", 3, "--metrics-listen", "127.0.0.1:0"
     ) as running:
         yield running
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Skips a test that uses a type which the ml_dtypes of `make oldest` lacks."""
+    try:
+        return (yield)
+    except sw.FailedPreconditionError as error:
+        if "--upgrade ml_dtypes" in error.message and version("ml_dtypes").startswith("0.4."):
+            pytest.skip("ml_dtypes lacks the type")
+        raise
 
 
 def pytest_generate_tests(metafunc):

@@ -20,6 +20,7 @@ PAGES = [
     "docs/sdk.md",
     "docs/records.md",
     "docs/datasets.md",
+    "docs/steps.md",
     "docs/images.md",
     "docs/writing.md",
     "docs/queues.md",

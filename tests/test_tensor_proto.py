@@ -1,6 +1,5 @@
 import struct
 
-import ml_dtypes
 import numpy as np
 import pytest
 
@@ -66,4 +65,4 @@ def test_a_tiny_message_cannot_fill_past_the_cap(client, data):
 
 def test_a_type_that_tensorflow_lacks_is_refused():
     with pytest.raises(sw.InvalidArgumentError, match="no type for f6e2m3fn"):
-        sw.to_tensor_proto(np.zeros(2, ml_dtypes.float6_e2m3fn))
+        sw.to_tensor_proto(np.zeros(2, sw.Shape.parse("f6e2m3fn[]").dtype))

@@ -1,10 +1,12 @@
 import itertools
 import math
+import os
 from pathlib import Path
 
 import pytest
 
 import shapewire as sw
+from shapewire_server.records.containers.tfrecord import TfRecord
 from testkit.datasets_on_disk import Folder
 from testkit.support import in_process
 
@@ -13,6 +15,19 @@ from testkit.support import in_process
 def folder(data_root, tmp_path):
     """An empty one, which both ways in can read."""
     return Folder(data_root, tmp_path.name)
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """The names of the files that this process has indexed."""
+    names, build = [], TfRecord.index
+
+    def counting(container, file, *rest):
+        names.append(os.path.basename(file.name))
+        return build(container, file, *rest)
+
+    monkeypatch.setattr(TfRecord, "index", counting)
+    return names
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import shapewire as sw
+from shapewire._shape.element_types import element_type_of
 from testkit.tfrecords import example, tfrecord
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (2, 4, 8, 16, 32)]
@@ -21,7 +22,7 @@ def cast(client, values, name):
 
 @pytest.mark.parametrize("name", INTEGERS)
 def test_an_integer_must_fit(client, name):
-    limits = ml_dtypes.iinfo(np.dtype(name))
+    limits = ml_dtypes.iinfo(element_type_of(name).dtype)
     values = [limits.min, limits.max, 0, 1] * 400
     result = cast(client, values, name)
     assert (result.dtype.name, result.tobytes()) == (name, np.array(values, name).tobytes())
@@ -44,9 +45,8 @@ def test_a_float_is_rounded_once(client, name):
     # Every bf16 is among these, and so is every midpoint of the narrower types.
     patterns = np.arange(1 << 16, dtype="u4")[:, None] << 16 | np.uint32([0, 1, 0x1000, 0x8000])
     values = patterns.ravel().view("f4")
-    values = values[
-        np.abs(values) <= float(min(ml_dtypes.finfo(np.dtype(name)).max, np.float64(3e38)))
-    ]
+    largest = float(ml_dtypes.finfo(element_type_of(name).dtype).max)
+    values = values[np.abs(values) <= min(largest, 3e38)]
     assert cast(client, values.tolist(), name).tobytes() == values.astype(name).tobytes()
 
 

@@ -11,6 +11,7 @@ from typing import IO, TypeAlias
 from google.protobuf.wrappers_pb2 import Int32Value, StringValue
 
 from shapewire._blocking.client import Client
+from shapewire._blocking.dataset import Dataset
 from shapewire._blocking.tensor_file import TensorFile
 from shapewire._calls.dumps import load_header
 from shapewire._features import Column, Feature
@@ -31,8 +32,13 @@ Runs: TypeAlias = Iterator[tuple[list[Column], int]]  # Each run's columns, and 
 _SERVING = 1
 
 
+def index_steps(data: Dataset, timeout: float | None) -> None:
+    """Has the steps of a data set's files indexed, which takes no features."""
+    run(data._core._index_steps(timeout))
+
+
 def watch_bytes(client: Client, on_bytes: Callable[[int], None]) -> None:
-    """From now on, `on_bytes` hears of the bytes that each call sends, receives or indexes."""
+    """From now on, `on_bytes` hears of the bytes that each call sends or receives."""
     client._core._session.on_bytes = on_bytes
 
 

@@ -28,7 +28,8 @@ async def next_run(reply: StreamReader) -> RecordRun | None:
 class ColdStart:
     """Shows progress on a terminal. Of a long wait it also logs one warning, terminal or not."""
 
-    def __init__(self) -> None:
+    def __init__(self, command: str = "shapewire index") -> None:
+        self._command = command
         self._first: tuple[float, int] | None = None  # The first report's time and bytes.
         self._has_warned = False
 
@@ -51,7 +52,7 @@ class ColdStart:
             self.clear()
             logging.getLogger("shapewire").warning(
                 f"shapewire is indexing {_size(total)} of records before the first read{estimate}. "
-                "To do that only once, run `shapewire index` with SHAPEWIRE_CACHE_DIR set to a "
+                f"To do that only once, run `{self._command}` with SHAPEWIRE_CACHE_DIR set to a "
                 "folder that every node shares or copies."
             )
         if sys.stderr and sys.stderr.isatty():

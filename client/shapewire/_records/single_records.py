@@ -38,7 +38,7 @@ class SingleRecords:
 
 
 def _reader_of(session: Session, contents: Contents) -> Callable[[int], list[ByteArray] | None]:
-    if not (services := session.own_services()):
+    if contents.windows or not (services := session.own_services()):
         return lambda number: None
     request = datasets_pb2.TakeRequest(excerpts=contents.excerpts, features=contents.messages)
     return services.single_reader(request)

@@ -27,7 +27,7 @@ from shapewire.v1 import stream_pb2 as shapewire_dot_v1_dot_stream__pb2
 from shapewire.v1 import xla_data_pb2 as shapewire_dot_v1_dot_xla__data__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ashapewire/v1/records.proto\x12\x0cshapewire.v1\x1a\x19shapewire/v1/images.proto\x1a\x19shapewire/v1/stream.proto\x1a\x1bshapewire/v1/xla_data.proto\"\xa0\x03\n\x07\x46\x65\x61ture\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x12\n\ndimensions\x18\x03 \x03(\x03\x12(\n\x08\x65ncoding\x18\x04 \x01(\x0e\x32\x16.shapewire.v1.Encoding\x12.\n\x0b\x63ompression\x18\x05 \x01(\x0e\x32\x19.shapewire.v1.Compression\x12.\n\rdefault_array\x18\x06 \x01(\x0b\x32\x15.shapewire.v1.LiteralH\x00\x12\x35\n\x0f\x64\x65\x66\x61ult_strings\x18\x07 \x01(\x0b\x32\x1a.shapewire.v1.StringTensorH\x00\x12\x17\n\x0fis_feature_list\x18\x0c \x01(\x08\x12\x13\n\x0brow_lengths\x18\t \x01(\r\x12\x11\n\tsequences\x18\n \x03(\r\x12\x17\n\x0fis_only_checked\x18\x0b \x01(\x08\x12\"\n\x05image\x18\r \x01(\x0b\x32\x13.shapewire.v1.Image\x12\x0f\n\x07is_text\x18\x0e \x01(\x08\x42\x0f\n\rdefault_valueJ\x04\x08\x08\x10\t\"\x94\x02\n\x0eRecordsRequest\x12%\n\x07sources\x18\x01 \x03(\x0b\x32\x14.shapewire.v1.Source\x12\'\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\x13\n\x0bshard_index\x18\x03 \x01(\r\x12\x13\n\x0bshard_count\x18\x04 \x01(\r\x12\x14\n\x0cskip_damaged\x18\x05 \x01(\x08\x12*\n\x06\x63ursor\x18\x07 \x01(\x0b\x32\x1a.shapewire.v1.RecordCursor\x12\x12\n\nbatch_size\x18\x08 \x01(\x04\x12\x1d\n\x15takes_narrow_integers\x18\t \x01(\x08\x12\r\n\x05split\x18\n \x01(\tJ\x04\x08\x06\x10\x07\"p\n\x0cRecordCursor\x12\x0c\n\x04\x66ile\x18\x01 \x01(\r\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x0e\n\x06record\x18\x03 \x01(\x04\x12\x0e\n\x06source\x18\x04 \x01(\r\x12\x10\n\x08is_plain\x18\x05 \x01(\x08\x12\x10\n\x08position\x18\x06 \x01(\x04\"\xa9\x01\n\tRecordRun\x12\r\n\x05\x63ount\x18\x01 \x01(\x04\x12)\n\x07tensors\x18\x02 \x03(\x0b\x32\x18.shapewire.v1.TensorInfo\x12\x0f\n\x07\x64ropped\x18\x03 \x03(\t\x12\x10\n\x08position\x18\x04 \x01(\x04\x12\x13\n\x0b\x66ingerprint\x18\x05 \x01(\x0c\x12*\n\x06\x63ursor\x18\x06 \x01(\x0b\x32\x1a.shapewire.v1.RecordCursor\"h\n\x13ParseExamplesHeader\x12\'\n\x08\x66\x65\x61tures\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12(\n\x05input\x18\x02 \x01(\x0b\x32\x19.shapewire.v1.StringsInfo\"b\n\x12\x44\x65\x63odeImagesHeader\x12\"\n\x05image\x18\x01 \x01(\x0b\x32\x13.shapewire.v1.Image\x12(\n\x05input\x18\x02 \x01(\x0b\x32\x19.shapewire.v1.StringsInfo\"|\n\x14InspectRecordsHeader\x12%\n\x07sources\x18\x05 \x03(\x0b\x32\x14.shapewire.v1.Source\x12\r\n\x05split\x18\x06 \x01(\t\x12(\n\x05input\x18\x07 \x01(\x0b\x32\x19.shapewire.v1.StringsInfoJ\x04\x08\x01\x10\x05\"\x9a\x02\n\x0eRecordsSummary\x12.\n\x0b\x63ompression\x18\x01 \x01(\x0e\x32\x19.shapewire.v1.Compression\x12\x14\n\x0crecord_count\x18\x02 \x01(\x04\x12\x16\n\x0eholds_examples\x18\x03 \x01(\x08\x12.\n\x08\x66\x65\x61tures\x18\x04 \x03(\x0b\x32\x1c.shapewire.v1.FeatureSummary\x12\x11\n\tcontainer\x18\x05 \x01(\t\x12\x38\n\x06splits\x18\x06 \x03(\x0b\x32(.shapewire.v1.RecordsSummary.SplitsEntry\x1a-\n\x0bSplitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\xa7\x01\n\x0e\x46\x65\x61tureSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05kinds\x18\x02 \x03(\t\x12\x14\n\x0crecord_count\x18\x03 \x01(\x04\x12\x12\n\nmin_length\x18\x04 \x01(\x04\x12\x12\n\nmax_length\x18\x05 \x01(\x04\x12%\n\x06reader\x18\x06 \x01(\x0b\x32\x15.shapewire.v1.Feature\x12\x13\n\x0b\x64\x65\x63lared_as\x18\x07 \x01(\t\"\x87\x01\n\x12ReadRecordsRequest\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.shapewire.v1.RecordsRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"m\n\x13ReadRecordsResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"\x90\x01\n\x15InspectRecordsRequest\x12\x32\n\x06header\x18\x01 \x01(\x0b\x32\".shapewire.v1.InspectRecordsHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"u\n\x16InspectRecordsResponse\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.shapewire.v1.RecordsSummary\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"\x8e\x01\n\x14ParseExamplesRequest\x12\x31\n\x06header\x18\x01 \x01(\x0b\x32!.shapewire.v1.ParseExamplesHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"o\n\x15ParseExamplesResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"|\n\x19\x44\x65\x63odeImagesStreamRequest\x12\x30\n\x06header\x18\x01 \x01(\x0b\x32 .shapewire.v1.DecodeImagesHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"t\n\x1a\x44\x65\x63odeImagesStreamResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End*n\n\x08\x45ncoding\x12\x18\n\x14\x45NCODING_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x45NCODING_RAW\x10\x01\x12\x19\n\x15\x45NCODING_TENSOR_PROTO\x10\x02\x12\x1b\n\x17\x45NCODING_RAW_WITH_SHAPE\x10\x03\x32\x8d\x03\n\x07Records\x12V\n\x0bReadRecords\x12 .shapewire.v1.ReadRecordsRequest\x1a!.shapewire.v1.ReadRecordsResponse(\x01\x30\x01\x12_\n\x0eInspectRecords\x12#.shapewire.v1.InspectRecordsRequest\x1a$.shapewire.v1.InspectRecordsResponse(\x01\x30\x01\x12\\\n\rParseExamples\x12\".shapewire.v1.ParseExamplesRequest\x1a#.shapewire.v1.ParseExamplesResponse(\x01\x30\x01\x12k\n\x12\x44\x65\x63odeImagesStream\x12\'.shapewire.v1.DecodeImagesStreamRequest\x1a(.shapewire.v1.DecodeImagesStreamResponse(\x01\x30\x01\x42(\n\x0cshapewire.v1Z\x18shapewire/v1;shapewirev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ashapewire/v1/records.proto\x12\x0cshapewire.v1\x1a\x19shapewire/v1/images.proto\x1a\x19shapewire/v1/stream.proto\x1a\x1bshapewire/v1/xla_data.proto\"\xa0\x03\n\x07\x46\x65\x61ture\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x12\n\ndimensions\x18\x03 \x03(\x03\x12(\n\x08\x65ncoding\x18\x04 \x01(\x0e\x32\x16.shapewire.v1.Encoding\x12.\n\x0b\x63ompression\x18\x05 \x01(\x0e\x32\x19.shapewire.v1.Compression\x12.\n\rdefault_array\x18\x06 \x01(\x0b\x32\x15.shapewire.v1.LiteralH\x00\x12\x35\n\x0f\x64\x65\x66\x61ult_strings\x18\x07 \x01(\x0b\x32\x1a.shapewire.v1.StringTensorH\x00\x12\x17\n\x0fis_feature_list\x18\x0c \x01(\x08\x12\x13\n\x0brow_lengths\x18\t \x01(\r\x12\x11\n\tsequences\x18\n \x03(\r\x12\x17\n\x0fis_only_checked\x18\x0b \x01(\x08\x12\"\n\x05image\x18\r \x01(\x0b\x32\x13.shapewire.v1.Image\x12\x0f\n\x07is_text\x18\x0e \x01(\x08\x42\x0f\n\rdefault_valueJ\x04\x08\x08\x10\t\"\x94\x02\n\x0eRecordsRequest\x12%\n\x07sources\x18\x01 \x03(\x0b\x32\x14.shapewire.v1.Source\x12\'\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\x13\n\x0bshard_index\x18\x03 \x01(\r\x12\x13\n\x0bshard_count\x18\x04 \x01(\r\x12\x14\n\x0cskip_damaged\x18\x05 \x01(\x08\x12*\n\x06\x63ursor\x18\x07 \x01(\x0b\x32\x1a.shapewire.v1.RecordCursor\x12\x12\n\nbatch_size\x18\x08 \x01(\x04\x12\x1d\n\x15takes_narrow_integers\x18\t \x01(\x08\x12\r\n\x05split\x18\n \x01(\tJ\x04\x08\x06\x10\x07\"p\n\x0cRecordCursor\x12\x0c\n\x04\x66ile\x18\x01 \x01(\r\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x0e\n\x06record\x18\x03 \x01(\x04\x12\x0e\n\x06source\x18\x04 \x01(\r\x12\x10\n\x08is_plain\x18\x05 \x01(\x08\x12\x10\n\x08position\x18\x06 \x01(\x04\"\xd8\x01\n\tRecordRun\x12\r\n\x05\x63ount\x18\x01 \x01(\x04\x12)\n\x07tensors\x18\x02 \x03(\x0b\x32\x18.shapewire.v1.TensorInfo\x12\x0f\n\x07\x64ropped\x18\x03 \x03(\t\x12\x10\n\x08position\x18\x04 \x01(\x04\x12\x13\n\x0b\x66ingerprint\x18\x05 \x01(\x0c\x12*\n\x06\x63ursor\x18\x06 \x01(\x0b\x32\x1a.shapewire.v1.RecordCursor\x12-\n\x08indexing\x18\x07 \x01(\x0b\x32\x1b.shapewire.v1.IndexProgress\";\n\rIndexProgress\x12\x15\n\rindexed_bytes\x18\x01 \x01(\x04\x12\x13\n\x0btotal_bytes\x18\x02 \x01(\x04\"h\n\x13ParseExamplesHeader\x12\'\n\x08\x66\x65\x61tures\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12(\n\x05input\x18\x02 \x01(\x0b\x32\x19.shapewire.v1.StringsInfo\"b\n\x12\x44\x65\x63odeImagesHeader\x12\"\n\x05image\x18\x01 \x01(\x0b\x32\x13.shapewire.v1.Image\x12(\n\x05input\x18\x02 \x01(\x0b\x32\x19.shapewire.v1.StringsInfo\"|\n\x14InspectRecordsHeader\x12%\n\x07sources\x18\x05 \x03(\x0b\x32\x14.shapewire.v1.Source\x12\r\n\x05split\x18\x06 \x01(\t\x12(\n\x05input\x18\x07 \x01(\x0b\x32\x19.shapewire.v1.StringsInfoJ\x04\x08\x01\x10\x05\"\x9a\x02\n\x0eRecordsSummary\x12.\n\x0b\x63ompression\x18\x01 \x01(\x0e\x32\x19.shapewire.v1.Compression\x12\x14\n\x0crecord_count\x18\x02 \x01(\x04\x12\x16\n\x0eholds_examples\x18\x03 \x01(\x08\x12.\n\x08\x66\x65\x61tures\x18\x04 \x03(\x0b\x32\x1c.shapewire.v1.FeatureSummary\x12\x11\n\tcontainer\x18\x05 \x01(\t\x12\x38\n\x06splits\x18\x06 \x03(\x0b\x32(.shapewire.v1.RecordsSummary.SplitsEntry\x1a-\n\x0bSplitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\xa7\x01\n\x0e\x46\x65\x61tureSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05kinds\x18\x02 \x03(\t\x12\x14\n\x0crecord_count\x18\x03 \x01(\x04\x12\x12\n\nmin_length\x18\x04 \x01(\x04\x12\x12\n\nmax_length\x18\x05 \x01(\x04\x12%\n\x06reader\x18\x06 \x01(\x0b\x32\x15.shapewire.v1.Feature\x12\x13\n\x0b\x64\x65\x63lared_as\x18\x07 \x01(\t\"\x87\x01\n\x12ReadRecordsRequest\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.shapewire.v1.RecordsRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"m\n\x13ReadRecordsResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"\x90\x01\n\x15InspectRecordsRequest\x12\x32\n\x06header\x18\x01 \x01(\x0b\x32\".shapewire.v1.InspectRecordsHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"u\n\x16InspectRecordsResponse\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.shapewire.v1.RecordsSummary\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"\x8e\x01\n\x14ParseExamplesRequest\x12\x31\n\x06header\x18\x01 \x01(\x0b\x32!.shapewire.v1.ParseExamplesHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"o\n\x15ParseExamplesResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"|\n\x19\x44\x65\x63odeImagesStreamRequest\x12\x30\n\x06header\x18\x01 \x01(\x0b\x32 .shapewire.v1.DecodeImagesHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"t\n\x1a\x44\x65\x63odeImagesStreamResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End*n\n\x08\x45ncoding\x12\x18\n\x14\x45NCODING_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x45NCODING_RAW\x10\x01\x12\x19\n\x15\x45NCODING_TENSOR_PROTO\x10\x02\x12\x1b\n\x17\x45NCODING_RAW_WITH_SHAPE\x10\x03\x32\x8d\x03\n\x07Records\x12V\n\x0bReadRecords\x12 .shapewire.v1.ReadRecordsRequest\x1a!.shapewire.v1.ReadRecordsResponse(\x01\x30\x01\x12_\n\x0eInspectRecords\x12#.shapewire.v1.InspectRecordsRequest\x1a$.shapewire.v1.InspectRecordsResponse(\x01\x30\x01\x12\\\n\rParseExamples\x12\".shapewire.v1.ParseExamplesRequest\x1a#.shapewire.v1.ParseExamplesResponse(\x01\x30\x01\x12k\n\x12\x44\x65\x63odeImagesStream\x12\'.shapewire.v1.DecodeImagesStreamRequest\x1a(.shapewire.v1.DecodeImagesStreamResponse(\x01\x30\x01\x42(\n\x0cshapewire.v1Z\x18shapewire/v1;shapewirev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,8 +37,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'\n\014shapewire.v1Z\030shapewire/v1;shapewirev1'
   _globals['_RECORDSSUMMARY_SPLITSENTRY']._loaded_options = None
   _globals['_RECORDSSUMMARY_SPLITSENTRY']._serialized_options = b'8\001'
-  _globals['_ENCODING']._serialized_start=2915
-  _globals['_ENCODING']._serialized_end=3025
+  _globals['_ENCODING']._serialized_start=3023
+  _globals['_ENCODING']._serialized_end=3133
   _globals['_FEATURE']._serialized_start=128
   _globals['_FEATURE']._serialized_end=544
   _globals['_RECORDSREQUEST']._serialized_start=547
@@ -46,35 +46,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RECORDCURSOR']._serialized_start=825
   _globals['_RECORDCURSOR']._serialized_end=937
   _globals['_RECORDRUN']._serialized_start=940
-  _globals['_RECORDRUN']._serialized_end=1109
-  _globals['_PARSEEXAMPLESHEADER']._serialized_start=1111
-  _globals['_PARSEEXAMPLESHEADER']._serialized_end=1215
-  _globals['_DECODEIMAGESHEADER']._serialized_start=1217
-  _globals['_DECODEIMAGESHEADER']._serialized_end=1315
-  _globals['_INSPECTRECORDSHEADER']._serialized_start=1317
-  _globals['_INSPECTRECORDSHEADER']._serialized_end=1441
-  _globals['_RECORDSSUMMARY']._serialized_start=1444
-  _globals['_RECORDSSUMMARY']._serialized_end=1726
-  _globals['_RECORDSSUMMARY_SPLITSENTRY']._serialized_start=1681
-  _globals['_RECORDSSUMMARY_SPLITSENTRY']._serialized_end=1726
-  _globals['_FEATURESUMMARY']._serialized_start=1729
-  _globals['_FEATURESUMMARY']._serialized_end=1896
-  _globals['_READRECORDSREQUEST']._serialized_start=1899
-  _globals['_READRECORDSREQUEST']._serialized_end=2034
-  _globals['_READRECORDSRESPONSE']._serialized_start=2036
-  _globals['_READRECORDSRESPONSE']._serialized_end=2145
-  _globals['_INSPECTRECORDSREQUEST']._serialized_start=2148
-  _globals['_INSPECTRECORDSREQUEST']._serialized_end=2292
-  _globals['_INSPECTRECORDSRESPONSE']._serialized_start=2294
-  _globals['_INSPECTRECORDSRESPONSE']._serialized_end=2411
-  _globals['_PARSEEXAMPLESREQUEST']._serialized_start=2414
-  _globals['_PARSEEXAMPLESREQUEST']._serialized_end=2556
-  _globals['_PARSEEXAMPLESRESPONSE']._serialized_start=2558
-  _globals['_PARSEEXAMPLESRESPONSE']._serialized_end=2669
-  _globals['_DECODEIMAGESSTREAMREQUEST']._serialized_start=2671
-  _globals['_DECODEIMAGESSTREAMREQUEST']._serialized_end=2795
-  _globals['_DECODEIMAGESSTREAMRESPONSE']._serialized_start=2797
-  _globals['_DECODEIMAGESSTREAMRESPONSE']._serialized_end=2913
-  _globals['_RECORDS']._serialized_start=3028
-  _globals['_RECORDS']._serialized_end=3425
+  _globals['_RECORDRUN']._serialized_end=1156
+  _globals['_INDEXPROGRESS']._serialized_start=1158
+  _globals['_INDEXPROGRESS']._serialized_end=1217
+  _globals['_PARSEEXAMPLESHEADER']._serialized_start=1219
+  _globals['_PARSEEXAMPLESHEADER']._serialized_end=1323
+  _globals['_DECODEIMAGESHEADER']._serialized_start=1325
+  _globals['_DECODEIMAGESHEADER']._serialized_end=1423
+  _globals['_INSPECTRECORDSHEADER']._serialized_start=1425
+  _globals['_INSPECTRECORDSHEADER']._serialized_end=1549
+  _globals['_RECORDSSUMMARY']._serialized_start=1552
+  _globals['_RECORDSSUMMARY']._serialized_end=1834
+  _globals['_RECORDSSUMMARY_SPLITSENTRY']._serialized_start=1789
+  _globals['_RECORDSSUMMARY_SPLITSENTRY']._serialized_end=1834
+  _globals['_FEATURESUMMARY']._serialized_start=1837
+  _globals['_FEATURESUMMARY']._serialized_end=2004
+  _globals['_READRECORDSREQUEST']._serialized_start=2007
+  _globals['_READRECORDSREQUEST']._serialized_end=2142
+  _globals['_READRECORDSRESPONSE']._serialized_start=2144
+  _globals['_READRECORDSRESPONSE']._serialized_end=2253
+  _globals['_INSPECTRECORDSREQUEST']._serialized_start=2256
+  _globals['_INSPECTRECORDSREQUEST']._serialized_end=2400
+  _globals['_INSPECTRECORDSRESPONSE']._serialized_start=2402
+  _globals['_INSPECTRECORDSRESPONSE']._serialized_end=2519
+  _globals['_PARSEEXAMPLESREQUEST']._serialized_start=2522
+  _globals['_PARSEEXAMPLESREQUEST']._serialized_end=2664
+  _globals['_PARSEEXAMPLESRESPONSE']._serialized_start=2666
+  _globals['_PARSEEXAMPLESRESPONSE']._serialized_end=2777
+  _globals['_DECODEIMAGESSTREAMREQUEST']._serialized_start=2779
+  _globals['_DECODEIMAGESSTREAMREQUEST']._serialized_end=2903
+  _globals['_DECODEIMAGESSTREAMRESPONSE']._serialized_start=2905
+  _globals['_DECODEIMAGESSTREAMRESPONSE']._serialized_end=3021
+  _globals['_RECORDS']._serialized_start=3136
+  _globals['_RECORDS']._serialized_end=3533
 # @@protoc_insertion_point(module_scope)

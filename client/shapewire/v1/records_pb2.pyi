@@ -89,20 +89,30 @@ class RecordCursor(_message.Message):
     def __init__(self, file: _Optional[int] = ..., offset: _Optional[int] = ..., record: _Optional[int] = ..., source: _Optional[int] = ..., is_plain: bool = ..., position: _Optional[int] = ...) -> None: ...
 
 class RecordRun(_message.Message):
-    __slots__ = ("count", "tensors", "dropped", "position", "fingerprint", "cursor")
+    __slots__ = ("count", "tensors", "dropped", "position", "fingerprint", "cursor", "indexing")
     COUNT_FIELD_NUMBER: _ClassVar[int]
     TENSORS_FIELD_NUMBER: _ClassVar[int]
     DROPPED_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
+    INDEXING_FIELD_NUMBER: _ClassVar[int]
     count: int
     tensors: _containers.RepeatedCompositeFieldContainer[_stream_pb2.TensorInfo]
     dropped: _containers.RepeatedScalarFieldContainer[str]
     position: int
     fingerprint: bytes
     cursor: RecordCursor
-    def __init__(self, count: _Optional[int] = ..., tensors: _Optional[_Iterable[_Union[_stream_pb2.TensorInfo, _Mapping]]] = ..., dropped: _Optional[_Iterable[str]] = ..., position: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., cursor: _Optional[_Union[RecordCursor, _Mapping]] = ...) -> None: ...
+    indexing: IndexProgress
+    def __init__(self, count: _Optional[int] = ..., tensors: _Optional[_Iterable[_Union[_stream_pb2.TensorInfo, _Mapping]]] = ..., dropped: _Optional[_Iterable[str]] = ..., position: _Optional[int] = ..., fingerprint: _Optional[bytes] = ..., cursor: _Optional[_Union[RecordCursor, _Mapping]] = ..., indexing: _Optional[_Union[IndexProgress, _Mapping]] = ...) -> None: ...
+
+class IndexProgress(_message.Message):
+    __slots__ = ("indexed_bytes", "total_bytes")
+    INDEXED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_BYTES_FIELD_NUMBER: _ClassVar[int]
+    indexed_bytes: int
+    total_bytes: int
+    def __init__(self, indexed_bytes: _Optional[int] = ..., total_bytes: _Optional[int] = ...) -> None: ...
 
 class ParseExamplesHeader(_message.Message):
     __slots__ = ("features", "input")

@@ -24,7 +24,7 @@ from shapewire_server.settings import Settings
 
 # What a read-only token may call. Any other RPC refuses it, including one that is added later.
 _READING_METHODS = {
-    "Datasets": {"DescribeDataset", "ReadEpoch", "TakeRecords"},
+    "Datasets": {"CountSteps", "DescribeDataset", "ReadEpoch", "TakeRecords"},
     "Decoder": {
         "DecodeArraysStream",
         "DecodeCompressed",

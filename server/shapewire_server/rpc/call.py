@@ -35,6 +35,7 @@ class Call(Scope, ABC):
         self.settings = settings = resources.settings
         super().__init__(resources.pool, resources.budget, settings.max_tensor_bytes, waiter)
         self.catalog = resources.catalog
+        self.step_catalog = resources.step_catalog
         self.is_unary = not method.server_streaming
         self.trailers: list[tuple[str, str]] = []
         self._method = method.name

@@ -29,6 +29,7 @@ from shapewire_server.storage.local import LocalFile
 _MAGIC = b"SWINDEX2"
 # The file's size and version. For a local one, also its inode, and hashes of its place and samples.
 _STAMP = struct.Struct("<QqQ8s8s")
+STAMP_BYTES = _STAMP.size
 _HEADER = struct.Struct(f"<8sQ{_STAMP.size}s")  # The magic, the compression and the stamp.
 _CHECKSUM_BYTES = 8
 _SAMPLES, _SAMPLE_BYTES = 32, 8 * KIB
@@ -89,14 +90,20 @@ def load_index(folder: Path, file: StoredFile, allowance: Allowance) -> Index | 
 def save_index(folder: Path, file: StoredFile, index: Index) -> None:
     """Writes the index to the folder, or does nothing if that cannot be written."""
     parts = _HEADER.pack(_MAGIC, index.compression, stamp_of(file)), index.offsets.data
+    write_whole(_path(folder, file), [*parts, _checksum(*parts)])
+
+
+def write_whole(path: Path, parts: list[bytes | memoryview]) -> None:
+    """Replaces a file of the cache in one step, or does nothing if that cannot be written."""
+    folder = path.parent
     # Unlike tempfile's, these permissions follow the umask, so other users can be let in.
     draft = folder / f"{secrets.token_hex(16)}.draft"
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as writing:
-                writing.writelines([*parts, _checksum(*parts)])
-            draft.replace(_path(folder, file))
+                writing.writelines(parts)
+            draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
 

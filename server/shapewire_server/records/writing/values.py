@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -55,7 +54,8 @@ def _of_usual_numbers(value: Any, type_name: str) -> Array | None:
     numbers, element = value if type(value) is list else [value], ELEMENT_TYPES[type_name]
     kinds = set(map(type, numbers))
     if kinds == {int} and element.is_integer:
-        with suppress(OverflowError):
+        least, greatest = element.integer_range  # NumPy 1 would wrap around.
+        if least <= min(numbers) and max(numbers) <= greatest:
             return np.array(value, element.dtype)
     is_wide = kinds == {float} and type_name in ("f32", "f64")
     if is_wide and math.hypot(*numbers) < _SURELY_A_FINITE_F32:
