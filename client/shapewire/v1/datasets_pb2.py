@@ -27,7 +27,7 @@ from shapewire.v1 import records_pb2 as shapewire_dot_v1_dot_records__pb2
 from shapewire.v1 import stream_pb2 as shapewire_dot_v1_dot_stream__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bshapewire/v1/datasets.proto\x12\x0cshapewire.v1\x1a\x19shapewire/v1/images.proto\x1a\x1ashapewire/v1/records.proto\x1a\x19shapewire/v1/stream.proto\"t\n\x0e\x44\x61tasetRequest\x12%\n\x07sources\x18\x01 \x03(\x0b\x32\x14.shapewire.v1.Source\x12\r\n\x05split\x18\x02 \x01(\t\x12\x18\n\x10has_own_features\x18\x03 \x01(\x08\x12\x12\n\nlists_only\x18\x04 \x01(\x08\"\x95\x04\n\x12\x44\x61tasetDescription\x12\x15\n\rindexed_bytes\x18\x01 \x01(\x04\x12\'\n\x08\x65xcerpts\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Excerpt\x12\x0f\n\x07is_tfds\x18\x03 \x01(\x08\x12\'\n\x08\x66\x65\x61tures\x18\x04 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\x45\n\x0blabel_names\x18\x05 \x03(\x0b\x32\x30.shapewire.v1.DatasetDescription.LabelNamesEntry\x12?\n\x08left_out\x18\x06 \x03(\x0b\x32-.shapewire.v1.DatasetDescription.LeftOutEntry\x12<\n\x06images\x18\x07 \x03(\x0b\x32,.shapewire.v1.DatasetDescription.ImagesEntry\x1aK\n\x0fLabelNamesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.shapewire.v1.LabelNames:\x02\x38\x01\x1a.\n\x0cLeftOutEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x42\n\x0bImagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.shapewire.v1.Image:\x02\x38\x01\"\x1b\n\nLabelNames\x12\r\n\x05names\x18\x01 \x03(\t\"\xe0\x01\n\x07\x45xcerpt\x12$\n\x06source\x18\x01 \x01(\x0b\x32\x14.shapewire.v1.Source\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x0f\n\x07version\x18\x03 \x01(\x10\x12\x15\n\ris_compressed\x18\x04 \x01(\x08\x12\x14\n\x0crecord_count\x18\x05 \x01(\x04\x12\r\n\x05start\x18\x06 \x01(\x04\x12\x0c\n\x04stop\x18\x07 \x01(\x04\x12\x0c\n\x04name\x18\x08 \x01(\t\x12\x16\n\x0e\x63ontent_digest\x18\t \x01(\x0c\x12\x11\n\tcontainer\x18\n \x01(\t\x12\r\n\x05split\x18\x0b \x01(\t\"\xc3\x02\n\x0c\x45pochRequest\x12\'\n\x08\x65xcerpts\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.Excerpt\x12\'\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\x11\n\x04seed\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\x12\x13\n\x0bshard_index\x18\x05 \x01(\r\x12\x13\n\x0bshard_count\x18\x06 \x01(\r\x12\r\n\x05start\x18\x07 \x01(\x04\x12\x0c\n\x04stop\x18\x08 \x01(\x04\x12\x12\n\nbatch_size\x18\t \x01(\x04\x12\x1d\n\x15takes_narrow_integers\x18\n \x01(\x08\x12\x12\n\nturn_index\x18\x0b \x01(\r\x12\x12\n\nturn_count\x18\x0c \x01(\r\x12\x14\n\x0cskip_damaged\x18\r \x01(\x08\x42\x07\n\x05_seed\"n\n\x0bTakeRequest\x12\'\n\x08\x65xcerpts\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.Excerpt\x12\'\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\r\n\x05\x63ount\x18\x03 \x01(\x04\"\x8b\x01\n\x16\x44\x65scribeDatasetRequest\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.shapewire.v1.DatasetRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"\x90\x01\n\x17\x44\x65scribeDatasetResponse\x12\x30\n\x06header\x18\x01 \x01(\x0b\x32 .shapewire.v1.DatasetDescription\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"\x83\x01\n\x10ReadEpochRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x1a.shapewire.v1.EpochRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"k\n\x11ReadEpochResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"\x84\x01\n\x12TakeRecordsRequest\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.TakeRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"m\n\x13TakeRecordsResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End2\x98\x02\n\x08\x44\x61tasets\x12\x62\n\x0f\x44\x65scribeDataset\x12$.shapewire.v1.DescribeDatasetRequest\x1a%.shapewire.v1.DescribeDatasetResponse(\x01\x30\x01\x12P\n\tReadEpoch\x12\x1e.shapewire.v1.ReadEpochRequest\x1a\x1f.shapewire.v1.ReadEpochResponse(\x01\x30\x01\x12V\n\x0bTakeRecords\x12 .shapewire.v1.TakeRecordsRequest\x1a!.shapewire.v1.TakeRecordsResponse(\x01\x30\x01\x42(\n\x0cshapewire.v1Z\x18shapewire/v1;shapewirev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bshapewire/v1/datasets.proto\x12\x0cshapewire.v1\x1a\x19shapewire/v1/images.proto\x1a\x1ashapewire/v1/records.proto\x1a\x19shapewire/v1/stream.proto\"t\n\x0e\x44\x61tasetRequest\x12%\n\x07sources\x18\x01 \x03(\x0b\x32\x14.shapewire.v1.Source\x12\r\n\x05split\x18\x02 \x01(\t\x12\x18\n\x10has_own_features\x18\x03 \x01(\x08\x12\x12\n\nlists_only\x18\x04 \x01(\x08\"\xc4\x04\n\x12\x44\x61tasetDescription\x12\x15\n\rindexed_bytes\x18\x01 \x01(\x04\x12\'\n\x08\x65xcerpts\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Excerpt\x12\x0f\n\x07is_tfds\x18\x03 \x01(\x08\x12\'\n\x08\x66\x65\x61tures\x18\x04 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\x45\n\x0blabel_names\x18\x05 \x03(\x0b\x32\x30.shapewire.v1.DatasetDescription.LabelNamesEntry\x12?\n\x08left_out\x18\x06 \x03(\x0b\x32-.shapewire.v1.DatasetDescription.LeftOutEntry\x12<\n\x06images\x18\x07 \x03(\x0b\x32,.shapewire.v1.DatasetDescription.ImagesEntry\x12-\n\x08indexing\x18\x0e \x01(\x0b\x32\x1b.shapewire.v1.IndexProgress\x1aK\n\x0fLabelNamesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.shapewire.v1.LabelNames:\x02\x38\x01\x1a.\n\x0cLeftOutEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x42\n\x0bImagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.shapewire.v1.Image:\x02\x38\x01\"\x1b\n\nLabelNames\x12\r\n\x05names\x18\x01 \x03(\t\"\x8b\x02\n\x07\x45xcerpt\x12$\n\x06source\x18\x01 \x01(\x0b\x32\x14.shapewire.v1.Source\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x0f\n\x07version\x18\x03 \x01(\x10\x12\x15\n\ris_compressed\x18\x04 \x01(\x08\x12\x14\n\x0crecord_count\x18\x05 \x01(\x04\x12\r\n\x05start\x18\x06 \x01(\x04\x12\x0c\n\x04stop\x18\x07 \x01(\x04\x12\x0c\n\x04name\x18\x08 \x01(\t\x12\x16\n\x0e\x63ontent_digest\x18\t \x01(\x0c\x12\x11\n\tcontainer\x18\n \x01(\t\x12\r\n\x05split\x18\x0b \x01(\t\x12\x12\n\nstep_count\x18\x0c \x01(\x04\x12\x15\n\rfirst_episode\x18\r \x01(\x04\">\n\x06Window\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\x0f\n\x07offsets\x18\x02 \x03(\x11\x12\x12\n\nis_stacked\x18\x03 \x01(\x08\"\x87\x01\n\x0cStepsRequest\x12\'\n\x08\x65xcerpts\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.Excerpt\x12\'\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12%\n\x07windows\x18\x03 \x03(\x0b\x32\x14.shapewire.v1.Window\"T\n\nStepCounts\x12-\n\x08indexing\x18\x01 \x01(\x0b\x32\x1b.shapewire.v1.IndexProgress\x12\x17\n\x0f\x65pisode_lengths\x18\x02 \x03(\r\"\xea\x02\n\x0c\x45pochRequest\x12\'\n\x08\x65xcerpts\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.Excerpt\x12\'\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\x11\n\x04seed\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\x12\x13\n\x0bshard_index\x18\x05 \x01(\r\x12\x13\n\x0bshard_count\x18\x06 \x01(\r\x12\r\n\x05start\x18\x07 \x01(\x04\x12\x0c\n\x04stop\x18\x08 \x01(\x04\x12\x12\n\nbatch_size\x18\t \x01(\x04\x12\x1d\n\x15takes_narrow_integers\x18\n \x01(\x08\x12\x12\n\nturn_index\x18\x0b \x01(\r\x12\x12\n\nturn_count\x18\x0c \x01(\r\x12\x14\n\x0cskip_damaged\x18\r \x01(\x08\x12%\n\x07windows\x18\x0e \x03(\x0b\x32\x14.shapewire.v1.WindowB\x07\n\x05_seed\"\x95\x01\n\x0bTakeRequest\x12\'\n\x08\x65xcerpts\x18\x01 \x03(\x0b\x32\x15.shapewire.v1.Excerpt\x12\'\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x15.shapewire.v1.Feature\x12\r\n\x05\x63ount\x18\x03 \x01(\x04\x12%\n\x07windows\x18\x04 \x03(\x0b\x32\x14.shapewire.v1.Window\"\x8b\x01\n\x16\x44\x65scribeDatasetRequest\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.shapewire.v1.DatasetRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"\x90\x01\n\x17\x44\x65scribeDatasetResponse\x12\x30\n\x06header\x18\x01 \x01(\x0b\x32 .shapewire.v1.DatasetDescription\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"\x84\x01\n\x11\x43ountStepsRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x1a.shapewire.v1.StepsRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"m\n\x12\x43ountStepsResponse\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x18.shapewire.v1.StepCounts\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"\x83\x01\n\x10ReadEpochRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x1a.shapewire.v1.EpochRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"k\n\x11ReadEpochResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\"\x84\x01\n\x12TakeRecordsRequest\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x19.shapewire.v1.TakeRequest\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End\x12\x14\n\x0cheader_piece\x18\x0f \x01(\x0c\"m\n\x13TakeRecordsResponse\x12\'\n\x06header\x18\x01 \x01(\x0b\x32\x17.shapewire.v1.RecordRun\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\x12\x1e\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x11.shapewire.v1.End2\xed\x02\n\x08\x44\x61tasets\x12\x62\n\x0f\x44\x65scribeDataset\x12$.shapewire.v1.DescribeDatasetRequest\x1a%.shapewire.v1.DescribeDatasetResponse(\x01\x30\x01\x12S\n\nCountSteps\x12\x1f.shapewire.v1.CountStepsRequest\x1a .shapewire.v1.CountStepsResponse(\x01\x30\x01\x12P\n\tReadEpoch\x12\x1e.shapewire.v1.ReadEpochRequest\x1a\x1f.shapewire.v1.ReadEpochResponse(\x01\x30\x01\x12V\n\x0bTakeRecords\x12 .shapewire.v1.TakeRecordsRequest\x1a!.shapewire.v1.TakeRecordsResponse(\x01\x30\x01\x42(\n\x0cshapewire.v1Z\x18shapewire/v1;shapewirev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,33 +44,43 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DATASETREQUEST']._serialized_start=127
   _globals['_DATASETREQUEST']._serialized_end=243
   _globals['_DATASETDESCRIPTION']._serialized_start=246
-  _globals['_DATASETDESCRIPTION']._serialized_end=779
-  _globals['_DATASETDESCRIPTION_LABELNAMESENTRY']._serialized_start=588
-  _globals['_DATASETDESCRIPTION_LABELNAMESENTRY']._serialized_end=663
-  _globals['_DATASETDESCRIPTION_LEFTOUTENTRY']._serialized_start=665
-  _globals['_DATASETDESCRIPTION_LEFTOUTENTRY']._serialized_end=711
-  _globals['_DATASETDESCRIPTION_IMAGESENTRY']._serialized_start=713
-  _globals['_DATASETDESCRIPTION_IMAGESENTRY']._serialized_end=779
-  _globals['_LABELNAMES']._serialized_start=781
-  _globals['_LABELNAMES']._serialized_end=808
-  _globals['_EXCERPT']._serialized_start=811
-  _globals['_EXCERPT']._serialized_end=1035
-  _globals['_EPOCHREQUEST']._serialized_start=1038
-  _globals['_EPOCHREQUEST']._serialized_end=1361
-  _globals['_TAKEREQUEST']._serialized_start=1363
-  _globals['_TAKEREQUEST']._serialized_end=1473
-  _globals['_DESCRIBEDATASETREQUEST']._serialized_start=1476
-  _globals['_DESCRIBEDATASETREQUEST']._serialized_end=1615
-  _globals['_DESCRIBEDATASETRESPONSE']._serialized_start=1618
-  _globals['_DESCRIBEDATASETRESPONSE']._serialized_end=1762
-  _globals['_READEPOCHREQUEST']._serialized_start=1765
-  _globals['_READEPOCHREQUEST']._serialized_end=1896
-  _globals['_READEPOCHRESPONSE']._serialized_start=1898
-  _globals['_READEPOCHRESPONSE']._serialized_end=2005
-  _globals['_TAKERECORDSREQUEST']._serialized_start=2008
-  _globals['_TAKERECORDSREQUEST']._serialized_end=2140
-  _globals['_TAKERECORDSRESPONSE']._serialized_start=2142
-  _globals['_TAKERECORDSRESPONSE']._serialized_end=2251
-  _globals['_DATASETS']._serialized_start=2254
-  _globals['_DATASETS']._serialized_end=2534
+  _globals['_DATASETDESCRIPTION']._serialized_end=826
+  _globals['_DATASETDESCRIPTION_LABELNAMESENTRY']._serialized_start=635
+  _globals['_DATASETDESCRIPTION_LABELNAMESENTRY']._serialized_end=710
+  _globals['_DATASETDESCRIPTION_LEFTOUTENTRY']._serialized_start=712
+  _globals['_DATASETDESCRIPTION_LEFTOUTENTRY']._serialized_end=758
+  _globals['_DATASETDESCRIPTION_IMAGESENTRY']._serialized_start=760
+  _globals['_DATASETDESCRIPTION_IMAGESENTRY']._serialized_end=826
+  _globals['_LABELNAMES']._serialized_start=828
+  _globals['_LABELNAMES']._serialized_end=855
+  _globals['_EXCERPT']._serialized_start=858
+  _globals['_EXCERPT']._serialized_end=1125
+  _globals['_WINDOW']._serialized_start=1127
+  _globals['_WINDOW']._serialized_end=1189
+  _globals['_STEPSREQUEST']._serialized_start=1192
+  _globals['_STEPSREQUEST']._serialized_end=1327
+  _globals['_STEPCOUNTS']._serialized_start=1329
+  _globals['_STEPCOUNTS']._serialized_end=1413
+  _globals['_EPOCHREQUEST']._serialized_start=1416
+  _globals['_EPOCHREQUEST']._serialized_end=1778
+  _globals['_TAKEREQUEST']._serialized_start=1781
+  _globals['_TAKEREQUEST']._serialized_end=1930
+  _globals['_DESCRIBEDATASETREQUEST']._serialized_start=1933
+  _globals['_DESCRIBEDATASETREQUEST']._serialized_end=2072
+  _globals['_DESCRIBEDATASETRESPONSE']._serialized_start=2075
+  _globals['_DESCRIBEDATASETRESPONSE']._serialized_end=2219
+  _globals['_COUNTSTEPSREQUEST']._serialized_start=2222
+  _globals['_COUNTSTEPSREQUEST']._serialized_end=2354
+  _globals['_COUNTSTEPSRESPONSE']._serialized_start=2356
+  _globals['_COUNTSTEPSRESPONSE']._serialized_end=2465
+  _globals['_READEPOCHREQUEST']._serialized_start=2468
+  _globals['_READEPOCHREQUEST']._serialized_end=2599
+  _globals['_READEPOCHRESPONSE']._serialized_start=2601
+  _globals['_READEPOCHRESPONSE']._serialized_end=2708
+  _globals['_TAKERECORDSREQUEST']._serialized_start=2711
+  _globals['_TAKERECORDSREQUEST']._serialized_end=2843
+  _globals['_TAKERECORDSRESPONSE']._serialized_start=2845
+  _globals['_TAKERECORDSRESPONSE']._serialized_end=2954
+  _globals['_DATASETS']._serialized_start=2957
+  _globals['_DATASETS']._serialized_end=3322
 # @@protoc_insertion_point(module_scope)

@@ -44,6 +44,11 @@ class DatasetsStub(object):
                 request_serializer=shapewire_dot_v1_dot_datasets__pb2.DescribeDatasetRequest.SerializeToString,
                 response_deserializer=shapewire_dot_v1_dot_datasets__pb2.DescribeDatasetResponse.FromString,
                 _registered_method=True)
+        self.CountSteps = channel.stream_stream(
+                '/shapewire.v1.Datasets/CountSteps',
+                request_serializer=shapewire_dot_v1_dot_datasets__pb2.CountStepsRequest.SerializeToString,
+                response_deserializer=shapewire_dot_v1_dot_datasets__pb2.CountStepsResponse.FromString,
+                _registered_method=True)
         self.ReadEpoch = channel.stream_stream(
                 '/shapewire.v1.Datasets/ReadEpoch',
                 request_serializer=shapewire_dot_v1_dot_datasets__pb2.ReadEpochRequest.SerializeToString,
@@ -68,10 +73,23 @@ class DatasetsServicer(object):
         """Finds the files and counts their records, which indexes each file that is not
         in the cache. A TFDS folder states its counts, so nothing is indexed for it.
         The reply is a series of headers. The last is the answer, and those before it
-        have only `indexed_bytes`. No chunks travel in either direction.
+        have only `indexed_bytes` and `indexing`. No chunks travel in either direction.
 
         INVALID_ARGUMENT: a source is not a path, the split is not one of the folder's,
         or its description cannot be read.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CountSteps(self, request_iterator, context):
+        """Counts the steps of each record, which is then an episode. It reads and checks
+        all of each file whose index of steps is not in the cache. The reply is a
+        series of headers, and no chunks travel in either direction.
+
+        INVALID_ARGUMENT: a record is not an Example, lacks a feature, or has two with a
+        Window that disagree in length.
+        FAILED_PRECONDITION: a file is compressed, or is an ArrayRecord file.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -105,6 +123,11 @@ def add_DatasetsServicer_to_server(servicer, server):
                     servicer.DescribeDataset,
                     request_deserializer=shapewire_dot_v1_dot_datasets__pb2.DescribeDatasetRequest.FromString,
                     response_serializer=shapewire_dot_v1_dot_datasets__pb2.DescribeDatasetResponse.SerializeToString,
+            ),
+            'CountSteps': grpc.stream_stream_rpc_method_handler(
+                    servicer.CountSteps,
+                    request_deserializer=shapewire_dot_v1_dot_datasets__pb2.CountStepsRequest.FromString,
+                    response_serializer=shapewire_dot_v1_dot_datasets__pb2.CountStepsResponse.SerializeToString,
             ),
             'ReadEpoch': grpc.stream_stream_rpc_method_handler(
                     servicer.ReadEpoch,
@@ -149,6 +172,33 @@ class Datasets(object):
             '/shapewire.v1.Datasets/DescribeDataset',
             shapewire_dot_v1_dot_datasets__pb2.DescribeDatasetRequest.SerializeToString,
             shapewire_dot_v1_dot_datasets__pb2.DescribeDatasetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CountSteps(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/shapewire.v1.Datasets/CountSteps',
+            shapewire_dot_v1_dot_datasets__pb2.CountStepsRequest.SerializeToString,
+            shapewire_dot_v1_dot_datasets__pb2.CountStepsResponse.FromString,
             options,
             channel_credentials,
             insecure,
