@@ -78,17 +78,16 @@ async def read_epoch(session: Session, plan: EpochPlan) -> AsyncGenerator[list[C
     """Gives the plan's batches. A record that was skipped leaves its batch one short."""
     batcher, position = Batcher(plan.batch_sizes, Receiver(plan.features).empty), plan.position
     with closing_in_any_order():
-        async with aclosing(read_runs(session, plan, Deadline(None))) as runs:
+        # A run that only skips a record may still finish a batch.
+        async with aclosing(read_runs(session, plan, Deadline(None), with_empty=True)) as runs:
             async for columns, count in runs:
                 skipped, position = plan.position - position - count, plan.position
                 for batch in itertools.chain(batcher.skip(skipped), batcher.add(columns, count)):
                     yield batch
-    for batch in batcher.skip(plan.position - position):
-        yield batch
 
 
 async def read_runs(
-    session: Session, plan: Plan, deadline: Deadline
+    session: Session, plan: Plan, deadline: Deadline, *, with_empty: bool = False
 ) -> AsyncGenerator[tuple[list[Column], int], None]:
     backoff, fingerprint = session.backoff(deadline), None
     receiver = Receiver(plan.features)
@@ -106,7 +105,8 @@ async def read_runs(
                         fingerprint = run.fingerprint
                         if run.count:
                             backoff = session.backoff(deadline)
-                        yield columns, run.count  # Even an empty one may finish a batch.
+                        if run.count or with_empty:
+                            yield columns, run.count
                         plan.report(run.dropped)
             return
         except Error as error:
