@@ -182,6 +182,15 @@ def test_numbers_need_not_be_packed_and_the_last_of_two_keys_wins(local, folder)
     assert rows_of(data.steps(windows).batches(3)) == plain_steps([episode], windows, "n")
 
 
+def test_a_feature_of_the_whole_episode_must_be_there_or_have_a_default(local, folder):
+    folder.write("a", tfrecord([example(n=[1])]))
+    features = {"n": sw.Feature("s64[?]"), "a": sw.Feature("s64[]", default=4), "b": FEATURES["id"]}
+    data = local.dataset(folder.source, features)
+    assert data.steps({"a": np.array(0)})[0]["a"] == 4
+    with pytest.raises(sw.InvalidArgumentError, match=r"'b' is missing and has no default$"):
+        data.steps({"b": 0})
+
+
 def test_only_empty_episodes_have_no_steps(local, folder):
     steps = local.dataset(write_shards(folder, [EPISODES[1:2]]), FEATURES).steps(WINDOWS)
     assert (len(steps), list(steps.batches(2, seed=1))) == (0, [])

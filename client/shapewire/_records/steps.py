@@ -144,6 +144,7 @@ def _offsets(given: int | Iterable[int]) -> int | list[int]:
         raise InvalidArgumentError(
             f"wanted an offset or a list of them, but got {quote(str(given))}"
         )
+    given = given.tolist() if isinstance(given, np.ndarray) else given
     if not isinstance(given, Iterable):
         return whole_number("an offset", given, -_FARTHEST, _FARTHEST)
     some = itertools.islice(given, MAX_OFFSETS + 1)  # Enough to be refused, if there are too many.

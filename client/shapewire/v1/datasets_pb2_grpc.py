@@ -87,8 +87,8 @@ class DatasetsServicer(object):
         all of each file whose index of steps is not in the cache. The reply is a
         series of headers, and no chunks travel in either direction.
 
-        INVALID_ARGUMENT: a record is not an Example, lacks a feature that has a Window,
-        or has two such features that disagree in length.
+        INVALID_ARGUMENT: a record is not an Example, lacks a feature, or has two with a
+        Window that disagree in length.
         FAILED_PRECONDITION: a file is compressed, or is an ArrayRecord file.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -26,11 +26,11 @@ _REMEMBERED_BYTES = 1 << 16
 
 
 class CountedKey(NamedTuple):
-    """A key that has a row for each step."""
+    """A key whose values are counted in each episode."""
 
     name: str
     shape: str  # Of its feature.
-    rows: int  # FREE, unless the feature fixes the number of steps.
+    rows: int | None  # Its steps, or FREE. None for a key of the whole episode.
     kind: int
     width: int  # The stored values in a row of a plain list, or 0 if nothing says.
     takes_context: bool
@@ -47,7 +47,7 @@ class StepKeys:
     Attributes:
         step_features: Those of the small record that is made of each step.
         names: Of the keys that are read.
-        counted: The keys that must agree in each episode's length.
+        counted: The keys that each episode must have. Those with rows must agree in its length.
     """
 
     def __init__(
@@ -62,8 +62,7 @@ class StepKeys:
             window, keys = by_name.get(feature.name), keys_of(feature)
             for key in keys:
                 width = _width(feature, key is keys[-1]) if window else 0
-                if window:
-                    counted.append(_counted(feature, key, width))
+                counted.append(_counted(feature, key, width, bool(window)))
                 if feature.is_only_checked:
                     continue
                 has_mask = window and window.is_stacked and key is keys[-1]
@@ -78,7 +77,7 @@ class StepKeys:
                         mask_name(feature.name).encode() if has_mask else b"",
                     )
                 )
-        self.counted = tuple(sorted(counted))
+        self.counted = tuple(sorted(counted, key=lambda key: key.name))
         self.native = _loops.StepWindows(CRC32C, read, EPISODE_INDEX, STEP_INDEX)
 
 
@@ -105,11 +104,11 @@ def _width(feature: FeatureSpec, holds_values: bool) -> int:
     return 0 if FREE in row else math.prod(row)
 
 
-def _counted(feature: FeatureSpec, key: FeatureSpec, width: int) -> CountedKey:
+def _counted(feature: FeatureSpec, key: FeatureSpec, width: int, has_rows: bool) -> CountedKey:
     return CountedKey(
         key.name,
         str(feature),
-        feature.dimensions[0],
+        feature.dimensions[0] if has_rows else None,
         stored_kind(key),
         width,
         takes_context=not key.needs_steps,
@@ -123,7 +122,11 @@ def episode_lengths(keys: Sequence[CountedKey], found: Offsets) -> Offsets:
 
     Raises ItemError for an episode that has no one length.
     """
-    lengths = [_lengths(key, *own.T) for key, own in zip(keys, found, strict=True)]
+    for key, own in zip(keys, found, strict=True):
+        if not key.is_optional and (at := first_true(own[:, 0] == _ABSENT)) is not None:
+            raise bad_item(at, f"feature {quote(key.name)} is missing and has no default")
+    lengths = [_lengths(key, *found[at].T) for at, key in enumerate(keys) if key.rows is not None]
+    keys = [key for key in keys if key.rows is not None]
     for key, own in zip(keys, lengths, strict=True):
         if (at := first_true(own != lengths[0])) is not None:
             first = keys[0]
@@ -139,8 +142,6 @@ def episode_lengths(keys: Sequence[CountedKey], found: Offsets) -> Offsets:
 
 def _lengths(key: CountedKey, kinds: Offsets, counts: Offsets) -> Offsets:
     where, is_list = f"feature {quote(key.name)}", (kinds != STEPS) & (counts > 0)
-    if not key.is_optional and (at := first_true(kinds == _ABSENT)) is not None:
-        raise bad_item(at, f"{where} is missing and has no default")
     if (at := first_true(is_list & (kinds != key.kind))) is not None:
         wanted, got = KIND_NAMES[key.kind], KIND_NAMES.get(int(kinds[at]), "no list")
         raise bad_item(at, f"{where}: wanted {wanted} for {key.shape}, but got {got}")
