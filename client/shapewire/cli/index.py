@@ -6,6 +6,7 @@ import argparse
 
 from shapewire._blocking.for_commands import index_steps
 from shapewire.cli.connection import add_server_arguments, connected, source_named
+from shapewire.cli.file_errors import advising
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     sources = [source_named(name, options) for name in options.files]
-    with connected(options) as client:
+    with connected(options) as client, advising(client, options.files[0], on_tensors=True):
         # A TFDS folder states its counts, so its shards are indexed only when they are named.
         files = [file.source for file in client.list_files(sources, timeout=options.timeout)]
         data = client.dataset(files, timeout=options.timeout)
