@@ -128,4 +128,4 @@ def _checked_scale(scale: Any, fit: str) -> float | tuple[float, float]:
 
 
 def _is_share(number: Any) -> bool:
-    return isinstance(number, numbers.Real) and number > 0 and number <= 1
+    return isinstance(number, numbers.Real) and 0 < float(number) <= 1
