@@ -63,14 +63,17 @@ class StringTensor:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each dimension, counted in strings."""
         return self._shape
 
     @property
     def ndim(self) -> int:
+        """The rank, which is 0 for a single string."""
         return len(self._shape)
 
     @property
     def size(self) -> int:
+        """How many strings it has in all."""
         return math.prod(self._shape)
 
     def reshape(self, *shape: int | Sequence[int]) -> StringTensor:

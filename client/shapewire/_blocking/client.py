@@ -60,7 +60,7 @@ class Client(RecordMethods):
             OutOfRangeError: The source ends before the literal does.
             InvalidArgumentError: No offset is given, and the source goes on after the literal.
 
-        Example:
+        Examples:
             >>> client.read_literal(bytes([1, 2, 3, 4]), "u8[2,2]{0,1}").to_numpy().tolist()
             [[1, 3], [2, 4]]
         """
@@ -88,7 +88,7 @@ class Client(RecordMethods):
             InvalidArgumentError: A line is wrong, and the message has its number; or an element
                 is not listed, as in a file that was cut short.
 
-        Example:
+        Examples:
             >>> client.read_text_literal(b"f32[2]\n(0): 1.5\n(1): -inf").to_numpy().tolist()
             [1.5, -inf]
         """
@@ -106,7 +106,7 @@ class Client(RecordMethods):
         Each read sends only its own bytes. A pipe or a compressed source is first copied, once, to
         a temporary file.
 
-        Example:
+        Examples:
             >>> with client.open_packed(bytes([7, 1, 0])) as reader:
             ...     [reader.read(shape).to_numpy().item() for shape in ("u8[]", "u16[]")]
             [7, 1]
@@ -129,7 +129,7 @@ class Client(RecordMethods):
             DataLossError: A string is cut, corrupt, followed by junk or in another format. The
                 message names the first.
 
-        Example:
+        Examples:
             >>> client.decode_compressed([zlib.compress(b"hello")], "ZLIB").tolist()
             [b'hello']
         """
@@ -160,7 +160,7 @@ class Client(RecordMethods):
             DataLossError: A string is damaged.
             InvalidArgumentError: A string does not hold exactly the bytes that `shape` takes.
 
-        Example:
+        Examples:
             >>> client.decode_arrays([zlib.compress(bytes([1, 2]))] * 2, "u8[2]", "ZLIB").tolist()
             [[1, 2], [1, 2]]
         """
@@ -173,7 +173,7 @@ class Client(RecordMethods):
     def encode_string_list(self, items: StringsLike, *, timeout: float | None = None) -> bytes:
         """Writes TensorFlow's string list: every length as a varint, then every string.
 
-        Example:
+        Examples:
             >>> list(client.encode_string_list([b"a", b"bc"]))
             [1, 2, 97, 98, 99]
         """
@@ -187,7 +187,7 @@ class Client(RecordMethods):
         Raises:
             InvalidArgumentError: A length is cut, or the lengths do not add up to the rest.
 
-        Example:
+        Examples:
             >>> client.decode_string_list(bytes([1, 2]) + b"abc", count=2).tolist()
             [b'a', b'bc']
         """
@@ -208,7 +208,7 @@ class Client(RecordMethods):
 
         Quantized types become their plain integer types. `to_tensor_proto` does the reverse.
 
-        Example:
+        Examples:
             >>> client.parse_tensor(sw.to_tensor_proto(np.float32([1, 2]))).to_numpy().tolist()
             [1.0, 2.0]
         """
@@ -248,7 +248,7 @@ class Client(RecordMethods):
             DataLossError: A shard is missing, a checksum is wrong, a Keras file is damaged, or an
                 .npz has lost members.
 
-        Example:
+        Examples:
             >>> client.load("examples/data/literal.txt")
             {'literal': <Literal f32[2,3]{1,0}>}
         """
@@ -282,10 +282,11 @@ class Client(RecordMethods):
 
         Args:
             source: With an address, a path must be a ServerFile.
-            names, allow_missing: As in `load`.
+            names: As in `load`.
+            allow_missing: As in `load`.
             timeout: For this call, and for each later read.
 
-        Example:
+        Examples:
             >>> with client.open("examples/data/literal.txt") as tensors:
             ...     tensors.shapes["literal"].dimensions, tensors["literal"]
             ((2, 3), <Literal f32[2,3]{1,0}>)
@@ -334,7 +335,7 @@ class Client(RecordMethods):
             InvalidArgumentError: A queue of this name differs. The message shows both.
             FailedPreconditionError: It is to be stored, but the server has nowhere to write.
 
-        Example:
+        Examples:
             >>> queue = client.queue("work", ["s64", "string"], [[], []], capacity=100)
             >>> queue.enqueue_many([[1, 2], [b"a", b"b"]])
             >>> [component.tolist() for component in queue.dequeue_many(2)]

@@ -48,7 +48,7 @@ class Dataset:
         feature's own sizes. Where its size is neither given nor declared, the column is a Ragged
         whose `rows()` are the records' images.
 
-        Example:
+        Examples:
             >>> data = client.dataset("examples/data/shapes", split="train")
             >>> cropped = data.decode({"image": sw.Image((16, 16), fit="random_crop", flip=True)})
             >>> next(cropped.batches(8, seed=0))["image"].shape
@@ -72,7 +72,7 @@ class Dataset:
             FailedPreconditionError: A file is compressed, or is an ArrayRecord file.
             DataLossError: An episode is damaged.
 
-        Example:
+        Examples:
             >>> data = client.dataset("examples/data/rlds_robot", split="train")
             >>> steps = data.steps({"steps/reward": 0, "steps/action": range(3)})
             >>> steps[2]["steps/action"].shape, steps[2]["steps/action_is_pad"].tolist()
@@ -114,7 +114,7 @@ class Dataset:
             FailedPreconditionError: A record is in a compressed file, which has no random access.
             DataLossError: A record is damaged, or its file has changed.
 
-        Example:
+        Examples:
             >>> data = client.dataset("examples/data/train.tfrecord", {"id": sw.Feature("s64[]")})
             >>> data.take([7, 0, -1])["id"].tolist()
             [7, 0, 9]
@@ -157,7 +157,7 @@ class Dataset:
             InvalidArgumentError: The state is of other files or settings. It says what differs.
                 Or the records are too few for every shard to have as many batches.
 
-        Example:
+        Examples:
             >>> data = client.dataset("examples/data/train.tfrecord", {"id": sw.Feature("s64[]")})
             >>> batches = data.batches(4, seed=1)
             >>> first, state = next(batches), batches.state()

@@ -30,6 +30,7 @@ class Queue:
 
     @property
     def name(self) -> str:
+        """What other processes pass to `open_queue`."""
         return self._core.name
 
     def enqueue(self, components: Any, timeout: float | None = None) -> None:
@@ -93,7 +94,7 @@ class Queue:
         Raises:
             FailedPreconditionError: The block overran, so another consumer may repeat its work.
 
-        Example:
+        Examples:
             >>> queue = client.queue("jobs", ["s64"])
             >>> queue.enqueue([7])
             >>> with queue.lease(seconds=30) as (job,):
@@ -124,7 +125,7 @@ class Queue:
             close: Closes the queue at the end. If the call fails part-way, consumers that drain
                 the queue get DataLossError instead of a clean end.
 
-        Example:
+        Examples:
             >>> queue = client.queue("ids", ["s64"], [[]])
             >>> queue.fill("examples/data/train.tfrecord", {"id": sw.Feature("s64[]")}, close=True)
             10

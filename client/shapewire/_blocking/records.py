@@ -34,7 +34,7 @@ class RecordMethods:
     ) -> Generator[StringTensor, None, None]:
         """Batches of raw records. The arguments and errors are `read_examples`'s.
 
-        Example:
+        Examples:
             >>> [len(batch) for batch in client.read_records("examples/data/train.tfrecord", 4)]
             [4, 4, 2]
         """
@@ -82,7 +82,7 @@ class RecordMethods:
             DataLossError: A file is damaged. The message has the record's number and offset.
             InvalidArgumentError: A record is not an Example, or lacks a feature as described.
 
-        Example:
+        Examples:
             >>> features = {"id": sw.Feature("s64[]"), "tokens": sw.Feature("s64[?]")}
             >>> batch = next(client.read_examples("examples/data/*.tfrecord", features, 2))
             >>> batch["id"].tolist(), [row.tolist() for row in batch["tokens"].rows()]
@@ -107,7 +107,7 @@ class RecordMethods:
     ) -> dict[str, Column]:
         """One batch, as `read_examples` gives it, from serialized Examples that are in hand.
 
-        Example:
+        Examples:
             >>> records = next(client.read_records("examples/data/train.tfrecord", 3))
             >>> client.parse_examples(records, {"id": sw.Feature("u8[]")})
             {'id': array([0, 1, 2], dtype=uint8)}
@@ -126,7 +126,7 @@ class RecordMethods:
             InvalidArgumentError: It is animated, or has 16 bits and `image` names no `dtype`.
             ResourceExhaustedError: It has over 2^28 pixels.
 
-        Example:
+        Examples:
             >>> encoded = client.dataset("examples/data/shapes", split="test").take([0, 1])["image"]
             >>> client.decode_images(encoded, sw.Image((8, 8), channels=1)).shape
             (2, 8, 8, 1)
@@ -153,7 +153,7 @@ class RecordMethods:
         Raises:
             InvalidArgumentError: The first file is not a TFRecord file.
 
-        Example:
+        Examples:
             >>> info = client.inspect_records("examples/data/*.tfrecord")
             >>> info.count, info.features["tokens"].shape
             (10, 's64[?]')
@@ -172,7 +172,7 @@ class RecordMethods:
         Args:
             split: Of a TFDS folder. By default, all of them.
 
-        Example:
+        Examples:
             >>> [file.is_compressed for file in client.list_files("examples/data/*.tfrecord")]
             [False]
         """
@@ -199,7 +199,7 @@ class RecordMethods:
                 there is only one.
             timeout: For the indexing. The client's default does not apply.
 
-        Example:
+        Examples:
             >>> data = client.dataset("examples/data/*.tfrecord", {"tokens": sw.Feature("s32[?]")})
             >>> len(data), data[1]
             (10, {'tokens': array([100, 101], dtype=int32)})

@@ -74,9 +74,11 @@ class TensorFile(Mapping[str, Tensor]):
         return repr(self._core)
 
     def items(self) -> ItemsView[str, Tensor]:
+        """Pairs of name and tensor, fetched as `read` fetches them."""
         return _Items(self)
 
     def values(self) -> ValuesView[Tensor]:
+        """The tensors, fetched as `read` fetches them."""
         return _Values(self)
 
     def read(self, names: Iterable[str] | None = None) -> Generator[tuple[str, Tensor], None, None]:

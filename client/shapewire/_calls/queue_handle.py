@@ -44,6 +44,7 @@ class Queue(Calls):
 
     @property
     def name(self) -> str:
+        """What other processes pass to `open_queue`."""
         return self._handle.name
 
     async def enqueue(self, components: Any, timeout: float | None = None) -> None:

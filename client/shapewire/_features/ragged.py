@@ -27,6 +27,7 @@ class Ragged(NamedTuple):
 
     @property
     def num_rows(self) -> int:
+        """How many records it has."""
         return len(self.row_splits) - 1
 
     def __arrow_array__(self, type: Any = None) -> Any:

@@ -67,12 +67,14 @@ class Literal:
 
     @classmethod
     def from_tuple(cls, members: Iterable[Literal]) -> Literal:
+        """A tuple of these literals, in which `literal[i]` is a member."""
         members = tuple(members)
         shape = Shape("tuple", tuple_shapes=tuple(member.shape for member in members))
         return cls(shape, _members=members)
 
     @classmethod
     def token(cls) -> Literal:
+        """XLA's token, which orders operations and has no data."""
         return cls(Shape("token"))
 
     @classmethod
@@ -100,6 +102,7 @@ class Literal:
 
     @property
     def shape(self) -> Shape:
+        """The element type, sizes and layout."""
         return self._shape
 
     @property

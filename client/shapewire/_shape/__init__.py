@@ -66,6 +66,7 @@ class Layout:
 
     @classmethod
     def from_proto(cls, message: xla_data_pb2.Layout) -> Layout:
+        """Reads a Layout message."""
         if (
             message.HasField("physical_shape")
             or message.index_primitive_type
@@ -87,6 +88,7 @@ class Layout:
         )
 
     def to_proto(self) -> xla_data_pb2.Layout:
+        """XLA's message for this layout."""
         return xla_data_pb2.Layout(
             minor_to_major=self.minor_to_major,
             tiles=[xla_data_pb2.Tile(dimensions=_sizes_to_proto(tile)) for tile in self.tiles],
@@ -220,10 +222,12 @@ class Shape:
 
     @property
     def is_array(self) -> bool:
+        """Whether it has elements of its own, which a tuple or a token does not."""
         return self.element_type in ELEMENT_TYPES
 
     @property
     def is_tuple(self) -> bool:
+        """Whether it is made of `tuple_shapes`."""
         return self.element_type == "tuple"
 
     @property
