@@ -4,13 +4,21 @@ BIN := $(VENV)/bin
 NATIVE := $(wildcard server/shapewire_server/native/*.h server/shapewire_server/native/*.cc)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test pytorch lint protos stubs listing bench interop fuzz sanitize races libcxx oldest soak kills image
+.PHONY: demo test wheel docs pytorch lint protos stubs listing bench interop fuzz sanitize races libcxx oldest soak kills image
 
 demo: $(VENV)/server.ready
 	scripts/demo $(BIN)/shapewire
 
 test: $(VENV)/dev.ready
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+wheel: build/wheel-tools/ready
+	scripts/build-wheel build/wheel-tools/bin
+	scripts/check-wheel build/wheel-tools/bin/python dist/*.whl
+
+docs: build/docs-tools/ready
+	$(PYTHON) scripts/gather_manual.py
+	PATH="$(CURDIR)/build/docs-tools/bin:$$PATH" zensical build --clean --strict
 
 pytorch: $(VENV)/pytorch.ready
 
@@ -68,7 +76,7 @@ $(BIN)/python:
 # pip treats the extension as optional and hides its compile errors, so import it.
 $(VENV)/server.ready: pyproject.toml setup.py constraints.txt $(NATIVE) | $(BIN)/python
 	rm -f server/shapewire_server/native/*.so
-	$(INSTALL) --editable '.[server]'
+	$(INSTALL) --editable '.[server,images]'
 	$(BIN)/python -c 'from shapewire_server.launch import load_server; load_server()'
 	touch $@
 
@@ -82,4 +90,10 @@ $(VENV)/pytorch.ready: $(VENV)/dev.ready requirements/pytorch.txt
 
 $(VENV)/peers.ready: $(VENV)/pytorch.ready requirements/peers.txt
 	$(INSTALL) --requirement requirements/peers.txt
+	touch $@
+
+# These need nothing of $(VENV), so they neither wait for its compile nor install beside it.
+build/%-tools/ready: requirements/%.txt constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --requirement $<
 	touch $@

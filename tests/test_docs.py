@@ -1,5 +1,6 @@
 """The documentation's examples run, and its tables are complete."""
 
+import ast
 import itertools
 import os
 import re
@@ -13,7 +14,7 @@ import pytest
 from shapewire_server.settings import Settings
 from testkit.buckets import cloud_at
 from testkit.doc_tables import names_of_the_page, rows_under
-from testkit.support import ROOT, connected, serving
+from testkit.support import ROOT, connected, missing, program, serving
 
 PAGES = [
     "README.md",
@@ -40,6 +41,15 @@ def address():
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_run(tmp_path, address, page):
     run_examples(tmp_path, address, page)
+
+
+def test_the_readmes_call_from_node_prints_what_it_says(address):
+    program("node")
+    if not (ROOT / "examples/node/node_modules").exists():
+        missing("run npm install in examples/node")
+    page = (ROOT / "README.md").read_text().replace("127.0.0.1:50051", address)
+    ((command, printed),) = re.findall(r"^(node .*?) +# (.*)", page, re.MULTILINE)
+    assert subprocess.check_output(command, shell=True, cwd=ROOT, text=True) == f"{printed}\n"
 
 
 def test_the_examples_with_a_bucket_run(tmp_path, address, s3):
@@ -82,6 +92,18 @@ def test_every_flag_and_metric_is_documented():
         metrics = {name for name in names if re.fullmatch(r"shapewire_.*(?<!_created)", name)}
     page = (ROOT / "docs/deployment.md").read_text()
     assert [name for name in flags | metrics if f"`{name}`" not in page] == []
+
+
+def test_the_reference_has_each_public_name_once():
+    public = []
+    for module in ("__init__.py", "aio.py", "ray.py", "torch/__init__.py"):
+        # Read and not imported, since the integrations' libraries may be missing.
+        source = (ROOT / "client/shapewire" / module).read_text()
+        names = ast.literal_eval(re.search(r"__all__ = (\[.*?\])", source, re.DOTALL)[1])
+        prefix = module.removesuffix("__init__.py").replace("/", ".").removesuffix("py")
+        public += [f"shapewire.{prefix}{name}" for name in names if name != "aio"]
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
+    assert sorted(re.findall(r"^::: (.*)", pages, re.MULTILINE)) == sorted(public)
 
 
 def prose_of(text):
