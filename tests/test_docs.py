@@ -11,6 +11,7 @@ from contextlib import chdir
 
 import pytest
 
+import shapewire as sw
 from shapewire_server.settings import Settings
 from testkit.buckets import cloud_at
 from testkit.doc_tables import names_of_the_page, rows_under
@@ -41,6 +42,11 @@ def address():
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_run(tmp_path, address, page):
     run_examples(tmp_path, address, page)
+
+
+def test_the_readmes_server_serves_the_robots_episodes(address):
+    with sw.connect(address) as client:
+        assert len(client.dataset(sw.ServerFile("rlds_robot"), split="train")) == 6
 
 
 def test_the_readmes_call_from_node_prints_what_it_says(address):
