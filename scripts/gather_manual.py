@@ -50,7 +50,17 @@ def listing_of(path: Path) -> str:
     return f"````{path.suffix[1:]}\n{path.read_text()}````\n\n"
 
 
+def check_navigation() -> None:
+    """Zensical itself lets a menu lead nowhere, or leave a page out."""
+    listed = set(re.findall(r"\S+\.md$", (ROOT / "mkdocs.yml").read_text(), re.MULTILINE))
+    pages = {"README.md", "CHANGELOG.md"}
+    pages.update(str(page.relative_to(ROOT)) for page in DOCS.rglob("*.md"))
+    if differing := listed ^ pages:
+        sys.exit(f"mkdocs.yml: nav must list just the pages that exist; see {sorted(differing)}")
+
+
 if __name__ == "__main__":
+    check_navigation()
     shutil.rmtree(GATHERED, ignore_errors=True)
     for source in [ROOT / "README.md", *DOCS.rglob("*.*")]:
         gather(source)
