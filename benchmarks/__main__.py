@@ -10,6 +10,7 @@ from benchmarks.harness import OURS, in_a_new_process
 from benchmarks.latency import latency, small_call
 from benchmarks.scaling import scaling
 from benchmarks.single_records import single_records
+from benchmarks.small_calls import small_calls
 from benchmarks.steps import steps
 from benchmarks.writing import writing
 
@@ -29,6 +30,7 @@ WORKLOADS |= {
         strings.compressed,
         strings.string_list,
         small_call,
+        small_calls,
         queues.queues,
         queues.stored_queues,
         literals.snapshot,

@@ -67,12 +67,16 @@ def serve_bare():
     async def answer(request, context):
         return bytes(int(request[:8]))
 
+    async def give_back(request, context):
+        return request
+
     async def main():
         running = grpc.aio.server(options=GRPC_OPTIONS)
         methods = {
             "Download": grpc.unary_stream_rpc_method_handler(download),
             "Echo": grpc.stream_stream_rpc_method_handler(echo),
             "Answer": grpc.unary_unary_rpc_method_handler(answer),
+            "Return": grpc.unary_unary_rpc_method_handler(give_back),
         }
         running.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("Bare", methods)])
         print(f"127.0.0.1:{running.add_insecure_port('127.0.0.1:0')}", flush=True)
