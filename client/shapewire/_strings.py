@@ -167,11 +167,15 @@ def string_dimensions(sizes: Sequence[int]) -> tuple[int, ...]:
     return dimensions
 
 
-def check_offsets(offsets: Offsets, count: int, data_bytes: int) -> None:
+def _check_count(offsets: Offsets, count: int) -> None:
     if offsets.shape != (count + 1,):
         raise InvalidArgumentError(
             f"{count} strings need {count + 1} offsets, but got {offsets.size}"
         )
+
+
+def check_offsets(offsets: Offsets, count: int, data_bytes: int) -> None:
+    _check_count(offsets, count)
     if offsets[0] != 0 or offsets[-1] != data_bytes:
         raise InvalidArgumentError(
             f"offsets must run from 0 to {data_bytes}, but run from {offsets[0]} to {offsets[-1]}"
@@ -220,11 +224,17 @@ def _as_bytes(value: object, index: int) -> bytes:
 
 
 def strings_to_message(strings: StringTensor) -> stream_pb2.StringTensor:
-    return stream_pb2.StringTensor(
-        dimensions=strings.shape,
-        lengths=np.diff(strings.offsets).tolist(),
-        data=strings.data.tobytes(),
-    )
+    message = stream_pb2.StringTensor()
+    fill_message(message, strings.shape, strings.offsets, strings.data.tobytes())
+    return message
+
+
+def fill_message(
+    message: stream_pb2.StringTensor, sizes: Sequence[int], offsets: Offsets, data: bytes
+) -> None:
+    message.dimensions.extend(sizes)
+    message.lengths.extend((offsets[1:] - offsets[:-1]).tolist())
+    message.data = data
 
 
 def strings_from_message(message: stream_pb2.StringTensor) -> StringTensor:
@@ -234,5 +244,7 @@ def strings_from_message(message: stream_pb2.StringTensor) -> StringTensor:
             f"the {len(lengths)} lengths add up to {sum(lengths)} bytes, but data has {len(data)}"
         )
     is_vector = not message.dimensions and len(lengths) != 1
-    offsets = offsets_of(np.array(lengths, np.int64))
-    return StringTensor(data, offsets, None if is_vector else message.dimensions)
+    shape = (len(lengths),) if is_vector else string_dimensions(message.dimensions)
+    offsets = np.array([0, *itertools.accumulate(lengths)], np.int64)
+    _check_count(offsets, math.prod(shape))
+    return trusted_strings(view_bytes(data), offsets, shape)

@@ -129,9 +129,15 @@ def _open_queues(resources: Resources, log: Log) -> Registry:
 
 
 def _log_call(log: Log, call: CallRecord) -> None:
-    outcome = call._asdict()
-    labels = outcome.pop("labels")
-    log.write("call", **outcome, **labels)
+    log.write(
+        "call",
+        method=call.method,
+        code=call.code,
+        seconds=call.seconds,
+        bytes_received=call.bytes_received,
+        bytes_sent=call.bytes_sent,
+        **call.labels,
+    )
 
 
 def _read_tokens_again(tokens: Tokens, log: Log) -> None:

@@ -33,6 +33,7 @@ _LOOK_UPS_AT_ONCE = 64
 
 class Source(ABC):
     file: StoredFile | None = None  # Set if any range of the source can be read at will.
+    memory: memoryview | None = None  # Set if all of it came inside the request.
 
     def __init__(self, scope: Scope, name: str, size: int | None) -> None:
         self.name = name
@@ -147,12 +148,14 @@ def _open(store: Store, name: str) -> Task[StoredFile]:
 
 
 class _Inline(Source):
+    memory: memoryview
+
     def __init__(self, scope: Scope, data: bytes) -> None:
         super().__init__(scope, "", len(data))
-        self._data = memoryview(data)
+        self.memory = memoryview(data)
 
     async def blocks(self, start: int = 0, stop: int | None = None) -> AsyncIterator[Bytes]:
-        wanted = self._data[start:stop]
+        wanted = self.memory[start:stop]
         for at in range(0, len(wanted), CHUNK_BYTES):
             yield wanted[at : at + CHUNK_BYTES]
 

@@ -24,6 +24,7 @@ QUEUE_KINDS = {
     "random_shuffle": queues_pb2.QUEUE_KIND_RANDOM_SHUFFLE,
 }
 COMPRESSION_NAMES = {number: name.upper() for name, number in COMPRESSIONS.items() if number}
+_COMPRESSION_VALUES = frozenset(stream_pb2.Compression.values())
 QUEUE_KIND_NAMES = {number: name for name, number in QUEUE_KINDS.items()}
 
 
@@ -44,7 +45,7 @@ def compression_of(name: str | None) -> stream_pb2.Compression:
 
 def checked_compression(compression: stream_pb2.Compression) -> stream_pb2.Compression:
     """Returns a request's compression, which is false if there is none."""
-    if compression not in stream_pb2.Compression.values():
+    if compression not in _COMPRESSION_VALUES:
         raise InvalidArgumentError(f"compression {compression} is not a value of Compression")
     return COMPRESSIONS["none"] if compression == stream_pb2.COMPRESSION_NONE else compression
 

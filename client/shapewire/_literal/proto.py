@@ -27,7 +27,7 @@ from shapewire._base.protobuf import (
 from shapewire._base.tasks import Task, complete
 from shapewire._errors import InvalidArgumentError, located, shortened
 from shapewire._literal import Literal, dynamic_sizes_of, literal_over, members_of, memory_of
-from shapewire._shape import Shape, brief, element_of, host_bytes, is_dynamic
+from shapewire._shape import Shape, brief, element_of, host_bytes, is_dynamic, serialized
 from shapewire._shape.element_types import ElementType, clear_unused_bits
 from shapewire._shape.proto import Bounds, read_shape_proto
 from shapewire.v1 import xla_data_pb2
@@ -46,7 +46,7 @@ def write_literal_proto(literal: Literal) -> list[Bytes]:
 
 def _write_message(literal: Literal) -> list[Bytes]:
     shape = literal.shape
-    found = [delimited(_MESSAGE.SHAPE_FIELD_NUMBER, shape.to_proto().SerializeToString())]
+    found = [delimited(_MESSAGE.SHAPE_FIELD_NUMBER, serialized(shape))]
     for member in members_of(literal):
         found.append(delimited(_MESSAGE.TUPLE_LITERALS_FIELD_NUMBER, *_write_message(member)))
     if dynamic_sizes_of(literal):

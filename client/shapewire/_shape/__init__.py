@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -236,7 +236,7 @@ class Shape:
         """The number of elements in an array, at its bounds."""
         return math.prod(bounds_of(self))
 
-    @property
+    @cached_property
     def byte_size(self) -> int:
         """The bytes that an array takes in a packed source, allowing for `E(n)`."""
         bits = layout_of(self).element_size_in_bits or 8 * element_of(self).size
@@ -257,6 +257,23 @@ class Shape:
     def __repr__(self) -> str:
         return f"Shape.parse({str(self)!r})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves what is cached out of a pickle."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def _element(self) -> ElementType:
+        _require_array(self)
+        return ELEMENT_TYPES[self.element_type]
+
+    @cached_property
+    def _brief(self) -> str:
+        return shortened(_without_layout(self) if self.is_array else str(self), 120)
+
+    @cached_property
+    def _serialized(self) -> bytes:
+        return self.to_proto().SerializeToString()
+
     @cached_property
     def _depth(self) -> int:
         return max((member._depth + 1 for member in self.tuple_shapes), default=0)
@@ -274,9 +291,13 @@ def array_from_proto(message: xla_data_pb2.Shape) -> Shape:
     return Shape.from_proto(message)
 
 
+def serialized(shape: Shape) -> bytes:
+    """Returns the bytes of `to_proto`, which are made only once."""
+    return shape._serialized
+
+
 def element_of(shape: Shape) -> ElementType:
-    _require_array(shape)
-    return ELEMENT_TYPES[shape.element_type]
+    return shape._element
 
 
 def layout_of(shape: Shape) -> Layout:
@@ -295,7 +316,7 @@ def bounds_of(shape: Shape) -> tuple[int, ...]:
 
 def host_bytes(shape: Shape) -> int:
     """Returns an array's bytes in memory, where no element is narrower than a byte."""
-    return shape.element_count * element_of(shape).size
+    return shape.element_count * shape._element.size
 
 
 def is_dynamic(shape: Shape) -> bool:
@@ -322,8 +343,7 @@ def with_element_bits(shape: Shape, bits: int) -> Shape:
 
 def brief(shape: Shape) -> str:
     """Spells a shape briefly, for an error's message."""
-    text = _without_layout(shape) if shape.is_array else str(shape)
-    return shortened(text, 120)
+    return shape._brief
 
 
 def spell(type_name: str, sizes: Iterable[object]) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NoReturn, TypeVar
 
 from shapewire._base.limits import MAX_SHAPE_CHARACTERS, MAX_TUPLE_DEPTH
@@ -20,6 +21,12 @@ _NUMBER = re.compile(r"0*([0-9]{1,19})")
 
 
 def parse_shape(text: str) -> Shape:
+    is_short = isinstance(text, str) and len(text) < 256
+    return _parse_short(text) if is_short else _parse_all(text, "shape", _Parser.shape)
+
+
+@lru_cache(maxsize=256)  # Callers ask for the same few shapes again and again.
+def _parse_short(text: str) -> Shape:
     return _parse_all(text, "shape", _Parser.shape)
 
 

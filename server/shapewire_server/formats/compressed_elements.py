@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
-from shapewire._base.limits import CHUNK_BYTES
+from shapewire._base.limits import CHUNK_BYTES, KIB
 from shapewire._base.tasks import Task
 from shapewire._errors import DataLossError, Error, InvalidArgumentError
 from shapewire._strings import Offsets
@@ -23,6 +23,7 @@ from shapewire_server.native.libraries import LIBDEFLATE
 from shapewire_server.runtime.allowance import Allowance
 
 _RUN_BYTES = 3 * CHUNK_BYTES
+_FEW_BYTES = 64 * KIB
 _ERRORS_PER_RUN = 1000  # They travel in one header.
 _OUTPUT = "the decompressed data"
 
@@ -69,6 +70,23 @@ class ElementDecoder:
         self._check_sizes(run.offsets)
         self.allowance.produce(run.size, _OUTPUT)
         return run
+
+    def decode_few(self, elements: Spans) -> DecodedElements | None:
+        """Decodes every element if all are plainly good and give little. Otherwise returns None.
+
+        It gives up after a few KiB of output, so its time is bounded whatever the input holds.
+        """
+        if not self.compression:
+            return None
+        out, offsets = allocate(_FEW_BYTES), np.zeros(len(elements) + 1, np.int64)
+        count, _ = self._inflate_plainly_good(elements, 0, out, offsets)
+        if count < len(elements):
+            return None
+        if self.exact_size is not None and (np.diff(offsets) != self.exact_size).any():
+            return None
+        size = int(offsets[-1])
+        self.allowance.produce(size, _OUTPUT)
+        return DecodedElements(offsets, [out.data[:size]], {}, 0)
 
     def decode_all(self, elements: Spans) -> Task[Spans]:
         """Decodes every element into one buffer, which stays charged to the allowance."""

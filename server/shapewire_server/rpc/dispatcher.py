@@ -29,6 +29,7 @@ from shapewire_server.rpc.call import Service, words_of
 from shapewire_server.rpc.grpc_call import GrpcCall
 from shapewire_server.rpc.labels import trace_labels
 from shapewire_server.rpc.resources import Resources
+from shapewire_server.rpc.stalls import StallTimer
 from shapewire_server.runtime.log import Log
 from shapewire_server.runtime.waiting import without_frames
 
@@ -55,6 +56,7 @@ class Dispatcher:
         self._resources = resources
         self._queues = queues
         self._unadmitted_reads = asyncio.Semaphore(MAX_UNADMITTED_READS)
+        self._stalls = StallTimer(resources.settings.stall_seconds)
         self._tokens = tokens
         self._log = log
         self._is_draining = False
@@ -104,7 +106,7 @@ class Dispatcher:
         read_ahead: list[bytes | None],
     ) -> bytes | None:
         started = time.monotonic()
-        call = GrpcCall(self._resources, self._queues, context, method, read_ahead)
+        call = GrpcCall(self._resources, self._queues, self._stalls, context, method, read_ahead)
         code, task = grpc.StatusCode.OK, asyncio.current_task()
         assert task is not None
         self.running.add(task)

@@ -21,6 +21,7 @@ from shapewire_server.rpc.access import Caller
 from shapewire_server.rpc.call import Call, Fill
 from shapewire_server.rpc.labels import request_labels
 from shapewire_server.rpc.resources import Resources
+from shapewire_server.rpc.stalls import StallTimer
 from shapewire_server.rpc.unknown_fields import RequestReader, parse_request
 from shapewire_server.runtime.pool import each
 from shapewire_server.runtime.waiting import LoopWaiter
@@ -37,6 +38,7 @@ class GrpcCall(Call):
         self,
         resources: Resources,
         queues: Registry,
+        stalls: StallTimer,
         context: grpc.aio.ServicerContext[Any, Any],
         method: MethodDescriptor,
         read_ahead: list[bytes | None],
@@ -44,12 +46,14 @@ class GrpcCall(Call):
         super().__init__(resources, method, LoopWaiter())
         self.queues = queues
         self.context = context
+        self._stalls = stalls
         self.caller = Caller(is_read_only=True)  # Until its token has been checked.
         self.labels: dict[str, str] = {}  # For the log.
-        self.stream = RequestReader(self._receive, self._hold, self._label)
         self.bytes_received = self.bytes_sent = 0
-        reply_fields = method.output_type.fields_by_name
-        self._writer = FrameWriter(splits_headers="header_piece" in reply_fields)
+        if not self.is_unary:
+            self.stream = RequestReader(self._receive, self._hold, self._label)
+            reply_fields = method.output_type.fields_by_name
+            self._writer = FrameWriter(splits_headers="header_piece" in reply_fields)
         self._unsent: list[Part | FramedChunk] = []
         self._unsent_bytes = 0
         self._read_ahead = read_ahead
@@ -105,7 +109,8 @@ class GrpcCall(Call):
     def close(self) -> None:
         super().close()
         self._unsent = []
-        del self.stream  # It refers back to this call, and would keep a chunk until the next GC.
+        if not self.is_unary:
+            del self.stream  # It refers back to this call, and would keep a chunk until a GC.
 
     def _hold(self, size: int) -> None:
         """Charges the current allowance, which `use_memory` may have replaced."""
@@ -125,8 +130,7 @@ class GrpcCall(Call):
 
     async def _unless_stalled(self, step: Awaitable[T], verb: str) -> T:
         try:
-            async with asyncio.timeout(self.settings.stall_seconds):
-                return await step
+            return await self._stalls.watch(step)
         except TimeoutError:
             raise UnavailableError(
                 f"the client {verb} nothing for {self.settings.stall_seconds:g} seconds "

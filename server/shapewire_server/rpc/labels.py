@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 from google.protobuf.message import Message
 
 from shapewire._errors import shortened
 from shapewire._wire.urls import is_url
 from shapewire_server.formats.text_proto import is_repeated
+
+_Route: TypeAlias = list[tuple[str, bool]]  # Fields, and whether each is a list.
 
 _LONGEST_LABEL = 512
 # By message: its field that is logged, and under which label.
@@ -24,7 +26,8 @@ _SUBJECTS = {
 def request_labels(request: Message) -> dict[str, str]:
     """Returns the queue and the first path that a request names, if any."""
     labels: dict[str, str] = {}
-    for label, text in _subjects(request):
+    for label, route in _routes_to_subjects(request.DESCRIPTOR):
+        text = _follow(request, route)
         if text and not (label == "path" and is_url(text)):  # A URL is refused, and may be signed.
             labels.setdefault(label, shortened(text, _LONGEST_LABEL))
     return labels
@@ -32,33 +35,33 @@ def request_labels(request: Message) -> dict[str, str]:
 
 def trace_labels(metadata: Mapping[str, str]) -> dict[str, str]:
     """Returns the ids by which the caller knows the call: W3C's trace id, and x-request-id."""
-    ids = {
-        "trace_id": metadata.get("traceparent", "").partition("-")[2].partition("-")[0],
-        "request_id": metadata.get("x-request-id", ""),
-    }
-    return {label: shortened(text, _LONGEST_LABEL) for label, text in ids.items() if text}
+    labels = {}
+    if (parent := metadata.get("traceparent")) and (trace := parent.partition("-")[2]):
+        labels["trace_id"] = shortened(trace.partition("-")[0], _LONGEST_LABEL)
+    if request := metadata.get("x-request-id"):
+        labels["request_id"] = shortened(request, _LONGEST_LABEL)
+    return labels
 
 
-def _subjects(message: Message) -> Iterator[tuple[str, str]]:
-    if subject := _SUBJECTS.get(message.DESCRIPTOR.full_name):
-        yield subject[1], getattr(message, subject[0])
-    for name, is_list in _fields_with_subjects(message.DESCRIPTOR):
-        for member in getattr(message, name)[:1] if is_list else [getattr(message, name)]:
-            yield from _subjects(member)
+def _follow(value: Any, route: _Route) -> Any:
+    """Returns the field at the end of the route, through the first member of each list."""
+    for name, is_list in route:
+        value = getattr(value, name)
+        if is_list:
+            if not value:
+                return ""
+            value = value[0]
+    return value
 
 
 @functools.cache
-def _fields_with_subjects(descriptor: Any) -> list[tuple[str, bool]]:
-    return [
-        (field.name, is_repeated(field))
-        for field in descriptor.fields
-        if _has_subject(field.message_type, (descriptor,))
-    ]
-
-
-def _has_subject(descriptor: Any, outer: tuple[Any, ...]) -> bool:
+def _routes_to_subjects(descriptor: Any, outer: tuple[Any, ...] = ()) -> list[tuple[str, _Route]]:
+    """Returns each label that a message of this kind can give, with the fields that lead to it."""
     if descriptor is None or descriptor in outer:
-        return False
-    return descriptor.full_name in _SUBJECTS or any(
-        _has_subject(field.message_type, (*outer, descriptor)) for field in descriptor.fields
-    )
+        return []
+    subject = _SUBJECTS.get(descriptor.full_name)
+    return ([(subject[1], [(subject[0], False)])] if subject else []) + [
+        (label, [(field.name, is_repeated(field)), *route])
+        for field in descriptor.fields
+        for label, route in _routes_to_subjects(field.message_type, (*outer, descriptor))
+    ]

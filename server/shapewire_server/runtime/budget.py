@@ -74,6 +74,9 @@ class MemoryBudget:
 
     def _line_up(self, reservation: Reservation, waiter: Waiter) -> None:
         with self._lock():
+            if not self._waiting and self._has_room():
+                self._admit(reservation)
+                return
             self._waiting[reservation] = waiter
             self._admit_waiting()
             if reservation in self._waiting and len(self._waiting) > self._backlog:
@@ -85,17 +88,24 @@ class MemoryBudget:
                 )
 
     def _admit_waiting(self) -> None:
-        while self._waiting and self._admitted < self._most_admitted:
-            if self.used + self.admission_bytes > self.total:
+        while self._waiting:
+            if not self._has_room():
                 if not self._admitted:  # Nothing that is running is sure to give memory back.
                     self.refuse_waiting(self._starved())
                 return
             reservation = next(iter(self._waiting))
             waiter = self._waiting.pop(reservation)
-            self._admitted += 1
-            self.used += self.admission_bytes
-            reservation.admission_bytes = self.admission_bytes
+            self._admit(reservation)
             waiter.wake()
+
+    def _has_room(self) -> bool:
+        is_below_most = self._admitted < self._most_admitted
+        return is_below_most and self.used + self.admission_bytes <= self.total
+
+    def _admit(self, reservation: Reservation) -> None:
+        self._admitted += 1
+        self.used += self.admission_bytes
+        reservation.admission_bytes = self.admission_bytes
 
     def _starved(self) -> Error:
         return ResourceExhaustedError(

@@ -15,15 +15,18 @@ import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from types import GeneratorType
 from typing import Any, Generic, TypeVar, overload
 
-from shapewire._base.tasks import Pause, Task
+from shapewire._base.limits import KIB
+from shapewire._base.tasks import Pause, Task, complete
 from shapewire._errors import CancelledError
 from shapewire_server.runtime.waiting import Waiter, without_frames
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+SMALL_BYTES = 16 * KIB  # Handing so little to a worker costs more than the work itself.
 _TURN_SECONDS = 0.003
 _WORKER = threading.local()  # On a worker, `job` is the one whose turn it is.
 
@@ -178,6 +181,23 @@ class Work:
             self._unfinished.discard(started)
             raise
         return started
+
+    @overload
+    async def run_sized(self, size: int, job: Callable[..., Task[R]], *args: Any) -> R: ...
+
+    @overload
+    async def run_sized(self, size: int, job: Callable[..., R], *args: Any) -> R: ...
+
+    async def run_sized(self, size: int, job: Callable[..., Any], *args: Any) -> Any:
+        """Does as `run`, but runs a small job at once, on the call's own thread.
+
+        Args:
+            size: Bounds the bytes that the job reads and writes. The job must never wait.
+        """
+        if size > SMALL_BYTES:
+            return await self.run(job, *args)
+        result = job(*args)
+        return complete(result) if isinstance(result, GeneratorType) else result
 
     def spawn(self, steps: Task[R]) -> Future[R]:
         """Like `run`, but gives a Future, which another job can wait for by yielding it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from collections.abc import Callable
 
 from shapewire._base.limits import CHUNK_BYTES
 from shapewire_server.runtime.allowance import Allowance
@@ -26,14 +26,15 @@ class Scope:
         self, pool: WorkerPool, budget: MemoryBudget, max_tensor_bytes: int, waiter: Waiter
     ) -> None:
         self.work = Work(pool, max(1, budget.admission_bytes // JOB_BYTES - 1), waiter)
-        self.cleanup = ExitStack()  # Runs when the call is over and its workers have stopped.
+        # These run, last first, when the call is over and its workers have stopped.
+        self.cleanups: list[Callable[[], None]] = []
         self._max_tensor_bytes = max_tensor_bytes
         self.use_memory(budget)
 
     def use_memory(self, budget: MemoryBudget) -> None:
         self.budget = budget
         self._reservation = Reservation(budget)
-        self.cleanup.callback(self._reservation.close)
+        self.cleanups.append(self._reservation.close)
         self.allowance = Allowance(self._max_tensor_bytes, self._reservation)
 
     async def admit(self) -> None:
@@ -45,4 +46,8 @@ class Scope:
         self._reservation.return_admission()
 
     def close(self) -> None:
-        self.work.stop(self.cleanup.close)
+        self.work.stop(self._clean_up)
+
+    def _clean_up(self) -> None:
+        while self.cleanups:
+            self.cleanups.pop()()

@@ -13,20 +13,15 @@ from shapewire._base.options import required_compression
 from shapewire._base.tasks import Task
 from shapewire._errors import Error, InvalidArgumentError, located
 from shapewire._shape import Layout, Shape, bounds_of, brief, host_bytes, is_dynamic, layout_of
-from shapewire._strings import (
-    Offsets,
-    StringTensor,
-    string_dimensions,
-    strings_from_message,
-    strings_to_message,
-)
+from shapewire._strings import Offsets, string_dimensions
 from shapewire._wire.tensors import array_info, offsets_bytes
 from shapewire.v1 import decoder_pb2, stream_pb2
 from shapewire_server.formats.compressed_elements import DecodedElements, ElementDecoder
 from shapewire_server.formats.packed import PackedElements, convert_rows
 from shapewire_server.formats.spans import ItemError, Spans
 from shapewire_server.rpc.call import Call
-from shapewire_server.services.string_messages import receive_offsets
+from shapewire_server.runtime.pool import SMALL_BYTES
+from shapewire_server.services.string_messages import pack_strings, receive_offsets, unpack_strings
 
 _FIRST_BATCH_BYTES = 128 * KIB
 _ELEMENTS_PER_BATCH = 1 << 13
@@ -34,27 +29,24 @@ _ELEMENTS_PER_BATCH = 1 << 13
 
 async def decode_compressed(call: Call) -> decoder_pb2.DecodeCompressedResponse:
     request = await call.request(decoder_pb2.DecodeCompressedRequest)
-    strings = await call.work.run(strings_from_message, request.input)
-    unread = strings.data
-
-    async def read(size: int) -> ByteArray:
-        nonlocal unread
-        data, unread = unread[:size], unread[size:]
-        return data
-
+    strings = await unpack_strings(call, request.input)
     decoder = ElementDecoder(
         required_compression(request.compression), call.allowance, request.keep_going
     )
-    offsets = np.zeros_like(strings.offsets)
-    pieces: list[bytes] = []
     reply = decoder_pb2.DecodeCompressedResponse()
-    async for first, run in _runs(call, decoder, strings.shape, strings.offsets, read):
-        offsets[first : first + run.count + 1] = run.offsets + offsets[first]
-        reply.errors.extend(_element_errors(first, run, strings.shape))
-        call.check_unary_reply(int(offsets[first + run.count]) + reply.ByteSize())
-        pieces += map(bytes, run.pieces)
-    output = StringTensor(b"".join(pieces), offsets, strings.shape)
-    reply.output.CopyFrom(await call.work.run(strings_to_message, output))
+    if _is_small(strings.offsets) and (
+        whole := decoder.decode_few(Spans.of(strings.data, strings.offsets))
+    ):
+        offsets, pieces = whole.offsets, whole.pieces
+    else:
+        offsets, pieces = np.zeros_like(strings.offsets), []
+        read = _reader(strings.data)
+        async for first, run in _worker_runs(call, decoder, strings.shape, strings.offsets, read):
+            offsets[first : first + run.count + 1] = run.offsets + offsets[first]
+            reply.errors.extend(_element_errors(first, run, strings.shape))
+            call.check_unary_reply(int(offsets[first + run.count]) + reply.ByteSize())
+            pieces += map(bytes, run.pieces)
+    await pack_strings(call, reply.output, strings.shape, offsets, b"".join(pieces))
     return reply
 
 
@@ -64,7 +56,7 @@ async def decode_compressed_stream(call: Call) -> None:
         required_compression(header.compression), call.allowance, header.keep_going
     )
     dimensions, offsets = header.input.dimensions, await receive_offsets(call, header.input)
-    async for first, run in _runs(call, decoder, dimensions, offsets, call.stream.borrow):
+    async for first, run in _streamed_runs(call, decoder, dimensions, offsets):
         announcement = decoder_pb2.DecodedRun(
             output=stream_pb2.StringsInfo(dimensions=[run.count], data_bytes=run.size),
             errors=_element_errors(first, run, dimensions),
@@ -89,7 +81,7 @@ async def decode_arrays_stream(call: Call) -> None:
 
     offsets = await receive_offsets(call, header.input)
     await call.send(array_info(stacked))
-    async for _, run in _runs(call, decoder, dimensions, offsets, call.stream.borrow):
+    async for _, run in _streamed_runs(call, decoder, dimensions, offsets):
         if elements.needs_conversion:
             copies = run.size * (1 + 2 * elements.growth)
             call.allowance.hold(copies)
@@ -110,7 +102,35 @@ async def decompress_stream(call: Call) -> None:
     await call.finish()
 
 
-async def _runs(
+def _is_small(offsets: Offsets) -> bool:
+    return len(offsets) > 1 and offsets.nbytes + int(offsets[-1]) <= SMALL_BYTES
+
+
+def _reader(unread: ByteArray) -> Callable[[int], Awaitable[ByteArray]]:
+    async def read(size: int) -> ByteArray:
+        nonlocal unread
+        data, unread = unread[:size], unread[size:]
+        return data
+
+    return read
+
+
+async def _streamed_runs(
+    call: Call, decoder: ElementDecoder, dimensions: Sequence[int], offsets: Offsets
+) -> AsyncIterator[tuple[int, DecodedElements]]:
+    """Decodes the strings that are next in the request. Gives each run with its first index."""
+    read: Callable[[int], Awaitable[ByteArray]] = call.stream.borrow
+    if _is_small(offsets):
+        data = await read(int(offsets[-1]))
+        if whole := decoder.decode_few(Spans.of(data, offsets)):
+            yield 0, whole
+            return
+        read = _reader(data)
+    async for first, run in _worker_runs(call, decoder, dimensions, offsets, read):
+        yield first, run
+
+
+async def _worker_runs(
     call: Call,
     decoder: ElementDecoder,
     dimensions: Sequence[int],

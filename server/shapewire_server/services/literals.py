@@ -33,14 +33,15 @@ class _Reading(NamedTuple):
 
 
 async def read_literal(call: Call) -> bytes:
-    header, blocks, *_ = await _read(call, await call.request(decoder_pb2.ReadLiteralRequest))
-    memory = view_bytes(b"".join([block async for block in blocks]))
-    shape = Shape.from_proto(header.tensor.array)
-    literal = literal_over(shape, memory, header.tensor.dynamic_sizes)
+    request = await call.request(decoder_pb2.ReadLiteralRequest)
+    header, blocks, memory, _ = await _read(call, request)
+    if memory is None:
+        memory = view_bytes(b"".join([block async for block in blocks]))
+    literal = literal_over(announced_shape(header.tensor), memory, header.tensor.dynamic_sizes)
     call.trailers.append(("shapewire-missing-elements", str(header.missing_elements)))
     if header.HasField("source_bytes"):
         call.trailers.append(("shapewire-source-bytes", str(header.source_bytes)))
-    return await call.work.run(literal.to_proto_bytes)
+    return await call.work.run_sized(len(memory), literal.to_proto_bytes)
 
 
 async def read_literal_stream(call: Call) -> None:
@@ -69,9 +70,16 @@ async def _read(call: Call, request: decoder_pb2.ReadLiteralRequest) -> _Reading
     shape = _packed_shape(packed) if is_short else await call.work.run(_packed_shape, packed)
     elements = PackedElements(shape, packed.big_endian)
     blocks = _read_packed(call, source, shape, elements, packed)
-    if source.file and not elements.needs_conversion and shape.byte_size >= CHUNK_BYTES:
-        return _Reading(_header(shape, source), blocks, stored=(source.file, packed.offset))
-    return _Reading(_header(shape, source), blocks)
+    header = _header(shape, source)
+    if elements.needs_conversion:
+        return _Reading(header, blocks)
+    if source.file and shape.byte_size >= CHUNK_BYTES:
+        return _Reading(header, blocks, stored=(source.file, packed.offset))
+    if source.memory and call.is_unary:
+        return _Reading(
+            header, blocks, view_bytes(source.memory[packed.offset :][: shape.byte_size])
+        )
+    return _Reading(header, blocks)
 
 
 def _header(shape: Shape, source: Source, missing: int = 0) -> decoder_pb2.LiteralHeader:

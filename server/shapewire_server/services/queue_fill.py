@@ -75,7 +75,7 @@ async def _add_all(
     queue.spec.check_tuple([(f.type_name, f.dimensions) for f in read.features], many=False)
     filling.check_files(read.fingerprint)
     copies = Reservation(call.queues.memory)
-    call.cleanup.callback(copies.close)
+    call.cleanups.append(copies.close)
     follow = functools.partial(filling.follow, attempt)
     async for run in read.runs():
         filling.check_current(attempt)

@@ -77,7 +77,7 @@ async def enqueue(call: GrpcCall) -> None:
     count = queue.spec.check_tuple([(name, sizes) for name, sizes, _ in described], header.many)
 
     memory = Reservation(call.queues.memory)
-    call.cleanup.callback(memory.close)
+    call.cleanups.append(memory.close)
     memory.hold(sum(size for _, _, size in described))
     components = [
         await _read_component(call, info, name, sizes[1:] if header.many else sizes, size)

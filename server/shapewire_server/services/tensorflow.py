@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from shapewire._base.buffers import Bytes
 from shapewire._base.limits import MAX_LENGTH_BYTES
 from shapewire._errors import InvalidArgumentError
 from shapewire._shape.element_types import STRING
-from shapewire._strings import Offsets, StringTensor, strings_from_message, strings_to_message
+from shapewire._strings import Offsets
 from shapewire._wire.streams import OwnedBuffers
 from shapewire._wire.tensors import (
     row_major_info,
@@ -23,16 +24,20 @@ from shapewire.v1 import decoder_pb2, stream_pb2
 from shapewire_server.formats.string_list import LengthsDecoder, encode_lengths
 from shapewire_server.formats.tensor_proto import read_tensor_proto
 from shapewire_server.rpc.call import Call
-from shapewire_server.services.string_messages import receive_offsets
+from shapewire_server.runtime.pool import SMALL_BYTES
+from shapewire_server.services.string_messages import pack_strings, receive_offsets, unpack_strings
 from shapewire_server.sources import Source
+
+B = TypeVar("B", bound=Bytes)
 
 _LIST = "the string list"
 
 
 async def encode_string_list(call: Call) -> decoder_pb2.EncodeStringListResponse:
     request = await call.request(decoder_pb2.EncodeStringListRequest)
-    strings = await call.work.run(strings_from_message, request.strings)
-    encoded = b"".join([*await call.work.run(encode_lengths, strings.offsets), strings.data.data])
+    strings = await unpack_strings(call, request.strings)
+    lengths = await call.work.run_sized(strings.offsets.nbytes, encode_lengths, strings.offsets)
+    encoded = b"".join([*lengths, strings.data.data])
     call.allowance.produce(len(encoded), _LIST)
     return decoder_pb2.EncodeStringListResponse(encoded=encoded)
 
@@ -41,22 +46,29 @@ async def encode_string_list_stream(call: Call) -> None:
     info = await call.stream.header(stream_pb2.StringsInfo)
     call.allowance.check(string_count(info) + info.data_bytes, _LIST)
     call.allowance.hold(MAX_LENGTH_BYTES * string_count(info))
-    lengths = await call.work.run(encode_lengths, await receive_offsets(call, info))
+    offsets = await receive_offsets(call, info)
+    lengths = await call.work.run_sized(offsets.nbytes, encode_lengths, offsets)
     size = sum(map(len, lengths)) + info.data_bytes
     call.allowance.produce(size, _LIST)
     await call.send(decoder_pb2.BytesHeader(size=size), *lengths)
-    async for chunk in call.work.ahead(call.stream.chunks(info.data_bytes)):
+    async for chunk in _ahead(call, call.stream.chunks(info.data_bytes), info.data_bytes):
         await call.send(chunk)
     await call.finish()
 
 
 async def decode_string_list(call: Call) -> decoder_pb2.DecodeStringListResponse:
     request = await call.request(decoder_pb2.DecodeStringListRequest)
-    offsets, blocks = await _decode(call, request, await call.inputs.open(request.source))
-    call.check_unary_reply(request.count + int(offsets[-1]))
-    strings = StringTensor(b"".join([block async for block in blocks]), offsets)
-    message = await call.work.run(strings_to_message, strings)
-    return decoder_pb2.DecodeStringListResponse(strings=message)
+    source = await call.inputs.open(request.source)
+    offsets, blocks = await _decode(call, request, source)
+    size = int(offsets[-1])
+    call.check_unary_reply(request.count + size)
+    if source.memory:
+        data = bytes(source.memory[len(source.memory) - size :])
+    else:
+        data = b"".join([block async for block in blocks])
+    reply = decoder_pb2.DecodeStringListResponse()
+    await pack_strings(call, reply.strings, (request.count,), offsets, data)
+    return reply
 
 
 async def decode_string_list_stream(call: Call) -> None:
@@ -71,7 +83,7 @@ async def decode_string_list_stream(call: Call) -> None:
     if source.file:
         await call.send_range(source.file, source.file.version.size - size, size)
     else:
-        async for block in call.work.ahead(blocks):
+        async for block in _ahead(call, blocks, size):
             await call.send(block)
     await call.finish()
 
@@ -80,6 +92,11 @@ async def parse_tensor_stream(call: Call) -> None:
     source = await call.inputs.open(await call.stream.header(stream_pb2.Source))
     tensor = await call.work.run(read_tensor_proto, await source.read_all(), call.allowance)
     await call.finish(tensor_info(tensor), *tensor_bytes(tensor))
+
+
+def _ahead(call: Call, blocks: AsyncIterator[B], size: int) -> AsyncIterator[B]:
+    """Reads ahead of the sending, unless there is too little for the two to overlap."""
+    return call.work.ahead(blocks) if size > SMALL_BYTES else blocks
 
 
 async def _decode(
@@ -91,7 +108,7 @@ async def _decode(
     blocks = source.blocks(0, MAX_LENGTH_BYTES * request.count if request.offsets_only else None)
     first: Bytes = b""
     while not lengths.is_done and (block := await anext(blocks, None)) is not None:
-        first = await call.work.run(lengths.feed, block)
+        first = await call.work.run_sized(min(len(block), 8 * request.count), lengths.feed, block)
     total = lengths.finish()
     if source.size is not None:
         lengths.check_rest(source.size - lengths.bytes_read)
