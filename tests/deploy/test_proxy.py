@@ -26,9 +26,10 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 import shapewire as sw
 from shapewire._rpc import transport
 from shapewire.cli import main
+from shapewire.v1 import decoder_pb2, decoder_pb2_grpc
 from testkit import support
 from testkit.support import MIB, ROOT, Server, program, serving, wait_until
-from testkit.tfrecords import flat, tfrecord
+from testkit.tfrecords import example, flat, tfrecord
 from testkit.unreliable import Relay
 
 DECODER_HOSTS, QUEUE_HOST = ["127.0.0.2", "127.0.0.3"], "127.0.0.4"
@@ -232,6 +233,16 @@ def test_long_streams_and_errors_pass_through(cluster):
     assert np.array_equal(client.read_literal(array, f"u32[{array.size}]"), array)
     with pytest.raises(sw.InvalidArgumentError, match="line 2"):
         client.read_text_literal(b"f32[1]\nbad\n" + b"(0): 1\n" * 3_000_000)
+
+
+def test_a_unary_batch_of_nearly_4_mib_passes_through(cluster):
+    text = bytes(4 * MIB - 1000)
+    request = decoder_pb2.DecoderParseExamplesRequest(
+        examples=[example(text=[text])], features=[{"name": "text", "type": "string"}]
+    )
+    with grpc.insecure_channel(cluster.address) as channel:
+        reply = decoder_pb2_grpc.DecoderStub(channel).ParseExamples(request)
+    assert reply.tensors["text"].strings == [text]
 
 
 def write_records(folder):

@@ -1,3 +1,5 @@
+from shapewire.v1 import images_pb2 as _images_pb2
+from shapewire.v1 import records_pb2 as _records_pb2
 from shapewire.v1 import stream_pb2 as _stream_pb2
 from shapewire.v1 import xla_data_pb2 as _xla_data_pb2
 from google.protobuf.internal import containers as _containers
@@ -8,16 +10,18 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ReadLiteralRequest(_message.Message):
-    __slots__ = ("source", "packed", "text", "compression")
+    __slots__ = ("source", "packed", "text", "compression", "row_major")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     COMPRESSION_FIELD_NUMBER: _ClassVar[int]
+    ROW_MAJOR_FIELD_NUMBER: _ClassVar[int]
     source: _stream_pb2.Source
     packed: PackedFormat
     text: TextFormat
     compression: _stream_pb2.Compression
-    def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., packed: _Optional[_Union[PackedFormat, _Mapping]] = ..., text: _Optional[_Union[TextFormat, _Mapping]] = ..., compression: _Optional[_Union[_stream_pb2.Compression, str]] = ...) -> None: ...
+    row_major: bool
+    def __init__(self, source: _Optional[_Union[_stream_pb2.Source, _Mapping]] = ..., packed: _Optional[_Union[PackedFormat, _Mapping]] = ..., text: _Optional[_Union[TextFormat, _Mapping]] = ..., compression: _Optional[_Union[_stream_pb2.Compression, str]] = ..., row_major: bool = ...) -> None: ...
 
 class PackedFormat(_message.Message):
     __slots__ = ("shape", "shape_text", "layout", "offset", "big_endian")
@@ -148,6 +152,70 @@ class DecodeStringListResponse(_message.Message):
     STRINGS_FIELD_NUMBER: _ClassVar[int]
     strings: _stream_pb2.StringTensor
     def __init__(self, strings: _Optional[_Union[_stream_pb2.StringTensor, _Mapping]] = ...) -> None: ...
+
+class DecoderParseExamplesRequest(_message.Message):
+    __slots__ = ("examples", "features")
+    EXAMPLES_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    examples: _containers.RepeatedScalarFieldContainer[bytes]
+    features: _containers.RepeatedCompositeFieldContainer[_records_pb2.Feature]
+    def __init__(self, examples: _Optional[_Iterable[bytes]] = ..., features: _Optional[_Iterable[_Union[_records_pb2.Feature, _Mapping]]] = ...) -> None: ...
+
+class DecoderParseExamplesResponse(_message.Message):
+    __slots__ = ("tensors",)
+    class TensorsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    TENSORS_FIELD_NUMBER: _ClassVar[int]
+    tensors: _containers.MessageMap[str, Tensor]
+    def __init__(self, tensors: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
+
+class DecodeImagesRequest(_message.Message):
+    __slots__ = ("images", "image")
+    IMAGES_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    images: _containers.RepeatedScalarFieldContainer[bytes]
+    image: _images_pb2.Image
+    def __init__(self, images: _Optional[_Iterable[bytes]] = ..., image: _Optional[_Union[_images_pb2.Image, _Mapping]] = ...) -> None: ...
+
+class DecodeImagesResponse(_message.Message):
+    __slots__ = ("tensors",)
+    class TensorsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    TENSORS_FIELD_NUMBER: _ClassVar[int]
+    tensors: _containers.MessageMap[str, Tensor]
+    def __init__(self, tensors: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
+
+class Tensor(_message.Message):
+    __slots__ = ("type", "dimensions", "data", "strings", "row_splits", "record_dimensions")
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    STRINGS_FIELD_NUMBER: _ClassVar[int]
+    ROW_SPLITS_FIELD_NUMBER: _ClassVar[int]
+    RECORD_DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
+    type: str
+    dimensions: _containers.RepeatedScalarFieldContainer[int]
+    data: bytes
+    strings: _containers.RepeatedScalarFieldContainer[bytes]
+    row_splits: _containers.RepeatedCompositeFieldContainer[RowSplits]
+    record_dimensions: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, type: _Optional[str] = ..., dimensions: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., strings: _Optional[_Iterable[bytes]] = ..., row_splits: _Optional[_Iterable[_Union[RowSplits, _Mapping]]] = ..., record_dimensions: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class RowSplits(_message.Message):
+    __slots__ = ("splits",)
+    SPLITS_FIELD_NUMBER: _ClassVar[int]
+    splits: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, splits: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ReadLiteralStreamRequest(_message.Message):
     __slots__ = ("header", "chunk", "end")

@@ -95,6 +95,16 @@ class DecoderStub(object):
                 request_serializer=shapewire_dot_v1_dot_decoder__pb2.ParseTensorStreamRequest.SerializeToString,
                 response_deserializer=shapewire_dot_v1_dot_decoder__pb2.ParseTensorStreamResponse.FromString,
                 _registered_method=True)
+        self.ParseExamples = channel.unary_unary(
+                '/shapewire.v1.Decoder/ParseExamples',
+                request_serializer=shapewire_dot_v1_dot_decoder__pb2.DecoderParseExamplesRequest.SerializeToString,
+                response_deserializer=shapewire_dot_v1_dot_decoder__pb2.DecoderParseExamplesResponse.FromString,
+                _registered_method=True)
+        self.DecodeImages = channel.unary_unary(
+                '/shapewire.v1.Decoder/DecodeImages',
+                request_serializer=shapewire_dot_v1_dot_decoder__pb2.DecodeImagesRequest.SerializeToString,
+                response_deserializer=shapewire_dot_v1_dot_decoder__pb2.DecodeImagesResponse.FromString,
+                _registered_method=True)
 
 
 class DecoderServicer(object):
@@ -208,6 +218,31 @@ class DecoderServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ParseExamples(self, request, context):
+        """Reads serialized tf.train.Example or SequenceExample records as one batch.
+        Its streaming twin is Records.ParseExamples. An error names the first bad
+        record, as "item 0" and so on.
+
+        INVALID_ARGUMENT: there is no feature, or one is malformed or listed twice;
+        a record is not an Example; or a feature is missing or is not as described.
+        DATA_LOSS: a compressed feature is damaged. Image lists an image's errors.
+        RESOURCE_EXHAUSTED: the tensors would pass 4 MiB, counting 8 bytes more for
+        each string and 8 for each split. Or one record would, while it is decoded.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DecodeImages(self, request, context):
+        """Decodes images as one batch. Its streaming twin is Records.DecodeImagesStream.
+        Image lists the errors, which name the first bad image, as "item 0" and so on.
+
+        RESOURCE_EXHAUSTED: as for ParseExamples. 27 RGB images of 224 x 224 fit.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_DecoderServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -265,6 +300,16 @@ def add_DecoderServicer_to_server(servicer, server):
                     servicer.ParseTensorStream,
                     request_deserializer=shapewire_dot_v1_dot_decoder__pb2.ParseTensorStreamRequest.FromString,
                     response_serializer=shapewire_dot_v1_dot_decoder__pb2.ParseTensorStreamResponse.SerializeToString,
+            ),
+            'ParseExamples': grpc.unary_unary_rpc_method_handler(
+                    servicer.ParseExamples,
+                    request_deserializer=shapewire_dot_v1_dot_decoder__pb2.DecoderParseExamplesRequest.FromString,
+                    response_serializer=shapewire_dot_v1_dot_decoder__pb2.DecoderParseExamplesResponse.SerializeToString,
+            ),
+            'DecodeImages': grpc.unary_unary_rpc_method_handler(
+                    servicer.DecodeImages,
+                    request_deserializer=shapewire_dot_v1_dot_decoder__pb2.DecodeImagesRequest.FromString,
+                    response_serializer=shapewire_dot_v1_dot_decoder__pb2.DecodeImagesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -569,6 +614,60 @@ class Decoder(object):
             '/shapewire.v1.Decoder/ParseTensorStream',
             shapewire_dot_v1_dot_decoder__pb2.ParseTensorStreamRequest.SerializeToString,
             shapewire_dot_v1_dot_decoder__pb2.ParseTensorStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ParseExamples(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/shapewire.v1.Decoder/ParseExamples',
+            shapewire_dot_v1_dot_decoder__pb2.DecoderParseExamplesRequest.SerializeToString,
+            shapewire_dot_v1_dot_decoder__pb2.DecoderParseExamplesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DecodeImages(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/shapewire.v1.Decoder/DecodeImages',
+            shapewire_dot_v1_dot_decoder__pb2.DecodeImagesRequest.SerializeToString,
+            shapewire_dot_v1_dot_decoder__pb2.DecodeImagesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -100,6 +100,7 @@ class RecordsServicer(object):
         """Gives the features of serialized Examples that the caller sends, in runs as
         ReadRecords does. Its errors are those that ReadRecords gives for a feature.
         Of a run's fields, only `count` and `tensors` have a meaning here.
+        Up to 4 MiB, Decoder.ParseExamples does the same with no frames.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -108,6 +109,7 @@ class RecordsServicer(object):
     def DecodeImagesStream(self, request_iterator, context):
         """Decodes images that the caller sends. The reply is as ParseExamples's would be
         for one feature that has an image in each record. Image lists the errors.
+        Up to 4 MiB, Decoder.DecodeImages does the same with no frames.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -27,6 +27,9 @@ C_contra = TypeVar("C_contra", bound="Call", contravariant=True)
 # Fills the array with the bytes that start at this position.
 Fill: TypeAlias = Callable[[int, ByteArray], Task[None]]
 
+# The unary RPCs whose streaming twin is not their own name with "Stream".
+_TWINS = {"DecodeImages": "Records/DecodeImagesStream", "ParseExamples": "Records/ParseExamples"}
+
 
 class Call(Scope, ABC):
     stream: StreamReader  # A streaming RPC's request.
@@ -38,7 +41,7 @@ class Call(Scope, ABC):
         self.step_catalog = resources.step_catalog
         self.is_unary = not method.server_streaming
         self.trailers: list[tuple[str, str]] = []
-        self._method = method.name
+        self.streaming_twin = _TWINS.get(method.name) or f"{method.name}Stream"
 
     @property
     def inputs(self) -> Inputs:
@@ -83,7 +86,7 @@ class Call(Scope, ABC):
         if self.is_unary and size > MAX_MESSAGE_BYTES:
             raise ResourceExhaustedError(
                 f"the reply would have at least {size} bytes, but a unary reply may have "
-                f"{MAX_MESSAGE_BYTES}; call {self._method}Stream instead"
+                f"{MAX_MESSAGE_BYTES}; call {self.streaming_twin} instead"
             )
 
 

@@ -2,7 +2,7 @@
 
 from shapewire.v1 import decoder_pb2
 from shapewire_server.rpc.call import Service
-from shapewire_server.services import compressed, literals, tensorflow
+from shapewire_server.services import batches, compressed, literals, tensorflow
 
 DECODER = Service(
     decoder_pb2.DESCRIPTOR.services_by_name["Decoder"],
@@ -18,5 +18,7 @@ DECODER = Service(
         "DecodeStringList": tensorflow.decode_string_list,
         "DecodeStringListStream": tensorflow.decode_string_list_stream,
         "ParseTensorStream": tensorflow.parse_tensor_stream,
+        "ParseExamples": batches.parse_examples,
+        "DecodeImages": batches.decode_images,
     },
 )

@@ -18,6 +18,7 @@ from shapewire_server.formats.packed import PackedElements, too_long, too_short
 from shapewire_server.formats.text_literal import LineCutter, Lines, TextLiteral, read_header
 from shapewire_server.rpc.call import Call
 from shapewire_server.runtime.pool import each
+from shapewire_server.services import row_major
 from shapewire_server.sources import Source
 from shapewire_server.storage import StoredFile
 
@@ -57,6 +58,15 @@ async def read_literal_stream(call: Call) -> None:
 
 
 async def _read(call: Call, request: decoder_pb2.ReadLiteralRequest) -> _Reading:
+    reading = await _read_as_stored(call, request)
+    if request.row_major:
+        memory = await row_major.reorder(call, reading.header, reading.blocks, reading.memory)
+        if memory is not None:
+            return _Reading(reading.header, each([memory.data]), memory)
+    return reading
+
+
+async def _read_as_stored(call: Call, request: decoder_pb2.ReadLiteralRequest) -> _Reading:
     if not request.WhichOneof("format"):
         raise InvalidArgumentError("the request has no format; set packed or text")
     source = await call.inputs.open(request.source, request.compression)

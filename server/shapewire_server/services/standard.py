@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 import grpc
+from google.protobuf import descriptor_pool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
@@ -14,9 +15,22 @@ from shapewire_server.rpc.access import Tokens, metadata_of
 from shapewire_server.rpc.dispatcher import Context, abort
 
 
+class _PoolWithMethods:
+    """Protobuf's own pool, which by itself cannot find the file that holds a method."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(descriptor_pool.Default(), name)
+
+    def FindFileContainingSymbol(self, symbol: str) -> Any:
+        try:
+            return self.FindMethodByName(symbol).containing_service.file
+        except KeyError:
+            return descriptor_pool.Default().FindFileContainingSymbol(symbol)
+
+
 class _Reflection(reflection.aio.ReflectionServicer):  # type: ignore[misc]
     def __init__(self, names: Sequence[str], tokens: Tokens) -> None:
-        super().__init__(names)
+        super().__init__(names, _PoolWithMethods())
         self._tokens = tokens
 
     async def ServerReflectionInfo(self, requests: Any, context: Context) -> AsyncIterator[Any]:
