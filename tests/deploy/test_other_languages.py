@@ -2,7 +2,7 @@ import json
 import re
 import subprocess
 
-import numpy as np
+import pytest
 
 from shapewire.v1 import decoder_pb2, queues_pb2
 from testkit.support import ROOT, program, serving
@@ -11,7 +11,7 @@ from testkit.support import ROOT, program, serving
 def test_the_documented_grpcurl_calls_give_the_documented_replies():
     program("grpcurl")
     page = (ROOT / "docs/grpc.md").read_text()
-    calls = re.findall(r"^\$ (grpcurl (?:.*\\\n)*.*)\n((?:[^$`\n].*\n)+)", page, re.MULTILINE)
+    calls = re.findall(r"^\$ (grpcurl .*(?:\n  +.*)*)\n((?:[^$`\n].*\n)+)", page, re.MULTILINE)
     with serving("--data-root", ROOT / "examples/data") as server:
         for command, reply in calls:
             command = command.replace("127.0.0.1:50051", server.address)
@@ -26,13 +26,34 @@ def test_the_documented_grpcurl_calls_give_the_documented_replies():
     assert unary <= {command.rpartition("/")[2] for command, _ in calls}
 
 
-def test_the_node_example_streams_a_large_literal(server, data_root):
-    node, example = program("node"), ROOT / "examples/node"
-    if not (example / "node_modules").exists():
-        program("node_modules (run npm install in examples/node)")
-    np.arange(10_000_000, dtype="f4").tofile(data_root / "node.bin")
-    command = [node, example / "read_literal.js", server.address, "node.bin"]
-    printed = subprocess.check_output([*command, "f32[1000,10000]"], text=True)
-    assert printed == f"10000000 values, sum {sum(range(10_000_000))}\n"
-    failed = subprocess.run([*command, "f32[10000001]"], text=True, capture_output=True)
-    assert (failed.returncode, "OUT_OF_RANGE" in failed.stderr) == (1, True)
+@pytest.mark.parametrize(
+    ("symbol", "words"),
+    [
+        (
+            "shapewire.v1.Decoder.ReadLiteral",
+            "rpc ReadLiteral ( .shapewire.v1.ReadLiteralRequest )",
+        ),
+        ("shapewire.v1.Decoder.ParseExamples", "( .shapewire.v1.DecoderParseExamplesRequest )"),
+        ("shapewire.v1.Records.ParseExamples", "( stream .shapewire.v1.ParseExamplesRequest )"),
+        ("grpc.health.v1.Health.Check", "is a method"),
+        ("shapewire.v1.Queues", "rpc Dequeue"),
+        ("shapewire.v1.Tensor", "repeated bytes strings = 4;"),
+        ("shapewire.v1.Tensor.data", "is a field"),
+        ("shapewire.v1.Decoder.Nothing", "Symbol not found"),
+        ("nothing", "Symbol not found"),
+    ],
+)
+def test_grpcurl_describes_methods_as_well_as_services_and_messages(server, symbol, words):
+    command = [program("grpcurl"), "-plaintext", server.address, "describe", symbol]
+    done = subprocess.run(command, text=True, capture_output=True)
+    assert words in done.stdout + done.stderr
+    assert done.returncode == ("not found" in words)
+
+
+def test_grpcurl_shows_why_a_batch_is_refused(server):
+    request = json.dumps({"examples": ["", "/w=="], "features": [{"name": "id", "type": "s64"}]})
+    command = [program("grpcurl"), "-plaintext", "-d", request, server.address]
+    done = subprocess.run(
+        [*command, "shapewire.v1.Decoder/ParseExamples"], text=True, capture_output=True
+    )
+    assert re.search(r"Code: InvalidArgument\s+Message: item 0: feature 'id'", done.stderr)
