@@ -6,14 +6,15 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from shapewire import aio
 from shapewire._errors import Error
 from shapewire._features import Feature, Image
 from shapewire._records.plan import OnSkip
 from shapewire._records.single_records import SingleRecords
-from shapewire._records.steps import Windows
 from shapewire._rpc.coroutines import run
-from shapewire._strings import Offsets
 
 
 class Dataset:
@@ -56,7 +57,9 @@ class Dataset:
         """
         return Dataset(self._core.decode(images))
 
-    def steps(self, windows: Windows, *, timeout: float | None = None) -> Dataset:
+    def steps(
+        self, windows: Mapping[str, int | Iterable[int]], *, timeout: float | None = None
+    ) -> Dataset:
         """The single steps of these episodes, each with these offsets of these features.
 
         The first call reads the files once, to index them. After that, only the values that were
@@ -81,7 +84,7 @@ class Dataset:
         return Dataset(run(self._core.steps(windows, timeout=timeout)))
 
     @property
-    def episode_lengths(self) -> Offsets:
+    def episode_lengths(self) -> NDArray[np.int64]:
         """How many steps each episode has. Only what `steps` gives has this."""
         return self._core.episode_lengths
 

@@ -11,6 +11,7 @@ from contextlib import aclosing
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shapewire._calls import Calls
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError, quote
@@ -20,7 +21,7 @@ from shapewire._records.contents import Contents
 from shapewire._records.plan import OnSkip, SkipReporter
 from shapewire._records.position import Position
 from shapewire._records.reading import read_epoch, read_one_batch
-from shapewire._records.steps import StepContents, StepPlan, Windows
+from shapewire._records.steps import StepContents, StepPlan
 from shapewire._rpc.coroutines import closing_in_any_order
 from shapewire._rpc.session import Session
 from shapewire._strings import Offsets
@@ -55,14 +56,16 @@ class Dataset:
         """The same records, with these features decoded. By default, all of `images`."""
         return Dataset(self._client, self._contents.decoding(images))
 
-    async def steps(self, windows: Windows, *, timeout: float | None = None) -> Dataset:
+    async def steps(
+        self, windows: Mapping[str, int | Iterable[int]], *, timeout: float | None = None
+    ) -> Dataset:
         """The single steps of these episodes, each with these offsets of these features."""
         plan = StepPlan(self._contents, windows)
         lengths = await count_steps(self._client, plan.request(), timeout)
         return Dataset(self._client, StepContents(plan, lengths))
 
     @property
-    def episode_lengths(self) -> Offsets:
+    def episode_lengths(self) -> NDArray[np.int64]:
         """How many steps each episode has. Only what `steps` gives has this."""
         if not isinstance(self._contents, StepContents):
             raise AttributeError("only a data set of steps has episode_lengths; call steps first")
