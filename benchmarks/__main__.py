@@ -5,6 +5,7 @@ import os
 from functools import partial
 
 from benchmarks import images, literals, pipelines, queues, records, strings, weights
+from benchmarks.capacity import capacity
 from benchmarks.episodes import episodes
 from benchmarks.harness import OURS, in_a_new_process
 from benchmarks.latency import latency, small_call
@@ -31,6 +32,7 @@ WORKLOADS |= {
         strings.string_list,
         small_call,
         small_calls,
+        capacity,
         queues.queues,
         queues.stored_queues,
         literals.snapshot,

@@ -15,13 +15,13 @@ from benchmarks.harness import (
     process,
     race,
 )
+from benchmarks.peers import SERVICE, served
 from testkit.images import saved
 from testkit.tfrecords import example, tfrecord
 
 IMAGES, DIFFERENT, SHARDS, BATCH, SIDE = 3200, 200, 8, 64, 224
 FEATURES = {"image": sw.Feature("string[]"), "label": sw.Feature("s64[]")}
 CROP = {"size": (SIDE, SIDE), "fit": "random_crop", "flip": True}
-SERVICE = "the tf.data service"
 
 
 def photos(folder, scale, rounds):
@@ -42,15 +42,15 @@ def photos(folder, scale, rounds):
     with client_of("--data-root", folder) as remote, process("benchmarks.peers", "data") as peer:
         data = remote.dataset(sw.ServerFile("shard-*"), FEATURES)
         decoded = data.decode({"image": sw.Image(**CROP)})
-        served = _served(_tf_data(folder, _training_crop(True)), peer[0])
-        contenders = _contenders(decoded, SERVICE, served, count, (SIDE, SIDE, 3))
+        theirs = served(_tf_data(folder, _training_crop(True)), peer[0])
+        contenders = _contenders(decoded, SERVICE, theirs, count, (SIDE, SIDE, 3))
         row = _row("Photos, remote", count, SERVICE, 1.5, race(contenders, rounds))
         before = time.process_time()
         contenders[OURS][0]()
         each = 1000 * (time.process_time() - before) / count
         row.notes.append(f"{each:.2f} ms of the trainer's CPU an image (target 0.3)")
         yield row
-        contenders = _contenders(data, SERVICE, _served(_tf_data(folder), peer[0]), count, ())
+        contenders = _contenders(data, SERVICE, served(_tf_data(folder), peer[0]), count, ())
         yield _row("Photos left encoded, remote", count, SERVICE, None, race(contenders, rounds))
 
 
@@ -149,11 +149,3 @@ def _tf_data(folder, decode=lambda file: file):
     records = tf.data.TFRecordDataset(sorted(map(str, folder.glob("shard-*"))))
     parsed = records.map(parse, tf.data.AUTOTUNE, deterministic=False)
     return parsed.batch(BATCH).prefetch(tf.data.AUTOTUNE)
-
-
-def _served(dataset, address):
-    import tensorflow as tf
-
-    service = tf.data.experimental.service
-    through = service.distribute(service.ShardingPolicy.OFF, address, compression=None)
-    return dataset.apply(through).prefetch(tf.data.AUTOTUNE)

@@ -11,6 +11,7 @@ from benchmarks.harness import process
 from shapewire._rpc.transport import CHANNEL_OPTIONS
 
 CHUNK = 1 << 20
+SERVICE = "the tf.data service"
 
 
 def serve_flight(path):
@@ -47,6 +48,15 @@ def serve_data():
     worker = service.WorkerServer(service.WorkerConfig(dispatcher.target.partition("://")[2]))
     print(dispatcher.target, flush=True)
     worker.join()
+
+
+def served(dataset, address):
+    """The data set, as `serve_data` runs it. Compression would only slow it on loopback."""
+    import tensorflow as tf
+
+    service = tf.data.experimental.service
+    through = service.distribute(service.ShardingPolicy.OFF, address, compression=None)
+    return dataset.apply(through).prefetch(tf.data.AUTOTUNE)
 
 
 def serve_bare():

@@ -1,4 +1,4 @@
-"""Four sharded data sets to batches, beside tf.data in this process."""
+"""Four sharded data sets to batches, beside tf.data in this process and the tf.data service."""
 
 import gzip
 from collections.abc import Callable
@@ -16,11 +16,14 @@ from benchmarks.harness import (
     both_ways,
     client_of,
     draining,
+    process,
     race,
 )
+from benchmarks.peers import SERVICE, served
 
 SHARDS = 8
 IN_ORDER, IN_PARALLEL = "tf.data, reading in order", "tf.data, reading in parallel"
+SERVED_IN_ORDER, SERVED_IN_PARALLEL = "the service, in order", "the service, in parallel"
 
 
 class DataSet(NamedTuple):
@@ -70,14 +73,21 @@ def data_set(data, folder, scale, rounds):
     labels = np.concatenate([np.tile(shard["label"].ravel(), scale) for shard in wanted])
     features = {name: sw.Feature(shape) for name, shape in data.features.items()}
     features["label"] = sw.Feature("s64[]")
-    with sw.connect() as local, client_of("--data-root", folder) as remote:
+    with (
+        sw.connect() as local,
+        client_of("--data-root", folder) as remote,
+        process("benchmarks.peers", "data") as (service, _),
+    ):
+        in_order, in_parallel = _tf_data(data, folder, None), _tf_data(data, folder, -1)
         readers = {
             LOCAL: lambda: local.read_examples(folder / "shard-*", features, data.batch_size),
             REMOTE: lambda: remote.read_examples(
                 sw.ServerFile("shard-*"), features, data.batch_size
             ),
-            IN_ORDER: _tf_data(data, folder, None).as_numpy_iterator,
-            IN_PARALLEL: _tf_data(data, folder, -1).as_numpy_iterator,
+            IN_ORDER: in_order.as_numpy_iterator,
+            IN_PARALLEL: in_parallel.as_numpy_iterator,
+            SERVED_IN_ORDER: served(in_order, service).as_numpy_iterator,
+            SERVED_IN_PARALLEL: served(in_parallel, service).as_numpy_iterator,
         }
         if scale == 1:
             for read in readers.values():
@@ -86,9 +96,8 @@ def data_set(data, folder, scale, rounds):
 
         def contender(name):
             def is_right(got):
-                return np.array_equal(
-                    *map(np.sort if name == IN_PARALLEL else np.ravel, (got, labels))
-                )
+                keeps_order = name in (LOCAL, REMOTE, IN_ORDER)
+                return np.array_equal(*map(np.ravel if keeps_order else np.sort, (got, labels)))
 
             return draining(readers[name], lambda batch: batch["label"], is_right)
 
@@ -130,7 +139,9 @@ def _out_of_order(data, dataset, contenders, labels, rounds):
 
 def _rows(title, records, timings, targets):
     timings["tf.data"] = min(timings.pop(IN_ORDER), timings.pop(IN_PARALLEL))
-    return both_ways(title, records, "records/s", timings, ("tf.data", "tf.data"), targets)
+    timings[SERVICE] = min(timings.pop(SERVED_IN_ORDER), timings.pop(SERVED_IN_PARALLEL))
+    peers, also = ("tf.data", SERVICE), (None, "tf.data")
+    return both_ways(title, records, "records/s", timings, peers, targets, also)
 
 
 def write(data, folder, scale):

@@ -2,8 +2,11 @@
 
 import re
 import subprocess
+import tempfile
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -23,20 +26,24 @@ class SmallCall:
     title: str
     method: str
     request: Message
-    is_right: object  # Takes the reply's bytes.
+    is_right: Callable  # Takes the reply's bytes.
+
+    @property
+    def path(self):
+        return f"shapewire.v1.Decoder/{self.method}"
 
 
 def small_calls(folder, scale, rounds):
     if scale > 1:
         return
     with server() as (ours, _), process("benchmarks.peers", "bare") as (bare, _):
-        for call in (literal(), compressed(), string_list()):
-            request = call.request.SerializeToString()
+        for call in (literal(), compressed(8, 256), string_list()):
             loads = {
-                OURS: Load(folder, ours, f"shapewire.v1.Decoder/{call.method}", request),
-                ECHO: Load(folder, bare, "Bare/Return", request),
+                OURS: Load(folder, ours, call.path, call.request, CALLS),
+                ECHO: Load(folder, bare, "Bare/Return", call.request, CALLS),
             }
-            if not call.is_right(loads[OURS].reply) or loads[ECHO].reply != request:
+            is_echoed = loads[ECHO].reply == call.request.SerializeToString()
+            if not (call.is_right(loads[OURS].reply) and is_echoed):
                 raise AssertionError(f"{call.method} gave a wrong result")
             seconds = race({name: (load.run, load.check) for name, load in loads.items()}, rounds)
             tails = [f"p99 of {name} {load.tail:.1f} ms" for name, load in loads.items()]
@@ -46,11 +53,14 @@ def small_calls(folder, scale, rounds):
 class Load:
     """One request, sent again and again by h2load."""
 
-    def __init__(self, folder, address, method, request):
+    def __init__(self, folder, address, method, message, calls):
+        request = message.SerializeToString()
         with grpc.insecure_channel(address) as channel:
             self.reply = channel.unary_unary(f"/{method}")(request)
         self._url = f"http://{address}/{method}"
-        self._body, self._log = folder / "body", folder / "log"
+        self._calls = calls
+        own = Path(tempfile.mkdtemp(dir=folder))
+        self._body, self._log = own / "body", own / "log"
         self._body.write_bytes(b"\0" + len(request).to_bytes(4, "big") + request)
         self._tails = []
 
@@ -60,7 +70,13 @@ class Load:
         return np.median(self._tails[1:])
 
     def run(self):
-        command = ["h2load", f"-n{CALLS}", f"-c{CONNECTIONS}", f"-m{STREAMS}", f"-d{self._body}"]
+        command = [
+            "h2load",
+            f"-n{self._calls}",
+            f"-c{CONNECTIONS}",
+            f"-m{STREAMS}",
+            f"-d{self._body}",
+        ]
         command += ["-Hcontent-type: application/grpc", "-Hte: trailers", f"--log-file={self._log}"]
         return subprocess.check_output([*command, self._url], text=True)
 
@@ -69,7 +85,7 @@ class Load:
         microseconds = np.loadtxt(self._log, usecols=2)
         self._log.unlink()
         self._tails.append(np.percentile(microseconds, 99) / 1000)
-        return int(re.search(r"\((\d+)\) data", report)[1]) == CALLS * (5 + len(self.reply))
+        return int(re.search(r"\((\d+)\) data", report)[1]) == self._calls * (5 + len(self.reply))
 
 
 def literal():
@@ -84,8 +100,8 @@ def literal():
     return SmallCall("ReadLiteral of 4 KiB", "ReadLiteral", request, is_right)
 
 
-def compressed():
-    strings = source_text(8, 256)
+def compressed(count, size):
+    strings = source_text(count, size)
     request = decoder_pb2.DecodeCompressedRequest(
         input=_message([zlib.compress(string) for string in strings]),
         compression=stream_pb2.COMPRESSION_ZLIB,
@@ -94,7 +110,7 @@ def compressed():
     def is_right(reply):
         return decoder_pb2.DecodeCompressedResponse.FromString(reply).output == _message(strings)
 
-    return SmallCall("DecodeCompressed of 8 strings", "DecodeCompressed", request, is_right)
+    return SmallCall(f"DecodeCompressed of {count} strings", "DecodeCompressed", request, is_right)
 
 
 def string_list():
