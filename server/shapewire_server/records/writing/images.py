@@ -25,7 +25,8 @@ from shapewire_server.runtime.allowance import Allowance, Unmetered
 def encoded_images(items: Sequence[Any], image: Image) -> StringTensor:
     """Encodes each array as a PNG. Of images that are already encoded, it checks the headers."""
     files = StringTensor.from_values([_encoded(item, image) for item in items])
-    spans, spec = Spans.of(files.data, files.offsets), ImageSpec(image)
+    spans = Spans.of(files.data, files.offsets)
+    spec = ImageSpec(image, takes_float_pixels=image.dtype == "f32")
     try:
         headers = complete(read_headers(spans, spec, Allowance(0, Unmetered())))
     except ItemError as bad:
