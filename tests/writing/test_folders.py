@@ -176,6 +176,30 @@ def test_a_forked_process_neither_writes_nor_disturbs(local, tmp_path):
     assert splits_of(local, tmp_path) == {"train": [1]}
 
 
+def kill_9():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def ctrl_c():
+    raise KeyboardInterrupt
+
+
+def stop_at(step, stop):
+    """Has this process call `stop` in place of its change number `step` to any folder."""
+    steps = itertools.count()
+
+    def counted(function):
+        def call(*arguments, **options):
+            if next(steps) == step:
+                stop()
+            return function(*arguments, **options)
+
+        return call
+
+    for name in ("replace", "link", "symlink", "unlink", "rmdir"):
+        setattr(os, name, counted(getattr(os, name)))
+
+
 @pytest.mark.parametrize(
     "before",
     [{}, {"train": [7, 8, 9], "test": [6]}],
@@ -183,18 +207,7 @@ def test_a_forked_process_neither_writes_nor_disturbs(local, tmp_path):
 )
 def test_kill_9_at_any_step_leaves_the_split_whole_or_as_it_was(local, tmp_path, before):
     def killed_at(step):
-        steps = itertools.count()
-
-        def counted(function):
-            def call(*arguments, **options):
-                if next(steps) == step:
-                    os.kill(os.getpid(), signal.SIGKILL)
-                return function(*arguments, **options)
-
-            return call
-
-        for name in ("replace", "link", "unlink", "rmdir"):
-            setattr(os, name, counted(getattr(os, name)))
+        stop_at(step, kill_9)
         write(folder, range(3), overwrite=True)
 
     after = before | {"train": [0, 1, 2]}
@@ -216,3 +229,55 @@ def test_kill_9_at_any_step_leaves_the_split_whole_or_as_it_was(local, tmp_path,
             break
         assert status == -signal.SIGKILL
     assert step > 5
+
+
+@pytest.mark.parametrize("stop", [kill_9, ctrl_c])
+def test_a_split_and_its_features_are_replaced_in_one_step(local, tmp_path, stop):
+    def write_one(split, name, value, labels):
+        options = {"label_names": {name: labels}, "overwrite": True}
+        with sw.write_dataset(folder, {name: sw.Feature("s64[]")}, split, **options) as out:
+            out.write({name: value})
+
+    def stopped_at(step):
+        stop_at(step, stop)
+        write_one("train", *new)
+
+    def train():
+        data = local.dataset(folder, split="train")
+        ((name, value),) = data[0].items()
+        return name, value, data.label_names[name]
+
+    old, new, outcomes = ("a", 0, ["no", "yes"]), ("b", 2, ["x", "y", "z"]), []
+    for step in itertools.count():
+        folder = tmp_path / f"d{step}"
+        write_one("train", *old)
+        status = in_a_child(lambda: stopped_at(step))  # noqa: B023
+        outcomes.append(found := train())
+        write_one("next", *found)  # This clears up.
+        assert train() == found
+        others = [name for name in files_in(folder) if "-of-" not in name]
+        assert others == [f"{found[0]}.labels.txt", *METADATA]
+        assert len(files_in(folder)) == len(others) + 2
+        assert not any(path.is_symlink() for path in folder.iterdir())
+        if not status:
+            break
+    assert [outcome for outcome, _ in itertools.groupby(outcomes)] == [old, new]
+
+
+@pytest.mark.parametrize(("stated", "old"), [({"numShards": "1"}, [7]), ({}, [7, 8, 9])])
+def test_a_split_that_states_no_lengths_is_replaced_in_one_step(local, tmp_path, stated, old):
+    def killed_at(step):
+        stop_at(step, kill_9)
+        write(folder, [0], overwrite=True)
+
+    for step in itertools.count():
+        write(folder := tmp_path / f"d{step}", old)
+        info = folder / "dataset_info.json"
+        splits = {"splits": [{"name": "train", **stated}]}
+        info.write_text(json.dumps(json.loads(info.read_text()) | splits))
+        status = in_a_child(lambda: killed_at(step))  # noqa: B023
+        write(folder, [5], "next")  # This clears up.
+        assert (found := splits_of(local, folder)["train"]) in ([old, [0]] if status else [[0]])
+        assert len(files_in(folder)) == len(METADATA) + -(-len(found) // 2) + 1
+        if not status:
+            break

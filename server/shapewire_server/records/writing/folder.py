@@ -26,7 +26,13 @@ from shapewire._features.feature import feature_of
 from shapewire._wire.file_lists import TFDS_INFO, VISIBLE
 from shapewire_server.records.resolving.tfds_features import Schema
 from shapewire_server.records.resolving.tfds_folder import FEATURES, VERSION, TfdsFolder
-from shapewire_server.records.resolving.tfds_splits import USUAL_TEMPLATE, read_splits
+from shapewire_server.records.resolving.tfds_splits import USUAL_TEMPLATE, Split, read_splits
+from shapewire_server.records.writing.replacing import (
+    replace_file,
+    replace_together,
+    settle_links,
+    sync,
+)
 from shapewire_server.records.writing.shards import Shards
 from shapewire_server.runtime.allowance import Allowance, Unmetered
 from shapewire_server.storage.local import OwnFiles
@@ -66,7 +72,7 @@ class Draft:
         self._made = [path for path in (folder, *folder.parents) if not path.exists()]
         folder.mkdir(parents=True, exist_ok=True)
         for path in self._made:
-            _sync(path.parent)
+            sync(path.parent)
         with _locked(folder):
             self._clear_dead_drafts()
             self._check_place(self._info())
@@ -97,7 +103,7 @@ class Draft:
                 "numBytes": str(shards.size - 16 * sum(shards.lengths)),  # Without the framing.
                 "filepathTemplate": USUAL_TEMPLATE,
             }
-            # While the old shards have the usual names, the new ones are listed under others.
+            # Until the old shards have gone, the new ones are listed under other names.
             mark = self.path.name.removeprefix(_DRAFT_PREFIX)
             interim = entry | {"filepathTemplate": f"{USUAL_TEMPLATE}.{mark}"}
             names, interim_names = (self._names_for(info, each) for each in (entry, interim))
@@ -106,25 +112,27 @@ class Draft:
                 raise FailedPreconditionError(
                     f"another writer has given {self._shown} other features meanwhile"
                 )
-            self._replace(self.path / _NOTES, json.dumps([*old, *names, *interim_names]).encode())
-            if not is_declared:
-                # So that no reader takes the shards for plain files, or reads them by old features.
-                self._write_info(info := info | {"splits": []})
-                for name in present.schema.label_files.values() if present else ():
-                    self._path_of(name).unlink(missing_ok=True)
+            replace_file(self.path / _NOTES, _as_json([*old, *names, *interim_names]), self.path)
+            if not (is_declared or info.get("splits")):
+                # First, so that no reader takes the shards for plain files.
+                self._write_info(info | {"splits": []})
                 for name, content in files.items():
-                    self._replace(self._folder / name, content)
-            if not is_declared or set(old).isdisjoint(names):
-                self._move(shards.paths, names)
-                self._write_info(_with_split(info, entry))
+                    replace_file(self._folder / name, content, self.path)
+                is_declared = True
+            self._move(shards.paths, interim_names if old else names)
+            info = _with_split(info, interim if old else entry)
+            if is_declared:
+                self._write_info(info)
+            else:  # Neither split could be read by the other's features.
+                unused = dict.fromkeys(present.schema.label_files.values() if present else ())
+                replace_together({**unused, **files, TFDS_INFO: _as_json(info)}, self.path)
+            if not old:
                 return
-            self._move(shards.paths, interim_names)
-            self._write_info(_with_split(info, interim))
             with suppress(OSError):  # With no hard links, the split keeps its interim names.
                 for source, name in zip(interim_names, names, strict=True):
                     self._path_of(name).unlink(missing_ok=True)
                     os.link(self._path_of(source), self._path_of(name))
-                _sync(self._folder)
+                sync(self._folder)
                 self._write_info(_with_split(info, entry))
 
     def close(self) -> None:
@@ -159,7 +167,13 @@ class Draft:
 
     def _shard_names(self, info: Mapping[str, Any]) -> dict[str, list[str]]:
         splits = read_splits(info, info.get("fileFormat") or "tfrecord")
-        return {split.name: split.shard_names for split in splits.values()}
+        return {split.name: split.shard_names or self._found(split) for split in splits.values()}
+
+    def _found(self, split: Split) -> list[str]:
+        """Lists the shards of a split whose number of shards is not stated, as in old folders."""
+        self._path_of(split.template)  # Refuses one that leads outside.
+        paths = (path for path in self._folder.glob(split.pattern) if split.sets_among([path.name]))
+        return [str(path.relative_to(self._folder)) for path in paths]
 
     def _names_for(self, info: Mapping[str, Any], entry: Mapping[str, Any]) -> list[str]:
         return self._shard_names({**info, "splits": [entry]})[self._split]
@@ -198,16 +212,10 @@ class Draft:
     def _move(self, paths: Sequence[Path], names: Sequence[str]) -> None:
         for path, name in zip(paths, names, strict=True):
             path.replace(self._path_of(name))
-        _sync(self._folder)
+        sync(self._folder)
 
     def _write_info(self, info: Mapping[str, Any]) -> None:
-        self._replace(self._folder / TFDS_INFO, json.dumps(info, indent=2).encode())
-
-    def _replace(self, path: Path, content: bytes) -> None:
-        (partial := self.path / "partial").write_bytes(content)
-        _sync(partial)
-        partial.replace(path)
-        _sync(path.parent)
+        replace_file(self._folder / TFDS_INFO, _as_json(info), self.path)
 
     def _clear_dead_drafts(self) -> None:
         for draft in self._folder.glob(f"{_DRAFT_PREFIX}*"):
@@ -217,11 +225,16 @@ class Draft:
                 self._clear(draft)
 
     def _clear(self, draft: Path) -> None:
+        settle_links(draft)
         if (notes := draft / _NOTES).exists():
             listed = set().union(*self._shard_names(self._info()).values())
             for name in set(json.loads(notes.read_bytes())) - listed:
                 self._path_of(name).unlink(missing_ok=True)
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _as_json(value: object) -> bytes:
+    return json.dumps(value, indent=2).encode()
 
 
 def _with_split(info: Mapping[str, Any], entry: Mapping[str, Any]) -> dict[str, Any]:
@@ -247,11 +260,3 @@ def _locked(folder: Path) -> Iterator[None]:
                     path.unlink()
                     fcntl.flock(lock, fcntl.LOCK_UN)  # A forked child may have the file open too.
                 return
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
