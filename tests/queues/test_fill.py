@@ -74,3 +74,16 @@ def test_a_fill_that_cannot_resume_has_its_count(
     assert queue.dequeue_many(10)[0].tolist() == RECORDS[:10]
     with pytest.raises(sw.DataLossError, match="is incomplete"):
         queue.dequeue(timeout=5)
+
+
+@pytest.mark.parametrize("way", ["read", "fill"])
+def test_an_error_from_on_skip_is_not_taken_for_a_broken_link(server, name, way):
+    def report(damage):
+        raise sw.UnavailableError("the queue of reports is away", retryable=True)
+
+    data = bytearray(tfrecord(RECORDS[:3]))
+    data[1016 + 100] ^= 1
+    with sw.connect(server.address) as own:  # Unlike `client`, it retries.
+        read = own.read_records if way == "read" else own.queue(name, ["string"], [[]]).fill
+        with pytest.raises(sw.UnavailableError, match="the queue of reports is away"):
+            list(read(bytes(data), skip_damaged=True, on_skip=report))

@@ -13,7 +13,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
 from shapewire._base.buffers import Bytes
-from shapewire._errors import DataLossError, InvalidArgumentError, quote, warn
+from shapewire._errors import DataLossError, Error, InvalidArgumentError, quote, warn
 from shapewire._features import Feature
 from shapewire._features.feature import feature_message
 from shapewire._rpc.sources import Source, as_source
@@ -115,10 +115,14 @@ class SkipReporter:
 
     def __call__(self, dropped: Iterable[str]) -> None:
         for message in dropped:
-            if self._on_skip:
-                self._on_skip(DataLossError(message))
-            else:
+            if not self._on_skip:
                 warn(message)
+                continue
+            try:
+                self._on_skip(DataLossError(message))
+            except Error as error:
+                error.retryable = False  # A retry would go on past the damage, and lose this.
+                raise
 
 
 def shard_of(shard: tuple[int, int] | None, what: str = "shard") -> Shard:

@@ -102,12 +102,12 @@ async def read_runs(
                             raise DataLossError("the files changed before the read could resume")
                         columns = await receiver.read(reply, run)
                         plan.note(run)
+                        plan.report(run.dropped)  # First, since the caller may stop at a batch.
                         fingerprint = run.fingerprint
                         if run.count:
                             backoff = session.backoff(deadline)
                         if run.count or with_empty:
                             yield columns, run.count
-                        plan.report(run.dropped)
             return
         except Error as error:
             if not plan.repeatable:
