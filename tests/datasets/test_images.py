@@ -71,6 +71,29 @@ def declaring(client, folder, files, dtype, *sizes):
     return client.dataset(write_tfds(folder, root, [example(a=[file]) for file in files]))
 
 
+def test_16_bits_that_are_declared_as_8_are_narrowed_only_if_asked(client, folder):
+    files = [png(np.full((1, 1, 1), 7, np.uint8)), png(np.full((1, 1, 1), 0x1234, np.uint16))]
+    data = declaring(client, folder, files, "uint8", 1, 1, 1)
+    assert data.decode()[0]["a"].tolist() == [[[7]]]
+    with pytest.raises(sw.InvalidArgumentError, match=r"record 1 .*16 bits a sample; give dtype"):
+        data.decode()[1]
+    kept = [data.decode({"a": sw.Image(dtype=dtype)})[1]["a"].item() for dtype in ("u8", "u16")]
+    assert kept == [0x12, 0x1234]
+
+
+def test_no_resize_makes_up_a_class(local, tmp_path):
+    features, classes = {"mask": sw.Image((1, 2), channels=1)}, {"mask": list("abcde")}
+    with sw.write_dataset(tmp_path, features, label_names=classes) as out:
+        out.write({"mask": np.array([[0, 4]], np.uint8)})
+    data = local.dataset(tmp_path)
+    for image in [sw.Image((1, 4)), sw.Image((1, 2), fit="center_crop", scale=0.5)]:
+        with pytest.raises(sw.InvalidArgumentError, match=r"'mask': .*give method='nearest'"):
+            data.decode({"mask": image})
+    assert data.decode(data.images)[0]["mask"].ravel().tolist() == [0, 4]
+    wider = data.decode({"mask": sw.Image((1, 4), method="nearest")})
+    assert wider[0]["mask"].ravel().tolist() == [0, 0, 4, 4]
+
+
 def test_a_float_image_keeps_every_bit(client, folder):
     depth = np.array([[[np.nan], [-0.0], [np.inf]], [[1e-40], [2.5], [-7]]], "<f4")
     data = declaring(client, folder, [png(depth.view(np.uint8))], "float32", 2, 3, 1)
@@ -265,6 +288,14 @@ def test_a_batch_that_ends_with_a_skip_comes_before_the_next_ones_error(client, 
     with pytest.raises(sw.InvalidArgumentError, match="16 bits"):
         next(batches)
     assert len(reports) == 1
+
+
+def test_a_skip_is_reported_before_its_batch_is_given(client, folder):
+    data, reports = dataset_of(client, folder, [[png(GRID)], [b""], [png(GRID)]]), []
+    batches = data.decode({"image": sw.Image()}).batches(
+        2, skip_damaged=True, on_skip=reports.append
+    )
+    assert (numbers([next(batches)]), len(reports)) == ([0], 1)
 
 
 def test_a_wrong_setting_is_not_skipped_as_damage(client, folder):

@@ -61,8 +61,11 @@ class Contents:
         self._description, self._decoded = description, dict(decoded or {})
         for message in self.messages:
             if image := self._decoded.get(message.name):
+                declared = self.images.get(message.name)
                 try:
-                    message.image.CopyFrom(image_message(image, self.images.get(message.name)))
+                    if declared and message.name in description.label_names:
+                        _check_keeps_classes(image, declared)
+                    message.image.CopyFrom(image_message(image, declared))
                 except Error as error:
                     raise located(error, f"feature {quote(message.name)}") from None
         self._stored = sent_features(specs_of(self.messages))
@@ -205,6 +208,15 @@ def dataset_request(
         split=checked_split(split),
         has_own_features=isinstance(features, Mapping),
     )
+
+
+def _check_keeps_classes(image: Image, declared: Image) -> None:
+    is_resized = image.size not in (None, declared.size) or image.fit != "stretch"
+    if is_resized and image.method != "nearest":
+        raise InvalidArgumentError(
+            f"its pixels are class labels, which {image.method} resizing would blend into other "
+            "classes; give method='nearest'"
+        )
 
 
 def _take_secrets(description: datasets_pb2.DatasetDescription) -> Secret[tuple[str, ...]] | None:

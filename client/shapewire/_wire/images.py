@@ -106,7 +106,8 @@ def _as_declared(image: Image, declared: Image) -> Image:
         image,
         size=image.size or declared.size,
         channels=image.channels or declared.channels,
-        dtype=image.dtype or declared.dtype,
+        # With no type the result is u8 too, but an image of 16 bits is refused and not narrowed.
+        dtype=image.dtype or (None if declared.dtype == "u8" else declared.dtype),
     )
     if not image.channels:
         raise InvalidArgumentError("its folder declares no number of channels; give channels=")
