@@ -159,6 +159,20 @@ def test_a_folder_with_no_index_must_hold_one_whole_model(local, sharded):
         local.load(sharded)
 
 
+@pytest.mark.parametrize("index", [INDEX, "model.safetensors.index.fp16.json"])
+def test_shards_do_not_hide_a_whole_file_of_the_same_model(local, sharded, index):
+    (sharded / INDEX).rename(sharded / index)
+    safetensors.numpy.save_file({"a": np.array([9.0])}, sharded / "model.safetensors")
+    with pytest.raises(sw.InvalidArgumentError, match=r"2 sets of weights.*'model\.safetensors'"):
+        local.load(sharded)
+
+
+def test_an_index_may_have_just_one_file(local, folder):
+    safetensors.numpy.save_file({"a": np.array([9.0])}, folder / "model.safetensors")
+    write_index(folder, {"a": "model.safetensors"})
+    assert values(local, folder) == {"a": [9]}
+
+
 def test_an_index_cannot_be_sent(remote, sharded):
     for source in (sharded / INDEX, (sharded / INDEX).read_bytes()):
         with pytest.raises(sw.InvalidArgumentError, match="ServerFile"):

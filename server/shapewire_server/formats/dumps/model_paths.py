@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from contextlib import suppress
 from pathlib import PureWindowsPath
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from shapewire._base.tasks import Task
 from shapewire._errors import InvalidArgumentError, NotFoundError, located, quote, quote_all
 from shapewire._wire.dump_folders import runs_in
 from shapewire._wire.file_lists import INDEX_ENDING
-from shapewire._wire.model_files import META_ENDING, weight_files_among
+from shapewire._wire.model_files import META_ENDING, is_numbered_shard, weight_files_among
 from shapewire.v1.tensorflow_models_pb2 import CheckpointState
 from shapewire_server.formats.dumps.pieces import own_name
 from shapewire_server.formats.text_proto import to_wire_format
@@ -24,7 +23,6 @@ from shapewire_server.storage import Store, StoredFile
 _SAVED_MODEL_INDEX = f"variables/variables{INDEX_ENDING}"
 _SAVED_MODEL_GRAPHS = ("saved_model.pb", "saved_model.pbtxt")
 _PREFIX_ENDINGS = (INDEX_ENDING, "")  # A V1 checkpoint has none.
-_NUMBERED_SHARD = re.compile(r"-\d+-of-\d+\.(?!.*\.json\Z)")
 _ORBAX_FILES = {"_CHECKPOINT_METADATA", "_METADATA", "_sharding", "manifest.ocdbt"}
 _STATE_FILE = "checkpoint"
 _LARGEST_STATE_FILE = 16 * MIB
@@ -77,7 +75,7 @@ def find_beside_meta(store: Store, name: str) -> ModelFiles:
 def _find_weights(store: Store, folder: str) -> str | None:
     """Finds a safetensors index, or the one file that has all of a model's weights."""
     found = weight_files_among(store.entries(folder).files)
-    if found and all(map(_NUMBERED_SHARD.search, found)):
+    if found and all(map(is_numbered_shard, found)):
         raise NotFoundError(
             f"{quote(folder, 200)} has shards, such as {quote(found[0], 200)}, but lacks their "
             ".safetensors.index.json file; restore it, or name one shard"
