@@ -180,6 +180,8 @@ def test_a_shard_is_never_the_output(convert, tmp_path, flags):
     [
         (["out.tfrecord", "--feature", "n"], "--feature is not for tfrecord"),
         (["out.parquet", "--tensor", "n"], "--tensor is not for parquet"),
+        (["out.parquet", "--transpose", "n", "1,0"], "--transpose is not for parquet"),
+        (["out.tfrecord", "--names", "variables"], "--names is not for tfrecord"),
         (["out.npy", "--skip-damaged"], "--skip-damaged is not for tensors"),
         (["train-1.tfrecord", "out.npy"], "several files"),
         (["out.tfrecord.zst"], "TensorFlow reads no ZSTD"),

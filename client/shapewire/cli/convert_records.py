@@ -26,7 +26,10 @@ FORMATS = {
 _FLAGS = {
     "parquet": {"feature", "split", "skip_damaged", "widen"},
     "tfrecord": {"compression", "split", "skip_damaged"},
-    None: {"tensor", "exclude", "rename", "format", "widen", "allow_missing", "skip_unreadable"},
+    None: {
+        *("tensor", "exclude", "transpose", "rename"),
+        *("format", "widen", "allow_missing", "skip_unreadable"),
+    },
 }
 
 
@@ -53,6 +56,8 @@ def record_format(options: argparse.Namespace) -> str | None:
     for flag in sorted(set().union(*_FLAGS.values()) - _FLAGS[found]):
         if getattr(options, flag):
             raise UsageError(f"--{flag.replace('_', '-')} is not for {found or 'tensors'}")
+    if found and options.names != "keys":
+        raise UsageError(f"--names is not for {found}")
     if options.more and not found:
         raise UsageError("several files make only a .parquet or a .tfrecord; OUT comes last")
     return found
