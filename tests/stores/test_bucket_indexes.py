@@ -14,7 +14,7 @@ import shapewire as sw
 from shapewire._records import cold_start
 from shapewire.cli import main
 from shapewire.v1.records_pb2 import IndexProgress
-from shapewire_server.records.items import catalog, claims, progress
+from shapewire_server.records.items import claims, progress
 from testkit.support import MIB, in_process
 from testkit.tfrecords import example, flat, tfrecord
 
@@ -76,8 +76,8 @@ def test_downloads_make_way_for_later_ones(node, s3, gateway):
 
 def test_nodes_that_start_together_download_an_object_once(node, put, gateway, monkeypatch):
     url, _, size = put([1000] * 3000)
-    has_waited = Event()
-    monkeypatch.setattr(catalog, "a_moment", lambda: has_waited.set() or claims.a_moment())
+    has_waited, a_moment = Event(), claims._a_moment
+    monkeypatch.setattr(claims, "_a_moment", lambda: has_waited.set() or a_moment())
     gateway.before = lambda request: request.range and has_waited.wait(30) and None
     with node() as one, node() as two, ThreadPoolExecutor() as threads:
         assert list(threads.map(lambda client: len(client.dataset(url)), [one, two])) == [3000] * 2

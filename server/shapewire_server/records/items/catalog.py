@@ -10,7 +10,7 @@ from shapewire._base.limits import MIB
 from shapewire._base.tasks import Task
 from shapewire_server.records.containers.contract import Container, Index, IndexedFile
 from shapewire_server.records.containers.download import Download
-from shapewire_server.records.items.claims import Claim, a_moment
+from shapewire_server.records.items.claims import while_claimed
 from shapewire_server.records.items.index_cache import cache_key, load_index, save_index
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.runtime.locks import ProcessLock
@@ -92,23 +92,16 @@ class Catalog:
         opened = file.open()
         if not opened.is_remote and file.version.size < _LEAST_CLAIMED_BYTES:
             return (yield from self._build(container, file, opened, allowance, on_bytes))
-        claim = Claim(self._folder / f"{cache_key(opened)}.claim")
-        while not claim.take():
-            on_bytes(0)
-            yield a_moment()
 
-        def on_progress(size: int) -> None:
-            claim.renew()
-            on_bytes(size)
-
-        try:
+        def build(on_progress: Callable[[int], None]) -> Task[tuple[Index, Download | None]]:
             if known := self.at_hand(container, file):
                 return known.index, known.download
             if cached := load_index(self._folder, opened, allowance):
                 return cached, None
             return (yield from self._build(container, file, opened, allowance, on_progress))
-        finally:
-            claim.release()
+
+        claim = self._folder / f"{cache_key(opened)}.claim"
+        return (yield from while_claimed(claim, on_bytes, build))
 
     def _build(
         self,

@@ -5,9 +5,16 @@ from __future__ import annotations
 import os
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+from shapewire._base.tasks import Task
+
+T = TypeVar("T")
+_OnBytes: TypeAlias = Callable[[int], None]
 
 _LEASE_SECONDS = 15
 _RENEWAL_SECONDS = 1
@@ -59,7 +66,24 @@ class Claim:
         return True
 
 
-def a_moment() -> Future[None]:
+def while_claimed(path: Path, on_bytes: _OnBytes, build: Callable[[_OnBytes], Task[T]]) -> Task[T]:
+    """Waits for the claim at `path`, and runs `build`, whose reports of progress renew it."""
+    claim = Claim(path)
+    while not claim.take():
+        on_bytes(0)
+        yield _a_moment()
+
+    def on_progress(size: int) -> None:
+        claim.renew()
+        on_bytes(size)
+
+    try:
+        return (yield from build(on_progress))
+    finally:
+        claim.release()
+
+
+def _a_moment() -> Future[None]:
     """Returns a pause for a job that is to ask again."""
     passed: Future[None] = Future()
     timer = threading.Timer(_POLL_SECONDS, passed.set_result, [None])

@@ -18,7 +18,7 @@ from shapewire._strings import Offsets, offsets_of
 from shapewire_server.formats.record_ranges import Origin
 from shapewire_server.formats.spans import ItemError
 from shapewire_server.native import _loops
-from shapewire_server.records.items.claims import Claim, a_moment
+from shapewire_server.records.items.claims import while_claimed
 from shapewire_server.records.items.excerpts import Excerpts
 from shapewire_server.records.resolving import other_count
 from shapewire_server.records.steps.catalog import StepCatalog, StepFile
@@ -57,23 +57,16 @@ class Episodes:
         """Takes the index from the cache folder, unless that has none or it `rebuilds`."""
         pinned = self.excerpts.pinned(excerpt)
         opened, on_bytes = pinned.open(), self.excerpts.indexing.counter(pinned)
+
+        def build(on_progress: Callable[[int], None]) -> Task[StepFile]:
+            # The claim's last holder may have built it.
+            cached = None if rebuilds else (yield from self._cached(excerpt, opened))
+            return cached or (yield from self._built(excerpt, opened, on_progress))
+
         file = None if rebuilds else (yield from self._cached(excerpt, opened))
         if not file:
-            # Of the processes that share the folder, one builds it while the others wait.
-            claim = Claim(steps_path(self._catalog.folder, opened).with_suffix(".steps-claim"))
-            while not claim.take():
-                on_bytes(0)
-                yield a_moment()
-
-            def on_progress(size: int) -> None:
-                claim.renew()
-                on_bytes(size)
-
-            try:
-                file = None if rebuilds else (yield from self._cached(excerpt, opened))
-                file = file or (yield from self._built(excerpt, opened, on_progress))
-            finally:
-                claim.release()
+            claim = steps_path(self._catalog.folder, opened).with_suffix(".steps-claim")
+            file = yield from while_claimed(claim, on_bytes, build)
         on_bytes(pinned.version.size)  # Whatever was not counted on the way.
         self._catalog.put(self._key(excerpt), file)
         return file
