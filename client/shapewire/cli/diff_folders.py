@@ -114,7 +114,7 @@ class FolderDiff:
 
 
 class _Side(NamedTuple):
-    """A pair's arguments, or its results. The lists have their labels."""
+    """How the arguments, or the results, of two paired runs compare. Lists hold labels."""
 
     total: int
     different: list[str]

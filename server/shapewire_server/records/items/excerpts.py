@@ -93,7 +93,7 @@ class Excerpts:
         return file.index.offsets[start - first : stop - first + 1]
 
     def first_in_file(self, excerpt: int) -> int:
-        """Returns the number that the first record of an excerpt's file has, or would have."""
+        """Returns a record's number in the data set, minus its number in this excerpt's file."""
         return int(self.bounds[excerpt]) - self.messages[excerpt].start
 
     def pinned(self, excerpt: int) -> PinnedFile:

@@ -42,11 +42,11 @@ class CountedKey(NamedTuple):
 
 
 class StepKeys:
-    """What a request's features and windows come to. Threads may share it.
+    """The stored keys that a request's features and windows need. Threads may share it.
 
     Attributes:
-        step_features: Those of the small record that is made of each step.
-        names: Of the keys that are read.
+        step_features: The features of the small Example that is made for each step.
+        names: The names of the keys whose values are read.
         counted: The keys that each episode must have. Those with rows must agree in its length.
     """
 

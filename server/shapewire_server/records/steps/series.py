@@ -54,7 +54,7 @@ class Episodes:
         return self._catalog.get(self._key(excerpt))
 
     def load(self, excerpt: int, *, rebuilds: bool = False) -> Task[StepFile]:
-        """Takes the index from the cache folder, unless that has none or it `rebuilds`."""
+        """Loads the index from the cache folder, or builds it. `rebuilds` ignores the cache."""
         pinned = self.excerpts.pinned(excerpt)
         opened, on_bytes = pinned.open(), self.excerpts.indexing.counter(pinned)
 

@@ -60,7 +60,10 @@ class Declared(NamedTuple):
 
 
 class Draft:
-    """One writer's part in a folder. Making it makes the folder, if there is none."""
+    """The hidden folder that holds one writer's shards until `publish` lists them as a split.
+
+    The data set's own folder is made too, if there is none.
+    """
 
     def __init__(self, folder: Path, split: str, overwrite: bool) -> None:
         self._folder = folder
@@ -90,7 +93,8 @@ class Draft:
 
         Args:
             declared: The features as the shards have them.
-            files: Those that declare them, or none if they were taken from the folder.
+            files: The contents of features.json and the label files, by name. Empty if the
+                writer took its features from the folder.
         """
         with _locked(self._folder):
             self._clear_dead_drafts()

@@ -22,8 +22,9 @@ class Layout(NamedTuple):
     """The features of a split.
 
     Attributes:
-        declared: As a reader will find them, which is also what the records are encoded by.
-        files: Those that declare them, by name, or none if the folder has them already.
+        declared: The features as a reader will find them. Records are encoded by these.
+        files: The contents of features.json and the label files, by name. Empty if the folder
+            has them already.
     """
 
     wanted: Mapping[str, Wanted]
@@ -44,7 +45,11 @@ class Layout(NamedTuple):
         return cls(wanted, Declared(schema, labels), files)
 
     def in_folder(self, present: Declared | None, is_shared: bool) -> Layout:
-        """Takes the folder's own features if they are the same. Others must not be in use."""
+        """Adopts the folder's features if they match, and else keeps these, to replace them.
+
+        Args:
+            is_shared: Whether another split needs the folder's features, so that they must match.
+        """
         if not present:
             return self
         if not (difference := self._difference(present)):
