@@ -128,4 +128,5 @@ def _checked_scale(scale: Any, fit: str) -> float | tuple[float, float]:
 
 
 def _is_share(number: Any) -> bool:
-    return isinstance(number, numbers.Real) and 0 < float(number) <= 1
+    # A huge integer has no float, and Real declares only < and <=.
+    return isinstance(number, numbers.Real) and number <= 1 and not number <= 0
