@@ -30,7 +30,7 @@ class Split(NamedTuple):
 
     @property
     def shard_names(self) -> list[str]:
-        return [self.shard_name(at, self.shard_count) for at in range(self.shard_count)]
+        return [self.shard_name(at, len(self.lengths)) for at in range(len(self.lengths))]
 
     @property
     def pattern(self) -> str:

@@ -174,7 +174,7 @@ class Draft:
         return {split.name: split.shard_names or self._found(split) for split in splits.values()}
 
     def _found(self, split: Split) -> list[str]:
-        """Lists the shards of a split whose number of shards is not stated, as in old folders."""
+        """Lists the shards of a split whose lengths are not stated, as in old folders."""
         self._path_of(split.template)  # Refuses one that leads outside.
         paths = (path for path in self._folder.glob(split.pattern) if split.sets_among([path.name]))
         return [str(path.relative_to(self._folder)) for path in paths]
