@@ -5,11 +5,13 @@ import os
 from functools import partial
 
 from benchmarks import images, literals, pipelines, queues, records, strings, weights
+from benchmarks.capacity import capacity
 from benchmarks.episodes import episodes
 from benchmarks.harness import OURS, in_a_new_process
 from benchmarks.latency import latency, small_call
 from benchmarks.scaling import scaling
 from benchmarks.single_records import single_records
+from benchmarks.small_calls import small_calls
 from benchmarks.steps import steps
 from benchmarks.writing import writing
 
@@ -29,6 +31,8 @@ WORKLOADS |= {
         strings.compressed,
         strings.string_list,
         small_call,
+        small_calls,
+        capacity,
         queues.queues,
         queues.stored_queues,
         literals.snapshot,

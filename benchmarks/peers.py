@@ -11,6 +11,7 @@ from benchmarks.harness import process
 from shapewire._rpc.transport import CHANNEL_OPTIONS
 
 CHUNK = 1 << 20
+SERVICE = "the tf.data service"
 
 
 def serve_flight(path):
@@ -49,6 +50,15 @@ def serve_data():
     worker.join()
 
 
+def served(dataset, address):
+    """The data set, as `serve_data` runs it. Compression would only slow it on loopback."""
+    import tensorflow as tf
+
+    service = tf.data.experimental.service
+    through = service.distribute(service.ShardingPolicy.OFF, address, compression=None)
+    return dataset.apply(through).prefetch(tf.data.AUTOTUNE)
+
+
 def serve_bare():
     import uvloop
 
@@ -67,12 +77,16 @@ def serve_bare():
     async def answer(request, context):
         return bytes(int(request[:8]))
 
+    async def give_back(request, context):
+        return request
+
     async def main():
         running = grpc.aio.server(options=GRPC_OPTIONS)
         methods = {
             "Download": grpc.unary_stream_rpc_method_handler(download),
             "Echo": grpc.stream_stream_rpc_method_handler(echo),
             "Answer": grpc.unary_unary_rpc_method_handler(answer),
+            "Return": grpc.unary_unary_rpc_method_handler(give_back),
         }
         running.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("Bare", methods)])
         print(f"127.0.0.1:{running.add_insecure_port('127.0.0.1:0')}", flush=True)

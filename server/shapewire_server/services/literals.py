@@ -18,6 +18,7 @@ from shapewire_server.formats.packed import PackedElements, too_long, too_short
 from shapewire_server.formats.text_literal import LineCutter, Lines, TextLiteral, read_header
 from shapewire_server.rpc.call import Call
 from shapewire_server.runtime.pool import each
+from shapewire_server.services import row_major
 from shapewire_server.sources import Source
 from shapewire_server.storage import StoredFile
 
@@ -33,14 +34,15 @@ class _Reading(NamedTuple):
 
 
 async def read_literal(call: Call) -> bytes:
-    header, blocks, *_ = await _read(call, await call.request(decoder_pb2.ReadLiteralRequest))
-    memory = view_bytes(b"".join([block async for block in blocks]))
-    shape = Shape.from_proto(header.tensor.array)
-    literal = literal_over(shape, memory, header.tensor.dynamic_sizes)
+    request = await call.request(decoder_pb2.ReadLiteralRequest)
+    header, blocks, memory, _ = await _read(call, request)
+    if memory is None:
+        memory = view_bytes(b"".join([block async for block in blocks]))
+    literal = literal_over(announced_shape(header.tensor), memory, header.tensor.dynamic_sizes)
     call.trailers.append(("shapewire-missing-elements", str(header.missing_elements)))
     if header.HasField("source_bytes"):
         call.trailers.append(("shapewire-source-bytes", str(header.source_bytes)))
-    return await call.work.run(literal.to_proto_bytes)
+    return await call.work.run_sized(len(memory), literal.to_proto_bytes)
 
 
 async def read_literal_stream(call: Call) -> None:
@@ -57,6 +59,15 @@ async def read_literal_stream(call: Call) -> None:
 
 
 async def _read(call: Call, request: decoder_pb2.ReadLiteralRequest) -> _Reading:
+    reading = await _read_as_stored(call, request)
+    if request.row_major:
+        memory = await row_major.reorder(call, reading.header, reading.blocks, reading.memory)
+        if memory is not None:
+            return _Reading(reading.header, each([memory.data]), memory)
+    return reading
+
+
+async def _read_as_stored(call: Call, request: decoder_pb2.ReadLiteralRequest) -> _Reading:
     if not request.WhichOneof("format"):
         raise InvalidArgumentError("the request has no format; set packed or text")
     source = await call.inputs.open(request.source, request.compression)
@@ -69,9 +80,16 @@ async def _read(call: Call, request: decoder_pb2.ReadLiteralRequest) -> _Reading
     shape = _packed_shape(packed) if is_short else await call.work.run(_packed_shape, packed)
     elements = PackedElements(shape, packed.big_endian)
     blocks = _read_packed(call, source, shape, elements, packed)
-    if source.file and not elements.needs_conversion and shape.byte_size >= CHUNK_BYTES:
-        return _Reading(_header(shape, source), blocks, stored=(source.file, packed.offset))
-    return _Reading(_header(shape, source), blocks)
+    header = _header(shape, source)
+    if elements.needs_conversion:
+        return _Reading(header, blocks)
+    if source.file and shape.byte_size >= CHUNK_BYTES:
+        return _Reading(header, blocks, stored=(source.file, packed.offset))
+    if source.memory and call.is_unary:
+        return _Reading(
+            header, blocks, view_bytes(source.memory[packed.offset :][: shape.byte_size])
+        )
+    return _Reading(header, blocks)
 
 
 def _header(shape: Shape, source: Source, missing: int = 0) -> decoder_pb2.LiteralHeader:
