@@ -54,8 +54,9 @@ def test_the_readmes_call_from_node_prints_what_it_says(address):
     if not (ROOT / "examples/node/node_modules").exists():
         missing("run npm install in examples/node")
     page = (ROOT / "README.md").read_text().replace("127.0.0.1:50051", address)
-    ((command, printed),) = re.findall(r"^(node .*?) +# (.*)", page, re.MULTILINE)
-    assert subprocess.check_output(command, shell=True, cwd=ROOT, text=True) == f"{printed}\n"
+    ((command, printed),) = re.findall(r"^(node .*)\n((?:# .*\n)+)", page, re.MULTILINE)
+    got = subprocess.check_output(command, shell=True, cwd=ROOT, text=True)
+    assert got == printed.replace("# ", "")
 
 
 def test_the_examples_with_a_bucket_run(tmp_path, address, s3):
