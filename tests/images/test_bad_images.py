@@ -87,6 +87,15 @@ def test_a_jpeg_needs_a_scan_of_every_component(client):
         client.decode_images(grey[:at] + three + grey[at + 13 :])
 
 
+def test_a_progressive_jpeg_needs_its_last_scan_even_with_an_end_marker(client):
+    file = JPEGS["progressive"]
+    scans = [at for at in range(len(file)) if file.startswith(b"\xff\xda", at)]
+    assert len(scans) == 10  # By libjpeg's usual script.
+    for at in scans[1:]:
+        with pytest.raises(sw.DataLossError, match="cut short"):
+            client.decode_images(file[:at] + b"\xff\xd9")
+
+
 def test_arithmetic_codes_are_refused(client):
     with pytest.raises(sw.InvalidArgumentError, match="arithmetic"):
         client.decode_images(JPEGS["baseline"].replace(b"\xff\xc0", b"\xff\xc9", 1))

@@ -73,11 +73,11 @@ class SegmentReader {
 };
 
 // Stops at a first scan that has the whole image. Otherwise it counts the scans, since each can be
-// tiny and yet slow, and checks that they cover every component, which libjpeg does not.
+// tiny and yet slow, and checks that they finish every coefficient, which libjpeg does not.
 inline ImageFault read_header(Input file, ImageHeader& header) {
   SegmentReader reader(file);
   bool is_progressive = false;
-  int64_t components_begun = 0;
+  int64_t finished = 0;  // Of the 64 coefficients of each component.
   for (Segment segment; reader.next(segment);) {
     Input fields = segment.content;
     if (segment.is_frame()) {
@@ -93,13 +93,14 @@ inline ImageFault read_header(Input file, ImageHeader& header) {
         return ImageFault::kUnsupported;
     } else if (segment.marker == kScan) {
       if (!header.width || fields.size < 6) return ImageFault::kBadHeader;
-      bool adds_detail = fields[fields.size - 3] || fields[fields.size - 1] >> 4;
-      if (!is_progressive || !adds_detail) components_begun += fields[0];
+      int first = fields[fields.size - 3], last = fields[fields.size - 2];
+      bool has_lowest_bit = !(fields[fields.size - 1] & 15);
+      finished += fields[0] * (!is_progressive ? 64 : has_lowest_bit ? last - first + 1 : 0);
       if (!header.scans++ && !is_progressive && fields[0] == header.channels)
         return ImageFault::kNone;
     } else if (segment.marker == kEnd) {
       if (!header.scans) return ImageFault::kBadHeader;
-      return components_begun < header.channels ? ImageFault::kCut : ImageFault::kNone;
+      return finished < 64 * header.channels ? ImageFault::kCut : ImageFault::kNone;
     } else if (segment.is_adobe() && !header.scans) {
       header.has_adobe_marker = true;
     }

@@ -69,15 +69,27 @@ class Taps {
   }
 
   void weigh(Reach reach, float* out) const {
+    if (method_ == ResizeMethod::kArea) return weigh_area(reach, out);
     float sum = 0;
     for (size_t at = reach.start; at < reach.stop; ++at) {
-      float overlap = std::min(float(at + 1), reach.high) - std::max(float(at), reach.low);
-      sum += out[at - reach.start] =
-          method_ == ResizeMethod::kArea ? overlap : kernel(float(at), reach.low);
+      sum += out[at - reach.start] = kernel(float(at), reach.low);
     }
     // Past 2^24 positions a float may miss them all.
     if (!(sum > 0)) out[0] = sum = 1;
     for (size_t at = 0; at < reach.stop - reach.start; ++at) out[at] *= 1.f / sum;
+  }
+
+  // TensorFlow divides by the step and not by the sum, whose rounding shows in 16 bits.
+  void weigh_area(Reach reach, float* out) const {
+    if (!(reach.low < reach.high)) {  // Past 2^24 positions, a float may not tell the edges apart.
+      out[0] = 1;
+      return;
+    }
+    for (size_t at = size_t(reach.low); at < size_t(std::ceil(reach.high)); ++at) {
+      float overlap = std::min(float(at + 1), reach.high) - std::max(float(at), reach.low);
+      bool holds_all = float(at) < reach.low && float(at + 1) > reach.high;
+      out[std::min(at, reach.stop - 1) - reach.start] += holds_all ? 1 : overlap / step_;
+    }
   }
 
   float kernel(float position, float centre) const {
