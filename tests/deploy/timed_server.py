@@ -23,6 +23,7 @@ SHORT_DEFAULTS = {"grpc.http2.ping_timeout_ms": 1000, "grpc.keepalive_timeout_ms
 
 call_later, make_server = uvloop.Loop.call_later, grpc.aio.server
 long_timers = []
+loop_time, skipped_seconds = uvloop.Loop.time, []
 
 
 def noting_call_later(loop, delay, callback, *arguments, context=None):
@@ -32,7 +33,12 @@ def noting_call_later(loop, delay, callback, *arguments, context=None):
     return timer
 
 
+def skipping_time(loop):
+    return loop_time(loop) + sum(skipped_seconds)
+
+
 def skip_an_hour():
+    skipped_seconds.append(HOUR)
     running = [(timer, left - HOUR, fire) for timer, left, fire in long_timers]
     long_timers[:] = [(timer, left, fire) for timer, left, fire in running if left > 60]
     for _, left, fire in running:
@@ -50,5 +56,6 @@ def make_timed_server(options):
 
 
 limits.KEEPALIVE_SECONDS = 1
-uvloop.Loop.call_later, grpc.aio.server = noting_call_later, make_timed_server
+uvloop.Loop.call_later, uvloop.Loop.time = noting_call_later, skipping_time
+grpc.aio.server = make_timed_server
 sys.exit(main())

@@ -53,7 +53,7 @@ def test_values_come_back_with_their_type_and_shape(client, encoding):
     assert [(row.dtype, row.tolist()) for row in rows] == [(a.dtype, a.tolist()) for a in ARRAYS]
 
 
-@pytest.mark.parametrize("encoding", filter(None, STORED_AS))
+@pytest.mark.parametrize("encoding", [name for name in STORED_AS if name])
 @pytest.mark.parametrize(("name", "pack"), [("GZIP", gzip.compress), ("ZSTD", zstd.compress)])
 def test_compressed_values_give_the_same(client, encoding, name, pack):
     """The native pass leaves ZSTD to the codec's own `decode`."""

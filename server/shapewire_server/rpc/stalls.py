@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Awaitable
 from typing import Any, TypeVar
 
@@ -15,16 +14,17 @@ class StallTimer:
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
+        self._loop = asyncio.get_running_loop()
         self._deadlines: dict[asyncio.Task[Any], float] = {}  # The earliest comes first.
         self._is_set = False
 
     async def watch(self, step: Awaitable[T]) -> T:
         """Awaits the step, or raises TimeoutError."""
-        task = asyncio.current_task()
+        task = asyncio.current_task(self._loop)
         assert task is not None
-        self._deadlines[task] = time.monotonic() + self._seconds
+        self._deadlines[task] = deadline = self._loop.time() + self._seconds
         if not self._is_set:
-            self._set(self._seconds)
+            self._set(deadline)
         try:
             return await step
         except asyncio.CancelledError:
@@ -34,15 +34,15 @@ class StallTimer:
         finally:
             self._deadlines.pop(task, None)
 
-    def _set(self, seconds: float) -> None:
+    def _set(self, deadline: float) -> None:
         self._is_set = True
-        asyncio.get_running_loop().call_later(seconds, self._cancel_overdue)
+        self._loop.call_at(deadline, self._cancel_overdue)
 
     def _cancel_overdue(self) -> None:
         self._is_set = False
         for task, deadline in list(self._deadlines.items()):
-            if (seconds_left := deadline - time.monotonic()) > 0:
-                self._set(seconds_left)
+            if deadline > self._loop.time():
+                self._set(deadline)
                 return
             del self._deadlines[task]
             task.cancel()
