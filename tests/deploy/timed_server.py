@@ -1,6 +1,6 @@
 """Runs the `shapewire` command with timers that a test controls.
 
-SIGUSR1 takes an hour off each long timer of the event loop, and is answered with a line of output.
+SIGUSR1 moves the event loop's clock and long timers on by an hour, and is answered with a line.
 
 gRPC's own timers are out of reach, so they are short instead: it pings every second, and where the
 server sets no limit on the wait for an answer, the limit is one second and not gRPC's minute.
@@ -28,7 +28,7 @@ loop_time, skipped_seconds = uvloop.Loop.time, []
 
 def noting_call_later(loop, delay, callback, *arguments, context=None):
     timer = call_later(loop, delay, callback, *arguments, context=context)
-    if delay > HOUR / 2:
+    if delay > HOUR / 4:
         long_timers.append((timer, delay, lambda: timer.cancelled() or callback(*arguments)))
     return timer
 
