@@ -20,6 +20,7 @@ import shapewire as sw
 
 OURS = "shapewire"
 LOCAL, REMOTE = "local", "remote"  # With no address, and through a server on loopback TCP.
+ENOUGH_SECONDS = 20
 
 
 class Seconds(float):
@@ -59,7 +60,8 @@ def both_ways(title, amount, unit, seconds, peers, targets, limits=(None, None))
 def race(contenders, rounds):
     """Each contender is (run, check). They take turns, so the machine's moods fall on all alike.
 
-    The first round warms up and is not counted. Every result is checked, off the clock.
+    The first round warms up and is not counted. Every result is checked, off the clock. Long rounds
+    even out the noise by themselves, so none starts once ENOUGH_SECONDS have been counted.
     """
     wall, cpu = ({name: [] for name in contenders} for _ in range(2))
     for _ in range(rounds + 1):
@@ -72,6 +74,8 @@ def race(contenders, rounds):
             if not check(result):
                 raise AssertionError(f"{name} gave a wrong result")
             del result
+        if sum(sum(seconds[1:]) for seconds in wall.values()) > ENOUGH_SECONDS:
+            break
     medians = {name: Seconds(statistics.median(seconds[1:])) for name, seconds in wall.items()}
     for name, median in medians.items():
         median.cpu = statistics.mean(cpu[name][1:])  # A server's is counted in steps of 10 ms.
