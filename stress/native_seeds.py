@@ -97,6 +97,7 @@ NATIVE_SEEDS = {
     "native_example": _examples,
     "native_example_encoder": lambda: [struct.pack("<200q", *range(0, 200 << 20, 1 << 20))],
     "native_example_survey": _examples,
+    "native_steps": _seeds_of("episode"),
     "native_png": _seeds_of("png"),
     "native_jpeg": _seeds_of("jpeg"),
     "native_resizing": lambda: _NUMBERS,

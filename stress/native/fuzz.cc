@@ -8,6 +8,7 @@
 #include "record_targets.h"
 #include "riegeli_targets.h"
 #include "shuffle_targets.h"
+#include "step_targets.h"
 #include "text_targets.h"
 #include "wire_targets.h"
 
@@ -34,6 +35,7 @@ static const std::map<std::string, void (*)(fuzz::Choices, shapewire::Input)> kT
     {"native_example", fuzz::example},
     {"native_example_encoder", fuzz::example_encoder},
     {"native_example_survey", fuzz::example_survey},
+    {"native_steps", fuzz::steps},
     {"native_png", fuzz::png_file},
     {"native_jpeg", fuzz::jpeg_file},
     {"native_resizing", fuzz::resized},
