@@ -7,11 +7,16 @@ import gzip
 import itertools
 import json
 import os
+import shutil
+import uuid
 import zlib
+from pathlib import Path
 
 import numpy as np
 
 import shapewire as sw
+from stress import episode_reads, image_reads
+from testkit.array_records import array_record
 from testkit.checkpoints import write_checkpoint
 from testkit.dump_files import described, safetensors_file
 from testkit.tfrecords import example, tfrecord
@@ -29,6 +34,9 @@ FEATURES = {
     "packed": sw.Feature("u32[8]", "raw", "ZLIB"),
 }
 
+CHUNKS = [(1, "zstd"), (1, None), (7, "snappy"), (100, "brotli")]  # Of each ArrayRecord shard.
+ROOT_VARIABLE = "STRESS_DATA_ROOT"  # It tells the clients, in any process, where to write.
+
 
 def record(n):
     row, packed = NUMBERS[n : n + ROW].tobytes(), zlib.compress(NUMBERS[n : n + 8].tobytes())
@@ -36,12 +44,20 @@ def record(n):
 
 
 def write_files(folder):
+    os.environ[ROOT_VARIABLE] = str(folder)
     NUMBERS.tofile(folder / "numbers")
     (folder / "text.gz").write_bytes(gzip.compress(TEXT))
-    for name, pack in ("shards", bytes), ("gzip-shards", gzip.compress):
-        (folder / name).mkdir()
-        for shard, numbers in enumerate(np.split(np.arange(RECORDS), SHARDS)):
-            (folder / name / str(shard)).write_bytes(pack(tfrecord(map(record, numbers.tolist()))))
+    for shard, numbers in enumerate(np.split(np.arange(RECORDS), SHARDS)):
+        records = list(map(record, numbers.tolist()))
+        for name, content in [
+            ("shards", tfrecord(records)),
+            ("gzip-shards", gzip.compress(tfrecord(records))),
+            ("chunked-shards", array_record(records, *CHUNKS[shard])),
+        ]:
+            (folder / name).mkdir(exist_ok=True)
+            (folder / name / str(shard)).write_bytes(content)
+    image_reads.write_files(folder)
+    episode_reads.write_files(folder)
     write_checkpoint(folder / "checkpoint", WEIGHTS, shards=2)
     header, body = {}, b""
     for name, array in WEIGHTS.items():
@@ -64,7 +80,7 @@ def numbers_in(batches):
 
 
 def any_shards(chance):
-    return sw.ServerFile(chance.choice(["shards", "gzip-shards"]))
+    return sw.ServerFile(chance.choice(["shards", "gzip-shards", "chunked-shards"]))
 
 
 def in_order(client, chance):
@@ -72,11 +88,18 @@ def in_order(client, chance):
     assert numbers_in(batches) == list(range(RECORDS))
 
 
-def taken(client, chance):
-    data = client.dataset(sw.ServerFile("shards"), FEATURES)
+def taken(client, chance, shards="shards"):
+    data = client.dataset(sw.ServerFile(shards), FEATURES)
     indices = chance.choices(range(RECORDS), k=chance.randint(1, 1000))
     assert numbers_in([data.take(indices)]) == indices
     assert data[indices[0]]["n"] == indices[0]
+
+
+def taken_from_chunks(client, chance):
+    taken(client, chance, "chunked-shards")
+    data = client.dataset(sw.ServerFile("chunked-shards/0"), FEATURES)  # It has a quicker way.
+    n = chance.randrange(len(data))
+    assert np.array_equal(data[n]["row"], n + np.arange(ROW))
 
 
 def shuffled(client, chance):
@@ -126,7 +149,26 @@ def inflated(client, chance):
     assert client.decode_arrays(ITEMS, "u32[2000]", "ZLIB").tobytes() == b"".join(PLAIN)
 
 
-READS = [in_order, taken, shuffled, resumed, parsed, inspected, opened, literals, inflated]
+def copy_records(client, numbers, out):
+    """Writes the first by itself, and the rest as a batch."""
+    data = client.dataset(sw.ServerFile("shards"), FEATURES)
+    out.write(data[numbers[0]])
+    out.write_batch(data.take(numbers[1:]))
+
+
+def written(client, chance):
+    numbers = chance.choices(range(RECORDS), k=chance.randint(2, 200))
+    folder = Path(os.environ[ROOT_VARIABLE], f"written-{uuid.uuid4().hex}")
+    try:
+        with sw.write_dataset(folder, FEATURES, shard_bytes=1 << 17) as out:
+            copy_records(client, numbers, out)
+        assert numbers_in(client.dataset(sw.ServerFile(folder.name)).batches(64)) == numbers
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+READS = [in_order, taken, taken_from_chunks, shuffled, resumed, parsed, inspected, opened, literals]
+READS += [inflated, written, *image_reads.READS, *episode_reads.READS]
 
 
 def set_up_own_services(folder):
