@@ -26,6 +26,18 @@ def simple_data(records, compression):
     return kind + varint(len(sizes)) + sizes + buffer(b"".join(records))
 
 
+def wide_brotli(size, blocks):
+    """Returns a Brotli stream with a window of 1 GiB, of blocks of over 1 MiB of the letter a."""
+    start, end = [(0x11, 8), (30, 6)], [(3, 2)]  # Each field is a value and its bits.
+    header = [(0, 1), (2, 2), (size - 1, 24), (0, 14)]
+    codes_of_one_symbol = [(1, 4), (ord("a"), 8), (1, 4), (504, 10), (1, 4), (0, 8)]
+    insertion = [(size - 22594, 24)]
+    stream = filled = 0
+    for value, bits in start + (header + codes_of_one_symbol + insertion) * blocks + end:
+        stream, filled = stream | value << filled, filled + bits
+    return stream.to_bytes(-(-filled // 8), "little")
+
+
 def _hashed(data):
     return struct.pack("<Q", highway_hash(data)) + data
 

@@ -13,8 +13,8 @@ from shapewire_server.native._loops import highway_hash
 from shapewire_server.records.containers import array_record as containers_array_record
 from shapewire_server.records.containers import array_record_index
 from shapewire_server.records.items import orders
-from testkit.array_records import BLOCK, RiegeliFile, array_record, simple_data
-from testkit.support import SAMPLES, field, in_process, varint
+from testkit.array_records import BLOCK, RiegeliFile, array_record, simple_data, wide_brotli
+from testkit.support import MIB, SAMPLES, connected, field, in_process, measures_memory, varint
 from testkit.tfrecords import flat, tfrecord
 
 # What each of the samples holds.
@@ -164,6 +164,27 @@ def test_right_hashes_vouch_for_nothing_else(local, stored, content, error, mess
     for read in both_reads(local, stored(content)):
         with pytest.raises(error, match=message):
             read()
+
+
+def brotli_chunk(stream, size):
+    return one_chunk(b"b\x01\x01" + varint(size) + stream, 1, size)
+
+
+@pytest.mark.parametrize("size", [2 * MIB - 8, 2 * MIB - 7, 2 * MIB])
+def test_brotli_with_a_large_window_is_read(local, stored, size):
+    source = stored(brotli_chunk(wide_brotli(size, 2), 2 * size))
+    assert [read() for read in both_reads(local, source)] == [[b"a" * 2 * size]] * 2
+
+
+@measures_memory
+def test_a_brotli_window_takes_no_more_memory_than_its_chunk_states(data_root, stored):
+    source = stored(brotli_chunk(wide_brotli(16 * MIB, 20), 3))
+    with connected("--data-root", data_root) as (server, client):
+        idle = server.peak_memory()
+        for read in both_reads(client, source):
+            with pytest.raises(sw.DataLossError, match="does not decompress to its 3 bytes"):
+                read()
+        assert server.peak_memory() - idle < 50 * MIB
 
 
 def test_opening_reads_no_record(local, stored):

@@ -61,13 +61,26 @@ inline bool is_sized_frame(Input buffer, uint64_t plain_size) {
   return at + (has_checksum ? 4 : 0) == buffer.size;
 }
 
+// A large-window Brotli stream may ask for 1 GiB, all of which the library fills before it gives a
+// byte. A window that just holds `plain_size` bytes decodes any sound stream the same.
+inline void narrow_brotli_window(Output stream, uint64_t plain_size) {
+  constexpr uint8_t kLargeWindowMark = 0x11, kWindowBits = 0x3f, kLeastBits = 10, kMostBits = 30;
+  constexpr uint64_t kWindowGap = 16;
+  if (stream.size < 2 || stream[0] != kLargeWindowMark) return;
+  uint8_t bits = stream[1] & kWindowBits;
+  if (bits > kMostBits) return;
+  while (bits > kLeastBits && uint64_t(1) << (bits - 1) >= plain_size + kWindowGap) --bits;
+  stream[1] = uint8_t((stream[1] & ~kWindowBits) | bits);
+}
+
 class ChunkChecker {
  public:
   static constexpr uint64_t kBlockBytes = 1 << 16, kBlockHeaderBytes = 24, kHeaderBytes = 40;
 
   explicit ChunkChecker(uint64_t (*hash)(Input)) : hash_(hash) {}
 
-  // Drops the block headers from `stored`, checks every hash, and fills `table`.
+  // Checks every hash, and fills `table`. In `stored`, it drops the block headers and narrows
+  // Brotli's windows.
   //
   // Extent i, from bounds[i] to bounds[i + 1], was at offsets[i] in the file. It has one chunk of
   // counts[i] records and sizes[i] plain bytes, and maybe chunks of no records. With no `counts`,
@@ -170,6 +183,11 @@ class ChunkChecker {
         if (type != 'r') return type == 't' ? ChunkFault::kTransposed : ChunkFault::kMalformed;
         chunk.count = count;
         if (!read_simple(data, load<uint64_t>(header + 32), chunk)) fault = ChunkFault::kMalformed;
+        for (const Packed& buffer : {chunk.sizes, chunk.values}) {
+          if (chunk.compression != 'b' || !buffer.bytes.size) continue;
+          narrow_brotli_window({extent.data + (buffer.bytes.data - extent.data), buffer.bytes.size},
+                               buffer.plain_size);
+        }
       }
       // Filler makes a chunk at least as long as it has records.
       const uint64_t least = content_before(offset + count) - content_before(offset);
