@@ -10,11 +10,14 @@ import numpy as np
 
 import shapewire as sw
 from shapewire._base.protobuf import parse_message
+from shapewire._features.feature import feature_message
 from shapewire._rpc.coroutines import run
 from shapewire.v1.datasets_pb2 import EpochRequest, TakeRequest
 from shapewire.v1.records_pb2 import RecordsRequest
 from shapewire.v1.stream_pb2 import Source
 from shapewire_server.in_process import Services
+from shapewire_server.rpc.labels import request_labels
+from shapewire_server.rpc.unknown_fields import parse_request
 from shapewire_server.storage.local import OwnFiles
 from stress.fixtures import CAP, DATA, samples, scratch_folder
 from stress.record_targets import FEATURE_MESSAGES
@@ -101,6 +104,15 @@ def take_request(data):
     _call("Datasets/TakeRecords", request, numbers.tobytes())
 
 
+def unknown_fields(data):
+    """A request that is let in must have no field that would be ignored."""
+    request = parse_request(EpochRequest, data)
+    request_labels(request)
+    whole = parse_message(EpochRequest, data).SerializeToString()
+    request.DiscardUnknownFields()
+    assert request.SerializeToString() == whole
+
+
 def _requests(kind, **fields):
     features = [[], *([message] for message in FEATURE_MESSAGES)]
     return [kind(features=chosen, **fields).SerializeToString() for chosen in features]
@@ -117,6 +129,22 @@ def _record_files():
 
 
 _EXCERPTS = [{"size": _PATH.stat().st_size, "record_count": _RECORDS, "stop": _RECORDS}] * 2
+
+
+def _step_requests():
+    fields = {
+        "excerpts": [own | {"step_count": _RECORDS} for own in _EXCERPTS],
+        "features": [feature_message("id", sw.Feature("s64[?]"))],
+        "stop": 6,
+        "batch_size": 2,
+    }
+    windows = {"offsets": [0]}, {"offsets": [-1, 0, 3], "is_stacked": True}
+    return [
+        EpochRequest(windows=[{"feature": "id", **own}], seed=seed, **fields).SerializeToString()
+        for own in windows
+        for seed in (None, 1)
+    ]
+
 
 CALL_TARGETS = {
     "packed": (
@@ -141,6 +169,8 @@ CALL_TARGETS = {
             EpochRequest, excerpts=_EXCERPTS, seed=1, shard_count=2, stop=6, batch_size=2
         ),
     ),
+    "steps_request": (epoch_request, _step_requests),
+    "unknown_fields": (unknown_fields, _step_requests),
     "take_request": (
         take_request,
         lambda: [seed + b"\7\0" for seed in _requests(TakeRequest, excerpts=_EXCERPTS, count=2)],

@@ -26,6 +26,7 @@ with (
 ):
     import shapewire_server.in_process  # noqa: F401  A client would import this too late.
     from stress import targets
+    from stress.json_mutations import mutated_json
     from stress.native_seeds import NATIVE_SEEDS
 
 MOST_MIB = 256
@@ -49,10 +50,15 @@ def fuzz(folder, name, seconds):
     most = psutil.Process().memory_info().data + (MOST_MIB << 20)
     resource.setrlimit(resource.RLIMIT_DATA, (most, most))
     parse, _ = targets.TARGETS[name]
-    atheris.Setup(
-        [name, *arguments], functools.partial(keeping_failure, parse, f"{corpus}-failure")
-    )
+    target = functools.partial(keeping_failure, parse, f"{corpus}-failure")
+    atheris.Setup([name, *arguments], target, custom_mutator=mutated)
     atheris.Fuzz()
+
+
+def mutated(data, max_size, seed):
+    """A changed byte seldom leaves JSON valid, so most changes of JSON are to its values."""
+    changed = mutated_json(data, random.Random(seed)) if seed % 4 else None
+    return (changed or atheris.Mutate(data, max_size))[:max_size]
 
 
 def keeping_failure(parse, path, data):
@@ -73,15 +79,17 @@ def seeds_of(name):
 
 def passes(folder, name, seconds):
     process = multiprocessing.get_context("fork").Process(target=fuzz, args=(folder, name, seconds))
+    before = os.times()
     process.start()
     process.join()
+    used = sum(os.times()[2:4]) - sum(before[2:4])
     log = folder / f"{name}.log"
-    done = re.search(r"Done (\d+) runs in (\d+) s", log.read_text(errors="replace"))
+    done = re.search(r"#(\d+)\s+DONE +cov: (\d+)", log.read_text(errors="replace"))
     if process.exitcode or not done:
         print(f"{name:24} FAILED, see {log}", flush=True)
         return False
-    runs, seconds = map(int, done.groups())
-    print(f"{name:24} {runs:12,} inputs {runs // max(1, seconds):8,} a second", flush=True)
+    runs, edges = map(int, done.groups())
+    print(f"{name:24} {runs:12,} inputs {edges:6,} edges {used:5.0f} s of CPU", flush=True)
     return True
 
 

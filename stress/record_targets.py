@@ -1,14 +1,11 @@
-"""Fuzz targets for records, and for what describes a data set of them."""
+"""Fuzz targets for records, their features and their cached index."""
 
 import functools
 import itertools
-import json
 import os
-import struct
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -22,22 +19,15 @@ from shapewire.v1 import records_pb2
 from shapewire_server.formats.record_ranges import FilePosition, Origin, RecordRange
 from shapewire_server.formats.spans import ItemError, Spans
 from shapewire_server.formats.tfrecord import RecordScanner, find_in_file
-from shapewire_server.records.containers import CONTAINERS
-from shapewire_server.records.containers.contract import Index, IndexedFile
+from shapewire_server.records.containers.contract import Index
 from shapewire_server.records.examples.columns import ColumnReader
 from shapewire_server.records.examples.readers import features_from
 from shapewire_server.records.examples.survey import survey
 from shapewire_server.records.items.index_cache import load_index, save_index
-from shapewire_server.records.resolving.tfds_folder import TfdsFolder
-from shapewire_server.records.resolving.tfds_splits import slices_of
-from shapewire_server.storage import PinnedFile
 from shapewire_server.storage.local import LocalFile
 from shapewire_server.storage.memory import MemoryFile
 from stress.fixtures import CAP, allowance, pieces, samples, scratch_folder
-from testkit.array_records import RiegeliFile, simple_data
-from testkit.support import field
 from testkit.tfrecords import example as example_of
-from testkit.tfrecords import flat
 from testkit.tfrecords import tfrecord as framed
 
 _FEATURES = [
@@ -85,7 +75,7 @@ def tfrecord(data):
 
     def contents(found):
         splits = [part for part in found if isinstance(part, RecordRange)]
-        return [_whole_record(split[at : at + 1]) for split in splits for at in range(len(split))]
+        return [whole_record(split[at : at + 1]) for split in splits for at in range(len(split))]
 
     records = contents(scanned([data], None))
     assert contents(scanned(pieces(data), len(data))) == records
@@ -98,43 +88,7 @@ def tfrecord(data):
     assert hopped == records[: len(hopped)]
 
 
-def array_record(data):
-    """A chunk's data, a blank line, and a footer's entry. Right hashes are put around them.
-
-    A scan and the index must agree.
-    """
-    content, _, entry = data[3:].partition(b"\n\n")
-    count, size = data[0] if data else 0, int.from_bytes(data[1:3], "little")
-    file = RiegeliFile()
-    offset = file.add(b"r", content, count, size)
-    stored = MemoryFile(
-        file.close([field(1, offset) + field(2, size) + field(3, count) + entry], count)
-    )
-    pinned = PinnedFile(SimpleNamespace(reopen=lambda *_: stored), "", stored.version)
-    container = CONTAINERS["array_record"]
-    steps = container.scanner(Origin(), None, FilePosition(), allowance(), True).read(pinned)
-    found = [part for step in steps if step for part in step if isinstance(part, RecordRange)]
-    scanned = [_whole_record(part[at : at + 1]) for part in found for at in range(len(part))]
-    index = complete(container.index(pinned, allowance(), lambda size: None))
-    wanted = np.arange(0, index.count, 2)
-    if len(wanted):
-        fetcher = container.fetcher(pinned, IndexedFile(index, None), wanted, allowance())
-        pieces = complete(fetcher.fetch(*index.extents(wanted), 0))
-        sound = [
-            Spans.of(*piece).gather() for piece in pieces if isinstance(piece.data, np.ndarray)
-        ]
-        assert flat(sound) == scanned[::2]
-
-
-def _chunks():
-    return [
-        struct.pack("<BH", len(records), sum(map(len, records))) + simple_data(records, compression)
-        for records in ([b"hello"], [b"", b"abc" * 50, b"d"])
-        for compression in (None, "zstd", "snappy", "brotli")
-    ]
-
-
-def _whole_record(split):
+def whole_record(split):
     with suppress(ItemError):
         return complete(_RAW_READER.read([split], allowance()))[1].tobytes()
 
@@ -172,7 +126,7 @@ def _examples():
     # Lists that are long enough for the wide loops, with varints of each width.
     lists = [[n * 37 % 101 << bits for n in range(100)] for bits in (0, 12, 30, 56)]
     return [
-        *(_whole_record(split[at : at + 1]) for at in range(len(split))),
+        *(whole_record(split[at : at + 1]) for at in range(len(split))),
         *(example_of(id=values) for values in lists),
     ]
 
@@ -187,28 +141,6 @@ def feature(data):
 def feature_text(data):
     shape, _, encoding = data.decode(errors="replace").partition("\n")
     specs_of([feature_message("name", sw.Feature(shape, encoding or None))])
-
-
-def _folder_with(content):
-    store = SimpleNamespace(open=lambda name: MemoryFile(content))
-    return TfdsFolder(store, "folder", allowance())
-
-
-def tfds_features(data):
-    specs_of(_folder_with(data).schema().features)
-
-
-def tfds_splits(data):
-    """The text that picks from the splits, a blank line, and dataset_info.json."""
-    split, _, content = data.partition(b"\n\n")
-    _, splits = _folder_with(content).splits()
-    for own in splits.values():
-        own.sets_among(own.shard_names[:10])
-    list(itertools.islice(slices_of(splits, split.decode(errors="replace")), 1000))
-
-
-def _compact(pattern):
-    return [json.dumps(json.loads(text), separators=",:").encode() for text in samples(pattern)]
 
 
 _INDEXED, _OFFSETS = MemoryFile(bytes(50)), np.array([0, 20, 50])
@@ -232,18 +164,8 @@ def cached_index(data):
 
 RECORD_TARGETS = {
     "tfrecord": (tfrecord, lambda: samples("examples.tfrecord")),
-    "array_record": (array_record, _chunks),
     "example": (example, _examples),
     "feature": (feature, lambda: [message.SerializeToString() for message in FEATURE_MESSAGES]),
     "feature_text": (feature_text, lambda: [b"f32[?,4]", b"float64[7]\nraw", b"string[2]"]),
-    "tfds_features": (tfds_features, lambda: _compact("tfds/**/features.json")),
-    "tfds_splits": (
-        tfds_splits,
-        lambda: [
-            split + b"\n\n" + info
-            for split in (b"train[1:50%]+train[1shard]", b"all", b"train[-2:]")
-            for info in _compact("tfds/**/dataset_info.json")
-        ],
-    ),
     "cached_index": (cached_index, lambda: [_saved_index()[1]]),
 }

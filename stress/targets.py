@@ -10,6 +10,8 @@ from shapewire._base.tasks import complete
 from shapewire._rpc.coroutines import run as run_blocking
 from shapewire._shape.element_types import ELEMENT_TYPES
 from shapewire._wire.frames import FrameReader
+from shapewire._wire.globs import Entries, LocalTree
+from shapewire._wire.shard_sets import check_shard_sets
 from shapewire._wire.tensors import tensor_bytes
 from shapewire._wire.urls import is_url, parse_url
 from shapewire.v1 import stream_pb2
@@ -20,12 +22,14 @@ from shapewire_server.formats.string_list import LengthsDecoder
 from shapewire_server.formats.tensor_proto import read_tensor_proto
 from shapewire_server.formats.text_literal import LineCutter, TextLiteral, read_header
 from shapewire_server.settings import parse_settings
+from stress.array_record_targets import ARRAY_RECORD_TARGETS
 from stress.call_targets import CALL_TARGETS
 from stress.fixtures import allowance, cases, pieces, vectors
 from stress.image_targets import IMAGE_TARGETS
 from stress.record_targets import RECORD_TARGETS
 from stress.step_targets import STEP_TARGETS
 from stress.tensor_files import TENSOR_FILE_TARGETS
+from stress.tfds_targets import TFDS_TARGETS
 
 
 def outcome(function, *arguments):
@@ -50,6 +54,28 @@ def url(data):
         parsed = parse_url(text)
         assert parse_url(parsed.with_secrets).shown.rstrip() == parsed.shown.rstrip()
         assert not parsed.is_web or "?" not in parsed.shown
+
+
+class _OneFolder(LocalTree):
+    """The folder "a" holds the files, and a link to itself."""
+
+    def __init__(self, names):
+        self._names = names
+
+    def entries(self, folder):
+        return Entries(self._names, ["a"], ["a"]) if folder else Entries((), ["a"])
+
+    def real_path(self, folder):
+        return folder[:1]
+
+
+def file_names(data):
+    """A glob, and on each further line the name of a file."""
+    pattern, *names = data.decode(errors="replace").split("\n")
+    names = {name for name in names if name and "/" not in name}
+    found = _OneFolder(names).matches(pattern).files
+    assert {path.rpartition("/")[2] for path in found} <= names
+    check_shard_sets(found, pattern.rpartition("/")[2])
 
 
 def text_literal(data):
@@ -151,6 +177,10 @@ def _typed_texts():
 TARGETS = {
     "shape_text": (shape_text, lambda: vectors("shapes", "text", str.encode)),
     "url": (url, lambda: [b"https://user:word@[::1]:80/a/%41?sig=b#c", b"s3://bucket/a/b-?*"]),
+    "file_names": (
+        file_names,
+        lambda: [glob + b"\nt-0-of-2\nt-1-of-2\n.x" for glob in (b"**", b"?/t-[0-9]*", b"a/*")],
+    ),
     "text_literal": (
         text_literal,
         lambda: vectors("text_literals", "text", str.encode) + _typed_texts(),
@@ -168,6 +198,8 @@ TARGETS = {
         lambda: b"memory-bytes=1_024MiB workers=2 stall-seconds=2.5 listen=[::1]:80".split(),
     ),
     **RECORD_TARGETS,
+    **ARRAY_RECORD_TARGETS,
+    **TFDS_TARGETS,
     **IMAGE_TARGETS,
     **STEP_TARGETS,
     **TENSOR_FILE_TARGETS,

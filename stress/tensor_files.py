@@ -1,7 +1,9 @@
 """Fuzz targets for the files that `load` reads."""
 
 import functools
+import io
 import json
+import zipfile
 from contextlib import suppress
 from types import SimpleNamespace
 from unittest import mock
@@ -31,6 +33,7 @@ from shapewire.v1.xla_dumps_pb2 import (
 from shapewire_server.formats import dumps, snappy
 from shapewire_server.formats.dumps import (
     fetching,
+    hdf5,
     keras_config,
     keras_names,
     leveldb_table,
@@ -191,6 +194,28 @@ def keras_file(data):
 @functools.cache
 def _keras_weights():
     return keras_weights([("layers/dense", "head", [np.ones((2, 3), "f4"), np.ones(3, bool)])])
+
+
+def keras_archive(data):
+    """With a fixed listing in place of h5py's, so that it starts no process."""
+
+    def list_objects(*_):
+        yield None
+        groups = "", "layers", "layers/dense", "layers/dense/vars"
+        weight = Hdf5Object("layers/dense/vars/0", dtype="float32", shape=[2], offset=8, size=8)
+        return [*(Hdf5Object(path, True) for path in groups), weight]
+
+    with mock.patch.object(hdf5, "list_objects", list_objects):
+        return dump("", data)
+
+
+def _keras_archives():
+    for compression in zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED:
+        with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+            members = {"config.json": _keras_configs()[0], "model.weights.h5": hdf5.MAGIC * 2}
+            for name, content in (members | {"assets/words": b"a"}).items():
+                archive.writestr(zipfile.ZipInfo(name), content, compression)
+        yield data.getvalue()
 
 
 def keras_listing(data):
@@ -361,6 +386,7 @@ TENSOR_FILE_TARGETS = {
         lambda: [b'{"weight_map": {"a": "s"}}', b'{"weight_map": {"a": "../s", "b": ".."}}'],
     ),
     "keras_file": (keras_file, lambda: [b"\0\0\0"]),
+    "keras_archive": (keras_archive, lambda: list(_keras_archives())),
     "keras_listing": (
         keras_listing,
         lambda: [

@@ -16,6 +16,12 @@ from stress.tensor_files import TENSOR_FILE_TARGETS
 MUTATIONS, MUTATIONS_OF_A_CALL = 1500, 200
 SLOW_TARGETS = {
     "keras_file": 3,
+    "keras_archive": 200,
+    "array_record": 500,
+    "array_record_footer": 100,
+    "tfds_folder": 50,
+    "tfds_writer": 20,
+    "image_request": 300,
     "object_graph": 300,
     "episode": 300,
     "cached_steps": 200,
