@@ -1,8 +1,9 @@
-"""Fuzz targets for the steps of episodes, and for their cached index."""
+"""Fuzz targets for the steps of episodes, and for the cached indexes that they rest on."""
 
 import functools
 import struct
 import tempfile
+import zlib
 from pathlib import Path
 
 import google_crc32c
@@ -36,9 +37,11 @@ def _folder():
     return Path(tempfile.mkdtemp(dir=scratch_folder()))
 
 
-@functools.cache
-def _client():
+def _new_client():
     return in_process("--max-tensor-bytes", CAP, "--cache-dir", _folder() / "cache")
+
+
+_client = functools.cache(_new_client)
 
 
 def _dataset(records):
@@ -80,6 +83,25 @@ def cached_steps(data):
     steps.take(np.arange(min(len(steps), 64)))
 
 
+_INDEX_HEADER_BYTES = 56
+
+
+def _cached_offsets():
+    _dataset(_EPISODES[:2])
+    (path,) = _folder().glob("cache/*.index")
+    return path
+
+
+def cached_offsets(data):
+    """The index of records, with a right header and checksum, as a new client finds it."""
+    path = _cached_offsets()
+    body = path.read_bytes()[:_INDEX_HEADER_BYTES] + data
+    path.write_bytes(body + struct.pack("<Q", zlib.crc32(body)))
+    with _new_client() as client:
+        episodes = client.dataset(str(_folder() / "*.tfrecord"), _FEATURES)
+        assert {row["id"] for row in rows_of(episodes.batches(64))} <= {7}
+
+
 def windows(data):
     request = parse_message(StepsRequest, data)
     StepKeys(request.features, request.windows)
@@ -93,5 +115,9 @@ def _request():
 STEP_TARGETS = {
     "episode": (episode, lambda: _EPISODES),
     "cached_steps": (cached_steps, lambda: [_cached_index()[1].read_bytes()[:_FOOTER_START]]),
+    "cached_offsets": (
+        cached_offsets,
+        lambda: [_cached_offsets().read_bytes()[_INDEX_HEADER_BYTES:_CHECKSUM_START]],
+    ),
     "windows": (windows, lambda: [_request()]),
 }

@@ -19,6 +19,7 @@ SLOW_TARGETS = {
     "keras_archive": 200,
     "array_record": 500,
     "array_record_footer": 100,
+    "cached_offsets": 50,
     "tfds_folder": 50,
     "tfds_writer": 20,
     "image_request": 300,

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import zlib
 
 import pytest
 
@@ -136,3 +137,19 @@ def test_an_epoch_far_larger_than_the_memory_is_read(folder, cache):
             assert batch["frame"].tolist() == [[frames[batch["step_index"][0]]] * 30]
             seen += 1
     assert seen == 40
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(lambda body: body[:-3], id="part-of-an-offset"),
+        pytest.param(lambda body: body[:-8], id="a-record-short"),
+        pytest.param(lambda body: body + body[-8:], id="a-record-with-no-framing"),
+    ],
+)
+def test_a_right_checksum_does_not_vouch_for_an_index_of_records(source, cache, change):
+    read(source, cache)
+    for path in cache.glob("*.index"):
+        body = change(path.read_bytes()[:-8])
+        path.write_bytes(body + zlib.crc32(body).to_bytes(8, "little"))
+    assert read(source, cache) == WANTED

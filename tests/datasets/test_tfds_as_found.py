@@ -82,6 +82,12 @@ def test_each_older_kind_of_node_means_what_todays_does(local, tmp_path):
         local.dataset(tmp_path)
 
 
+@pytest.mark.parametrize("features", [{"\ud800": {}}, {"n": {"pythonClassName": "\ud800"}}])
+def test_half_a_surrogate_pair_is_the_files_fault(local, tmp_path, features):
+    with pytest.raises(sw.InvalidArgumentError, match=r"features\.json' is not as TFDS writes"):
+        local.dataset(write_folder(tmp_path, features=features))
+
+
 def test_with_no_features_json_they_are_inferred_from_the_whole_split(client, folder):
     (write_folder(folder.path) / "features.json").unlink()
     folder.write("d-train.tfrecord-00001-of-00003", tfrecord([example(n=[2], rare=[0.5])]))

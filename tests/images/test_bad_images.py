@@ -167,6 +167,15 @@ def test_too_many_pixels_are_refused_from_the_header(client):
             client.decode_images(file, sw.Image((8, 8)))
 
 
+def test_pillows_own_limit_is_named(local, monkeypatch):
+    file = saved(PHOTO, "WEBP")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    if int(Image.__version__.split(".")[0]) < 13:
+        pytest.skip("this Pillow applies its limit only in Image.open")
+    with pytest.raises(sw.ResourceExhaustedError, match=r"PIL\.Image\.MAX_IMAGE_PIXELS"):
+        local.decode_images(file)
+
+
 def test_too_many_scans_are_refused(client):
     file = JPEGS["progressive"]
     last_scan = file[file.rindex(b"\xff\xda") : -2]

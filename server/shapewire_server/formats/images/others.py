@@ -12,7 +12,13 @@ import numpy as np
 
 from shapewire._base.buffers import Array
 from shapewire._base.extras import import_extra
-from shapewire._errors import DataLossError, Error, InvalidArgumentError, quote
+from shapewire._errors import (
+    DataLossError,
+    Error,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+    quote,
+)
 from shapewire_server.formats.images.contract import Format, Header, Undecodable, error_of
 from shapewire_server.native._loops import ImageFault
 
@@ -55,6 +61,11 @@ def _blaming(kind: Format) -> Iterator[None]:
         yield
     except Error:
         raise
+    except import_extra("PIL.Image", "images").DecompressionBombError as error:
+        # The limit is a setting of this process, so the image is not one to skip.
+        raise ResourceExhaustedError(
+            f"the {kind} is too large for PIL.Image.MAX_IMAGE_PIXELS: {error}"
+        ) from None
     except (OSError, ValueError, SyntaxError, EOFError):
         raise _fault(kind, ImageFault.BAD_DATA) from None
 

@@ -21,6 +21,7 @@ from zlib_ng import zlib_ng
 from shapewire._base.buffers import allocate
 from shapewire._base.limits import KIB
 from shapewire.v1 import stream_pb2
+from shapewire_server.formats.tfrecord import FRAMING
 from shapewire_server.records.containers.contract import Index
 from shapewire_server.runtime.allowance import Allowance
 from shapewire_server.storage import StoredFile
@@ -78,12 +79,15 @@ def load_index(folder: Path, file: StoredFile, allowance: Allowance) -> Index | 
     finally:
         memory.release_all()  # The catalog has room of its own.
     body, checksum = memoryview(content)[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
-    if len(body) <= _HEADER.size or checksum != _checksum(body):
+    if len(body) <= _HEADER.size or len(body) % 8 or checksum != _checksum(body):
         return None
     magic, compression, stamp = _HEADER.unpack_from(body)
     if magic != _MAGIC or not is_stamp_of(stamp, file):
         return None
     offsets = np.frombuffer(body, np.int64, offset=_HEADER.size)
+    is_whole = offsets.min() == 0 and (compression or offsets[-1] == file.version.size)
+    if not (is_whole and (np.diff(offsets) >= sum(FRAMING)).all()):
+        return None
     return Index(offsets, cast("stream_pb2.Compression", compression))
 
 

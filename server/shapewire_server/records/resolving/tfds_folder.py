@@ -47,12 +47,16 @@ class TfdsFolder:
     def splits(self) -> tuple[Container, dict[str, Split]]:
         with self.json(TFDS_INFO) as info:
             container = container_named(info.get("fileFormat") or "")
-            return container, read_splits(info, container.name)
+            splits = read_splits(info, container.name)
+            _check_text(*splits)
+            return container, splits
 
     def schema(self) -> Schema:
         """Raises NotFoundError for one of the oldest folders, which declare no features."""
         with self.json(FEATURES) as root:
-            return read_features(root)
+            schema = read_features(root)
+            _check_text(*schema.left_out, *schema.left_out.values(), *schema.label_files)
+            return schema
 
     def label_names(self, schema: Schema) -> Iterator[tuple[str, list[str]]]:
         """Gives each feature whose classes have names, with those."""
@@ -101,6 +105,11 @@ class TfdsFolder:
             raise InvalidArgumentError(f"{where} is not as TFDS writes it ({problem})") from None
         finally:
             self.allowance.release(_PARSED_BYTES_PER_BYTE * len(content))
+
+
+def _check_text(*texts: str) -> None:
+    """Raises ValueError for half of a surrogate pair, which JSON can hold and no reply can."""
+    "".join(texts).encode()
 
 
 def find_tfds(store: Store, path: str, allowance: Allowance) -> TfdsFolder | None:
