@@ -5,8 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from shapewire._base.buffers import ByteArray, Bytes, allocate, view_bytes
 from shapewire._base.limits import CHUNK_BYTES
@@ -64,8 +63,7 @@ class Source(ABC):
             rest = rest[len(block) :]
 
 
-@dataclass(frozen=True)
-class Inputs:
+class Inputs(NamedTuple):
     """Opens the sources that one call names."""
 
     scope: Scope

@@ -96,9 +96,9 @@ class Literal:
 
     def to_proto_bytes(self) -> bytes:
         """`to_proto().SerializeToString()`, with one copy of the data instead of four."""
-        from shapewire._literal.proto import write_literal_proto
+        from shapewire._literal.proto import literal_proto_bytes
 
-        return b"".join(write_literal_proto(self))
+        return literal_proto_bytes(self)
 
     @property
     def shape(self) -> Shape:

@@ -44,6 +44,10 @@ def write_literal_proto(literal: Literal) -> list[Bytes]:
     return pieces
 
 
+def literal_proto_bytes(literal: Literal) -> bytes:
+    return b"".join(write_literal_proto(literal))
+
+
 def _write_message(literal: Literal) -> list[Bytes]:
     shape = literal.shape
     found = [delimited(_MESSAGE.SHAPE_FIELD_NUMBER, serialized(shape))]

@@ -12,6 +12,7 @@ from shapewire._strings import Offsets
 from shapewire_server.native import _loops
 from shapewire_server.runtime.allowance import Allowance
 
+STRING_LIST = "the string list"
 _LENGTHS_PER_STEP = 1 << 18
 
 
@@ -29,6 +30,15 @@ def encode_lengths(offsets: Offsets) -> Task[list[Bytes]]:
         pieces.append(out[:size].tobytes())
         yield None
     return pieces
+
+
+def decode_whole(encoded: Bytes, count: int, allowance: Allowance) -> tuple[Offsets, bytes]:
+    """Returns the offsets and the strings of a list that is all in memory."""
+    lengths = LengthsDecoder(count, len(encoded), allowance)
+    strings = lengths.feed(encoded)
+    lengths.check_rest(len(encoded) - lengths.bytes_read)
+    allowance.produce(len(strings), STRING_LIST)
+    return lengths.offsets, bytes(strings)
 
 
 class LengthsDecoder:

@@ -144,6 +144,9 @@ class Reservation:
         """Accounts for memory that is about to be allocated. Never waits."""
         budget = self._budget
         with budget._lock():
+            if not self._charged and self._held + size <= self.admission_bytes // 4:
+                self._held += size  # As in every small call.
+                return
             growth = self._beyond_admission(self._held + size) - self._charged
             if size > 0 and growth > 0:
                 budget._check_room(growth, self.admission_bytes + self._charged)
@@ -155,13 +158,8 @@ class Reservation:
 
     def return_admission(self) -> None:
         """Gives `admission_bytes` back. From then on, the call is charged only what it holds."""
-        budget = self._budget
-        with budget._lock():
-            if self.admission_bytes:
-                budget._admitted -= 1
-                budget.used -= self.admission_bytes
-                self.admission_bytes = 0
-            self._recharge()
+        with self._budget._lock():
+            self._return_admission()
 
     def close(self) -> None:
         if not (self._has_lined_up or self._held or self._charged):  # As in most queue calls.
@@ -169,12 +167,19 @@ class Reservation:
         with self._budget._lock():
             self._budget._waiting.pop(self, None)
             self._held = 0
-            self.return_admission()
+            self._return_admission()
 
     def __del__(self) -> None:
         # Ctrl-C may cut short the end of a call in its caller's process.
         if self.admission_bytes or self._charged:
             self.close()
+
+    def _return_admission(self) -> None:
+        if self.admission_bytes:
+            self._budget._admitted -= 1
+            self._budget.used -= self.admission_bytes
+            self.admission_bytes = 0
+        self._recharge()
 
     def _beyond_admission(self, held: int) -> int:
         # A quarter of the admission covers what is held, so small calls are never refused.

@@ -5,13 +5,13 @@ A thread does the writing, so a log that nobody reads cannot stop the server.
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import sys
 import threading
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
 from queue import SimpleQueue
 
 _MOST_UNWRITTEN = 100_000
@@ -51,6 +51,11 @@ class Log:
                 return
 
 
+@functools.lru_cache(maxsize=1)
+def _second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+
+
 def _line(seconds: float, event: str, details: dict[str, object]) -> str:
-    when = datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+    when = f"{_second(int(seconds))}.{int(seconds % 1 * 1000):03}+00:00"
     return json.dumps({"time": when, "event": event, **details}) + "\n"

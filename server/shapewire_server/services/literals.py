@@ -10,7 +10,9 @@ from shapewire._base.buffers import ByteArray, Bytes, view_bytes
 from shapewire._base.limits import CHUNK_BYTES
 from shapewire._errors import InvalidArgumentError
 from shapewire._literal import literal_over
+from shapewire._literal.proto import literal_proto_bytes
 from shapewire._shape import Layout, Shape, brief, element_of, host_bytes
+from shapewire._shape.text import parse_shape
 from shapewire._wire.streams import OwnedBuffers
 from shapewire._wire.tensors import announced_shape, array_info, parsed_shape
 from shapewire.v1 import decoder_pb2
@@ -42,7 +44,7 @@ async def read_literal(call: Call) -> bytes:
     call.trailers.append(("shapewire-missing-elements", str(header.missing_elements)))
     if header.HasField("source_bytes"):
         call.trailers.append(("shapewire-source-bytes", str(header.source_bytes)))
-    return await call.work.run_sized(len(memory), literal.to_proto_bytes)
+    return await call.work.run_sized(len(memory), literal_proto_bytes, literal)
 
 
 async def read_literal_stream(call: Call) -> None:
@@ -103,7 +105,7 @@ def _header(shape: Shape, source: Source, missing: int = 0) -> decoder_pb2.Liter
 
 def _packed_shape(packed: decoder_pb2.PackedFormat) -> Shape:
     if packed.HasField("shape_text"):
-        shape = Shape.parse(packed.shape_text)
+        shape = parse_shape(packed.shape_text)
     elif packed.HasField("shape"):
         shape = parsed_shape(packed.shape)
     else:

@@ -21,7 +21,12 @@ from shapewire._wire.tensors import (
     values_info,
 )
 from shapewire.v1 import decoder_pb2, stream_pb2
-from shapewire_server.formats.string_list import LengthsDecoder, encode_lengths
+from shapewire_server.formats.string_list import (
+    STRING_LIST,
+    LengthsDecoder,
+    decode_whole,
+    encode_lengths,
+)
 from shapewire_server.formats.tensor_proto import read_tensor_proto
 from shapewire_server.rpc.call import Call
 from shapewire_server.runtime.pool import SMALL_BYTES
@@ -30,26 +35,24 @@ from shapewire_server.sources import Source
 
 B = TypeVar("B", bound=Bytes)
 
-_LIST = "the string list"
-
 
 async def encode_string_list(call: Call) -> decoder_pb2.EncodeStringListResponse:
     request = await call.request(decoder_pb2.EncodeStringListRequest)
     strings = await unpack_strings(call, request.strings)
     lengths = await call.work.run_sized(strings.offsets.nbytes, encode_lengths, strings.offsets)
     encoded = b"".join([*lengths, strings.data.data])
-    call.allowance.produce(len(encoded), _LIST)
+    call.allowance.produce(len(encoded), STRING_LIST)
     return decoder_pb2.EncodeStringListResponse(encoded=encoded)
 
 
 async def encode_string_list_stream(call: Call) -> None:
     info = await call.stream.header(stream_pb2.StringsInfo)
-    call.allowance.check(string_count(info) + info.data_bytes, _LIST)
+    call.allowance.check(string_count(info) + info.data_bytes, STRING_LIST)
     call.allowance.hold(MAX_LENGTH_BYTES * string_count(info))
     offsets = await receive_offsets(call, info)
     lengths = await call.work.run_sized(offsets.nbytes, encode_lengths, offsets)
     size = sum(map(len, lengths)) + info.data_bytes
-    call.allowance.produce(size, _LIST)
+    call.allowance.produce(size, STRING_LIST)
     await call.send(decoder_pb2.BytesHeader(size=size), *lengths)
     async for chunk in _ahead(call, call.stream.chunks(info.data_bytes), info.data_bytes):
         await call.send(chunk)
@@ -59,12 +62,12 @@ async def encode_string_list_stream(call: Call) -> None:
 async def decode_string_list(call: Call) -> decoder_pb2.DecodeStringListResponse:
     request = await call.request(decoder_pb2.DecodeStringListRequest)
     source = await call.inputs.open(request.source)
-    offsets, blocks = await _decode(call, request, source)
-    size = int(offsets[-1])
-    call.check_unary_reply(request.count + size)
-    if source.memory:
-        data = bytes(source.memory[len(source.memory) - size :])
+    if source.memory and not request.offsets_only:
+        job = decode_whole, source.memory, request.count, call.allowance
+        offsets, data = await call.work.run_sized(8 * request.count, *job)
     else:
+        offsets, blocks = await _decode(call, request, source)
+        call.check_unary_reply(request.count + int(offsets[-1]))
         data = b"".join([block async for block in blocks])
     reply = decoder_pb2.DecodeStringListResponse()
     await pack_strings(call, reply.strings, (request.count,), offsets, data)
@@ -112,7 +115,7 @@ async def _decode(
     total = lengths.finish()
     if source.size is not None:
         lengths.check_rest(source.size - lengths.bytes_read)
-    call.allowance.produce(total, _LIST)
+    call.allowance.produce(total, STRING_LIST)
     if request.offsets_only:
         async for _ in blocks:
             pass
