@@ -42,7 +42,7 @@ def photos(folder, scale, rounds):
     with client_of("--data-root", folder) as remote, process("benchmarks.peers", "data") as peer:
         data = remote.dataset(sw.ServerFile("shard-*"), FEATURES)
         decoded = data.decode({"image": sw.Image(**CROP)})
-        theirs = served(_tf_data(folder, _training_crop(True)), peer[0])
+        theirs = served(_tf_data(folder, _training_crop(True)), peer[0], count // BATCH)
         contenders = _contenders(decoded, SERVICE, theirs, count, (SIDE, SIDE, 3))
         row = _row("Photos, remote", count, SERVICE, 1.5, race(contenders, rounds))
         before = time.process_time()
@@ -50,7 +50,8 @@ def photos(folder, scale, rounds):
         each = 1000 * (time.process_time() - before) / count
         row.notes.append(f"{each:.2f} ms of the trainer's CPU an image (target 0.3)")
         yield row
-        contenders = _contenders(data, SERVICE, served(_tf_data(folder), peer[0]), count, ())
+        theirs = served(_tf_data(folder), peer[0], count // BATCH)
+        contenders = _contenders(data, SERVICE, theirs, count, ())
         yield _row("Photos left encoded, remote", count, SERVICE, None, race(contenders, rounds))
 
 

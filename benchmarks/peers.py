@@ -50,13 +50,16 @@ def serve_data():
     worker.join()
 
 
-def served(dataset, address):
-    """The data set, as `serve_data` runs it. Compression would only slow it on loopback."""
+def served(dataset, address, batches):
+    """The data set, as `serve_data` runs it. Compression would only slow it on loopback.
+
+    It ends with its last batch. Left alone, the client asks only once a second if the job is over.
+    """
     import tensorflow as tf
 
     service = tf.data.experimental.service
     through = service.distribute(service.ShardingPolicy.OFF, address, compression=None)
-    return dataset.apply(through).prefetch(tf.data.AUTOTUNE)
+    return dataset.apply(through).take(batches).prefetch(tf.data.AUTOTUNE)
 
 
 def serve_bare():

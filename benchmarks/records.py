@@ -1,6 +1,7 @@
 """Four sharded data sets to batches, beside tf.data in this process and the tf.data service."""
 
 import gzip
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -79,6 +80,7 @@ def data_set(data, folder, scale, rounds):
         process("benchmarks.peers", "data") as (service, _),
     ):
         in_order, in_parallel = _tf_data(data, folder, None), _tf_data(data, folder, -1)
+        batches = math.ceil(len(labels) / data.batch_size)
         readers = {
             LOCAL: lambda: local.read_examples(folder / "shard-*", features, data.batch_size),
             REMOTE: lambda: remote.read_examples(
@@ -86,8 +88,8 @@ def data_set(data, folder, scale, rounds):
             ),
             IN_ORDER: in_order.as_numpy_iterator,
             IN_PARALLEL: in_parallel.as_numpy_iterator,
-            SERVED_IN_ORDER: served(in_order, service).as_numpy_iterator,
-            SERVED_IN_PARALLEL: served(in_parallel, service).as_numpy_iterator,
+            SERVED_IN_ORDER: served(in_order, service, batches).as_numpy_iterator,
+            SERVED_IN_PARALLEL: served(in_parallel, service, batches).as_numpy_iterator,
         }
         if scale == 1:
             for read in readers.values():
