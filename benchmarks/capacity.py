@@ -43,7 +43,7 @@ def capacity(folder, scale, rounds):
 
 
 def photos():
-    views = photographs.views(8, 375, 500)
+    views = list(photographs.views(8, 375, 500))
     request = decoder_pb2.DecodeImagesRequest(
         images=[saved(view, "JPEG", quality=96, subsampling=0) for view in views],
         image={"height": 75, "width": 100, "method": "RESIZE_METHOD_AREA"},
