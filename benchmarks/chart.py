@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 PAGE = Path(__file__).parent.parent / "docs/performance.md"
 COLOURS = {"Local": "#1f5f8b", "Remote": "#8fc1e3"}
 LEGEND = {"Local": "Local: in your process", "Remote": "Remote: a server, over gRPC"}
-TICKS = [0.25, 0.5, 1, 2, 4, 8]
+TICKS = [0.25, 0.5, 1, 2, 4, 8, 16]
 BAR = 0.4
 
 
