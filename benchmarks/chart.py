@@ -10,7 +10,10 @@ from matplotlib.figure import Figure
 
 PAGE = Path(__file__).parent.parent / "docs/performance.md"
 COLOURS = {"Local": "#1f5f8b", "Remote": "#8fc1e3"}
-LEGEND = {"Local": "Local: in your process", "Remote": "Remote: a server, over gRPC"}
+LEGEND = {
+    "Local": "Local: in your process",
+    "Remote": "Remote: a server; vs the tf.data service for records",
+}
 TICKS = [0.25, 0.5, 1, 2, 4, 8, 16]
 BAR = 0.4
 
