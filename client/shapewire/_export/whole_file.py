@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+from shapewire._base.disk import sync
 from shapewire._errors import FailedPreconditionError, InvalidArgumentError, file_error, quote
 from shapewire._wire.urls import is_url
 
@@ -90,11 +91,7 @@ def _link_if_absent(partial: str, path: str) -> None:
 
 def _sync_folder(folder: str) -> None:
     with suppress(OSError):  # Not every file system syncs folders. The file is whole anyway.
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync(folder)
 
 
 def _spool_and_copy(path: str) -> Iterator[IO[bytes]]:

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 from zlib_ng.zlib_ng import crc32
 
 from shapewire._base.buffers import Bytes
+from shapewire._base.disk import sync
 from shapewire._base.limits import KIB, MIB
 from shapewire._errors import (
     DataLossError,
@@ -201,8 +202,7 @@ class Database:
         draft.touch(0o600)  # SQLite gives the journal the same mode.
         with closing(sqlite3.connect(draft)) as sql:
             sql.executescript(_SCHEMA)
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
+        sync(draft)
         draft.rename(self._path)
         os.fsync(folder)
 

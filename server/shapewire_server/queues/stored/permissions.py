@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from shapewire._base.disk import sync
 
 
 def make_folder(folder: Path) -> None:
@@ -15,11 +16,7 @@ def make_folder(folder: Path) -> None:
     make_folder(folder.parent)
     folder.mkdir(0o700, exist_ok=True)
     with suppress(PermissionError):  # A parent may be writable, but not readable.
-        parent = os.open(folder.parent, os.O_RDONLY)
-        try:
-            os.fsync(parent)
-        finally:
-            os.close(parent)
+        sync(folder.parent)
 
 
 def restrict(folder: Path, files: Sequence[Path]) -> None:

@@ -20,6 +20,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from shapewire._base.disk import sync
 from shapewire._base.limits import MAX_TFDS_FILE_BYTES
 from shapewire._errors import FailedPreconditionError, quote
 from shapewire._features.feature import feature_of
@@ -27,12 +28,7 @@ from shapewire._wire.file_lists import TFDS_INFO, VISIBLE
 from shapewire_server.records.resolving.tfds_features import Schema
 from shapewire_server.records.resolving.tfds_folder import FEATURES, VERSION, TfdsFolder
 from shapewire_server.records.resolving.tfds_splits import USUAL_TEMPLATE, Split, read_splits
-from shapewire_server.records.writing.replacing import (
-    replace_file,
-    replace_together,
-    settle_links,
-    sync,
-)
+from shapewire_server.records.writing.replacing import replace_file, replace_together, settle_links
 from shapewire_server.records.writing.shards import Shards
 from shapewire_server.runtime.allowance import Allowance, Unmetered
 from shapewire_server.storage.local import OwnFiles

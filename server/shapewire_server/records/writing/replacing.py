@@ -5,9 +5,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
+
+from shapewire._base.disk import sync
 
 _CURRENT = "current"
 
@@ -51,14 +52,6 @@ def settle_links(scratch: Path) -> None:
             else:
                 path.unlink()
     sync(scratch.parent)
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _link(path: Path, target: Path, scratch: Path) -> None:
