@@ -84,10 +84,7 @@ class Call(Scope, ABC):
 
     def check_unary_reply(self, size: int) -> None:
         if self.is_unary and size > MAX_MESSAGE_BYTES:
-            raise ResourceExhaustedError(
-                f"the reply would have at least {size} bytes, but a unary reply may have "
-                f"{MAX_MESSAGE_BYTES}; call {self.streaming_twin} instead"
-            )
+            raise too_large_for_unary("the reply would have", size, self.streaming_twin)
 
 
 # A unary handler returns its reply. A streaming one ends with `call.finish`.
@@ -102,6 +99,13 @@ class Service(Generic[C_contra]):
     handlers: Mapping[str, Handler[C_contra]]
     needs_admission: bool = True
     reusable: tuple[str, ...] = ()  # Methods whose stream may carry one call after another.
+
+
+def too_large_for_unary(opening: str, size: int, streaming_twin: str) -> Error:
+    return ResourceExhaustedError(
+        f"{opening} at least {size} bytes, but a unary reply may have {MAX_MESSAGE_BYTES}; "
+        f"call {streaming_twin} instead"
+    )
 
 
 def words_of(error: Error) -> str:

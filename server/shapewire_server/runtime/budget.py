@@ -144,10 +144,11 @@ class Reservation:
         """Accounts for memory that is about to be allocated. Never waits."""
         budget = self._budget
         with budget._lock():
-            if not self._charged and self._held + size <= self.admission_bytes // 4:
+            charge = self._beyond_admission(self._held + size)
+            if not (charge or self._charged):
                 self._held += size  # As in every small call.
                 return
-            growth = self._beyond_admission(self._held + size) - self._charged
+            growth = charge - self._charged
             if size > 0 and growth > 0:
                 budget._check_room(growth, self.admission_bytes + self._charged)
             self._held += size

@@ -12,7 +12,7 @@ import numpy as np
 from shapewire._base.buffers import ByteArray
 from shapewire._base.limits import MAX_MESSAGE_BYTES
 from shapewire._base.tasks import Task
-from shapewire._errors import InvalidArgumentError, ResourceExhaustedError
+from shapewire._errors import InvalidArgumentError
 from shapewire._shape.element_types import STRING
 from shapewire._strings import Offsets, StringTensor, offsets_of
 from shapewire._wire.features import FeatureSpec
@@ -22,7 +22,7 @@ from shapewire_server.records.decoding import Decoding
 from shapewire_server.records.examples.readers import image_reader_for, reader_for
 from shapewire_server.records.runs import Run
 from shapewire_server.records.selection import RecordSelection
-from shapewire_server.rpc.call import Call
+from shapewire_server.rpc.call import Call, too_large_for_unary
 from shapewire_server.runtime.allowance import Allowance, Memory
 from shapewire_server.runtime.pool import each
 
@@ -61,10 +61,7 @@ class _ReplyAllowance(Allowance):
 
     def check(self, size: int, what: str) -> None:
         if self._produced + size > MAX_MESSAGE_BYTES:
-            raise ResourceExhaustedError(
-                f"{what} needs at least {self._produced + size} bytes, but a unary reply may have "
-                f"{MAX_MESSAGE_BYTES}; call {self._streaming_twin} instead"
-            )
+            raise too_large_for_unary(f"{what} needs", self._produced + size, self._streaming_twin)
         super().check(size, what)
 
     def for_batch(self) -> Allowance:
