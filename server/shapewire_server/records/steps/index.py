@@ -41,7 +41,7 @@ from shapewire_server.storage.local import LocalFile, open_regular
 _MAGIC = b"SWSTEPS1"
 _FOOTER = struct.Struct(f"<8s{STAMP_BYTES}sQ")  # The magic, the file's stamp and its episodes.
 _CHECKSUM = struct.Struct("<Q")  # Of all before it.
-_COLUMNS = 4  # Of the table: see EpisodeFile in native/steps.h.
+_COLUMNS = 4  # Of the table: see EpisodeFile in native/step_lookup.h.
 _INDEXER = _loops.StepIndexer(RECORD_FINDER, CRC32C)
 
 

@@ -21,7 +21,7 @@ from shapewire_server.native.libraries import CRC32C
 from shapewire_server.records.examples.lists import KIND_NAMES, STEPS
 from shapewire_server.records.examples.plans import keys_of, stored_kind
 
-_ABSENT = -1  # The kind of a missing key, in native/steps.h.
+_ABSENT = -1  # The kind of a missing key, in native/step_lookup.h.
 _REMEMBERED_BYTES = 1 << 16
 
 
